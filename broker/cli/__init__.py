@@ -1,0 +1,1 @@
+"""Thin commands. Each imports its work when it runs, which keeps `--help` quick."""

@@ -1,0 +1,47 @@
+"""Standard error: notes, progress and logs. Standard output is kept for results."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+def printable(text: str) -> str:
+    """Senders' text with its control characters spelt out, so that it cannot steer a terminal or forge a line."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def note(text: str) -> None:
+    """Tell the user one line that is not a result."""
+    print(printable(text), file=sys.stderr)
+
+
+def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
+    """The same items, with a progress bar if standard error is a terminal."""
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(
+        items, description, total, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    )
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        entry = {"time": time, "level": record.levelname.lower(), "logger": record.name}
+        return json.dumps(entry | {"message": super().format(record)})
+
+
+def start_logging() -> None:
+    """Plain lines on a terminal, JSON anywhere else."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        logging.Formatter("%(asctime)s %(message)s", "%X") if sys.stderr.isatty() else _JsonFormatter()
+    )
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("broker").setLevel(logging.INFO)

@@ -1,0 +1,41 @@
+"""The `novelty-broker` command."""
+
+import sys
+from typing import Any
+
+import typer
+
+from broker.cli.console import note, start_logging
+from broker.errors import BrokerError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _start() -> None:
+    """Find novel astronomical spectra, in files or in a Kafka stream.
+
+    Every option is also an environment variable: --alert-rate is NOVELTY_BROKER_ALERT_RATE.
+    """
+    start_logging()
+
+
+# commands
+
+
+def _read_environment(command: Any) -> None:
+    for parameter in command.params:
+        if parameter.param_type_name == "option":
+            parameter.envvar = "NOVELTY_BROKER_" + max(parameter.opts, key=len).lstrip("-").replace("-", "_").upper()
+    for subcommand in getattr(command, "commands", {}).values():
+        _read_environment(subcommand)
+
+
+def main() -> None:
+    command = typer.main.get_command(app)
+    _read_environment(command)
+    try:
+        command(prog_name="novelty-broker")
+    except (BrokerError, OSError) as error:
+        note(f"Error: {error}")
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""The numerical methods. Nothing here knows of Kafka or files."""

@@ -1,0 +1,1 @@
+"""Training, the frozen model and its registry."""

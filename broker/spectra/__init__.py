@@ -1,0 +1,1 @@
+"""Spectra: what they are, how they are read, and how they reach a common grid."""

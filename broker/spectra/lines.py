@@ -1,0 +1,87 @@
+"""Spectral lines of ordinary galaxies, as vacuum wavelengths in Å."""
+
+from typing import NamedTuple
+
+LIGHT_KM_S = 299_792.458
+
+
+class Line(NamedTuple):
+    name: str
+    wavelength: float
+
+
+STRONG_EMISSION = (
+    Line("[O II]", 3728.5),
+    Line("Hβ", 4862.7),
+    Line("[O III]", 4960.3),
+    Line("[O III]", 5008.2),
+    Line("[N II]", 6549.9),
+    Line("Hα", 6564.6),
+    Line("[N II]", 6585.3),
+    Line("[S II]", 6718.3),
+    Line("[S II]", 6732.7),
+)
+WEAK_EMISSION = (
+    Line("[Ne V]", 3426.9),
+    Line("H12", 3751.2),
+    Line("H11", 3771.7),
+    Line("H10", 3799.0),
+    Line("H9", 3836.5),
+    Line("[Ne III]", 3869.9),
+    Line("H8", 3890.2),
+    Line("[Ne III]", 3968.6),
+    Line("Hε", 3971.2),
+    Line("He I", 4027.3),
+    Line("[S II]", 4069.8),
+    Line("Hδ", 4102.9),
+    Line("Hγ", 4341.7),
+    Line("[O III]", 4364.4),
+    Line("He I", 4472.7),
+    Line("[Fe III]", 4659.4),
+    Line("He II", 4687.0),
+    Line("[N I]", 5200.5),
+    Line("He I", 5877.2),
+    Line("[O I]", 6302.0),
+    Line("[S III]", 6313.8),
+    Line("[O I]", 6365.5),
+    Line("He I", 6680.0),
+    Line("He I", 7067.1),
+    Line("[Ar III]", 7137.8),
+    Line("[O II]", 7322.0),
+    Line("[O II]", 7332.2),
+    Line("[Ar III]", 7753.2),
+    Line("[S III]", 9071.1),
+)
+ABSORPTION = (
+    Line("Fe II", 2586.6),
+    Line("Fe II", 2600.2),
+    Line("Mg II", 2796.4),
+    Line("Mg II", 2803.5),
+    Line("Mg I", 2853.0),
+    Line("Ca II K", 3934.8),
+    Line("Ca II H", 3969.6),
+    Line("Hδ", 4102.9),
+    Line("G band", 4305.5),
+    Line("Hγ", 4341.7),
+    Line("Fe I", 4384.8),
+    Line("Hβ", 4862.7),
+    Line("Mg b", 5174.1),
+    Line("Mg b", 5185.0),
+    Line("Fe I", 5271.0),
+    Line("Na D", 5891.6),
+    Line("Na D", 5897.6),
+    Line("Hα", 6564.6),
+    Line("Ca II", 8500.4),
+    Line("Ca II", 8544.4),
+    Line("Ca II", 8664.5),
+)
+EMISSION = STRONG_EMISSION + WEAK_EMISSION
+
+
+def line_within(first: float, last: float, *, emission: bool) -> Line | None:
+    """The known line nearest the middle of a rest-frame range, preferring strong lines of the given sign."""
+    middle = (first + last) / 2
+    for lines in (STRONG_EMISSION, WEAK_EMISSION, ABSORPTION) if emission else (ABSORPTION, EMISSION):
+        if inside := [line for line in lines if first <= line.wavelength <= last]:
+            return min(inside, key=lambda line: abs(line.wavelength - middle))
+    return None

@@ -1,0 +1,78 @@
+"""The record of the `alerts` topic."""
+
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Literal, Self
+
+from pydantic import AwareDatetime, Field
+
+from broker.model.assessment import Assessment, Feature, Flag, Preview, Record
+from broker.spectra.observation import Observation
+
+Kind = Literal["rare", "misfit", "emerging", "instrument"]
+
+
+class Member(Record):
+    """One spectrum of a group."""
+
+    spectrum_id: str
+    object_id: str | None = None
+    ra: float | None = None
+    dec: float | None = None
+    redshift: float | None = None
+    p_value: float | None = None
+
+
+class Group(Record):
+    """Spectra that arrived together and resemble each other more than chance allows."""
+
+    size: int
+    """How many members it has. The lists below may be cut to keep the alert small."""
+    shared: str
+    """What the members have in common, in words."""
+    members: list[Member]
+    alert_ids: list[str]
+    """Alerts already sent for the members."""
+
+
+class Alert(Observation):
+    """One novelty. An alert for a group carries the identity of its most typical member."""
+
+    schema_version: Literal[1] = 1
+    alert_id: str
+    """The same for the same spectrum and model."""
+    kind: Kind
+    model_version: str
+    p_value: float
+    summary: str
+    issued_at: AwareDatetime
+    received_at: AwareDatetime | None = None
+    """When the spectrum entered the stream."""
+    fisher_score: float | None = None
+    fisher_score_normalized: float | None = None
+    cluster: int | None = None
+    snr: float | None = None
+    flags: list[Flag] = Field(default_factory=list)
+    features: list[Feature] = Field(default_factory=list)
+    """The wavelength ranges responsible, strongest first."""
+    preview: Preview | None = None
+    group: Group | None = None
+    """Present in emerging alerts and instrument notices."""
+
+    @classmethod
+    def of(cls, assessment: Assessment, received_at: datetime | None = None) -> Self:
+        """The alert for a novel spectrum."""
+        return cls.model_validate(
+            dict(assessment)
+            | dict(assessment.explanation or {})
+            | {
+                "alert_id": alert_id(assessment.spectrum_id, assessment.model_version),
+                "issued_at": datetime.now(UTC),
+                "received_at": received_at,
+            }
+        )
+
+
+def alert_id(subject: str, model_version: str) -> str:
+    """A stable name for what one model says of one spectrum or group."""
+    return sha256(f"{model_version}\n{subject}".encode()).hexdigest()[:24]
