@@ -1,6 +1,6 @@
 from hypothesis import settings
 
-pytest_plugins = []
+pytest_plugins = ["tests.rig.kafka"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -6,6 +6,7 @@ from typing import Any
 import typer
 
 from broker.cli.console import note, start_logging
+from broker.cli.topics import topics
 from broker.errors import BrokerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -21,6 +22,7 @@ def _start() -> None:
 
 
 # commands
+app.add_typer(topics, name="topics")
 
 
 def _read_environment(command: Any) -> None:

@@ -1,0 +1,36 @@
+"""Stopping cleanly on SIGTERM and Ctrl-C."""
+
+import logging
+import os
+import signal
+from threading import Event, Timer
+
+log = logging.getLogger(__name__)
+
+GRACE_SECONDS = 15
+"""A process that has not stopped by itself after this long is ended. Nothing is lost: uncommitted work is redone."""
+
+
+def stop_on_signals() -> Event:
+    """An event that SIGTERM or Ctrl-C sets. A second signal ends the process at once."""
+    stop = Event()
+    deadline = Timer(GRACE_SECONDS, _give_up)
+    deadline.daemon = True
+
+    def handle(*_: object) -> None:
+        _on_signals(signal.SIG_DFL)
+        stop.set()
+        deadline.start()
+
+    _on_signals(handle)
+    return stop
+
+
+def _on_signals(handler: "signal._HANDLER") -> None:
+    signal.signal(signal.SIGTERM, handler)
+    signal.signal(signal.SIGINT, handler)
+
+
+def _give_up() -> None:
+    log.error("still busy %d s after the signal to stop; exiting", GRACE_SECONDS)
+    os._exit(1)

@@ -1,0 +1,72 @@
+"""Creating the topics."""
+
+import time
+from typing import NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import NewTopic  # type: ignore[attr-defined]
+
+from broker.errors import BrokerError
+from broker.stream.kafka import CONNECT_SECONDS, ROLES, Connection, Role
+from broker.stream.trouble import KafkaTroubleError, explain
+
+DAY_MS = 86_400_000
+FOR_GOOD = -1
+KAFKA_MESSAGE_BYTES = 2**20
+"""Room for a message of 1 MB with its key and framing."""
+
+
+class Topic(NamedTuple):
+    name: str
+    partitions: int
+    created: bool
+
+
+def create_topics(
+    connection: Connection, partitions: int = 12, replication: int | None = None, retention_days: float = 30
+) -> list[Topic]:
+    """Create the topics that do not exist yet. By default each has three replicas, or one on every node if fewer."""
+    connection.check()
+    admin = connection.admin()
+    try:
+        nodes = len(admin.list_topics(timeout=CONNECT_SECONDS).brokers)
+    except KafkaException as error:
+        raise explain(error.args[0], connection.bootstrap) from None
+    replication = replication or min(3, nodes)
+    if replication > nodes:
+        raise BrokerError(f"{replication} replicas need as many Kafka nodes, and the cluster has {nodes}")
+
+    wanted = [_layout(connection.topic(role), role, partitions, replication, retention_days) for role in ROLES]
+    topics = []
+    for name, outcome in admin.create_topics(wanted, request_timeout=3 * CONNECT_SECONDS).items():
+        failure = outcome.exception()
+        if failure and failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            raise explain(failure.args[0], connection.bootstrap, name)
+        topics.append(Topic(name, _partitions_once_visible(connection, name), created=not failure))
+    return topics
+
+
+def _layout(name: str, role: Role, partitions: int, replication: int, retention_days: float) -> NewTopic:
+    retention = {"alerts": FOR_GOOD, "heartbeat": DAY_MS}.get(role, int(retention_days * DAY_MS))
+    config = {
+        "min.insync.replicas": replication // 2 + 1 if replication > 2 else 1,
+        "max.message.bytes": KAFKA_MESSAGE_BYTES * (2 if role == "rejected" else 1),
+        "cleanup.policy": "delete",
+        "retention.ms": retention,
+        "retention.bytes": FOR_GOOD,
+    }
+    # Only the input needs partitions to scale. Each output partition adds work to every transaction.
+    count = partitions if role == "spectra" else 1
+    return NewTopic(name, count, replication, config={key: str(value) for key, value in config.items()})
+
+
+def _partitions_once_visible(connection: Connection, name: str) -> int:
+    """The controller confirms a new topic a moment before the nodes know of it."""
+    deadline = time.monotonic() + CONNECT_SECONDS
+    while True:
+        try:
+            return len(connection.check(name)[name])
+        except KafkaTroubleError as trouble:
+            if trouble.kind != "missing_topic" or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
