@@ -10,6 +10,9 @@ RegistryUrl = Annotated[str, Option("--registry", help="The model registry: a fo
 AlertRate = Annotated[
     float | None, Option(min=0, max=1, help="Share of ordinary galaxies that alert. Default: the model's own.")
 ]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler to work on. Its workers must see the same files.")
+]
 Bootstrap = Annotated[str, Option(metavar="HOST:PORT", help="Kafka's bootstrap servers.")]
 ExitWhenIdle = Annotated[
     float | None, Option(metavar="SECONDS", min=0, help="Exit after this long caught up with nothing to read.")

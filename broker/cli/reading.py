@@ -1,0 +1,89 @@
+"""What the commands that read files share: their options, their walk, and their report of refused inputs."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from typer import Option
+
+from broker.cli.console import note, progress
+from broker.errors import BrokerError, Cause, Rejection
+
+if TYPE_CHECKING:
+    from broker.spectra.readers.options import ReadOptions
+    from broker.spectra.readers.walk import Chunk
+
+Result = TypeVar("Result")
+
+
+def _options(
+    *,
+    redshift: Annotated[float | None, Option(metavar="Z", help="The redshift of spectra that have none.")] = None,
+    catalog: Annotated[
+        Path | None,
+        Option(
+            exists=True, dir_okay=False, help="A table of redshifts by identifier or file name. It overrides files."
+        ),
+    ] = None,
+    wavelength_unit: Annotated[
+        str | None, Option(metavar="UNIT", help="For tables: nm, um, log10 and so on. Default: the file's, or Å.")
+    ] = None,
+    flux_unit: Annotated[
+        str | None, Option(metavar="UNIT", help="For tables whose flux is per unit frequency, such as mJy.")
+    ] = None,
+    air: Annotated[bool, Option("--air", help="The wavelengths in tables are in air, not vacuum.")] = False,
+    columns: Annotated[
+        str | None, Option(metavar="NAMES", help="What a table's columns hold, in order: wavelength,flux,-,variance.")
+    ] = None,
+) -> None:
+    """The fields of ReadOptions, as the command line declares them."""
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reading options. It receives them together, as its parameter `reading`."""
+    added = inspect.signature(_options).parameters
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "reading"]
+    parameters = [*own, *added.values()]
+
+    @wraps(command)
+    def with_options(**arguments: Any) -> None:
+        from broker.spectra.readers.options import ReadOptions
+
+        reading = ReadOptions(**{name: arguments.pop(name) for name in added})
+        command(**arguments, reading=reading)
+
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_options
+
+
+def map_files(
+    function: Callable[["Chunk"], Result], paths: list[Path], reading: "ReadOptions", description: str
+) -> Iterator[Result]:
+    """A picklable function's result for each chunk of the files, in order, in parallel and with a progress bar."""
+    from broker.parallel import map_in_order
+    from broker.spectra.readers.walk import find_files, split
+
+    chunks = split(find_files(paths), reading)
+    if not chunks:
+        raise BrokerError(f"no spectrum files in {', '.join(map(str, paths))}")
+    return iter(progress(map_in_order(function, chunks), description, len(chunks)))
+
+
+class Refusals:
+    """Names each refused input on standard error, and counts them by cause."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[Cause] = Counter()
+
+    def add(self, source: str, rejection: Rejection) -> None:
+        self.counts[rejection.cause] += 1
+        note(f"Refused {source}: {rejection}")
+
+    def report(self) -> None:
+        if self.counts:
+            causes = ", ".join(f"{count:,} {cause}" for cause, count in self.counts.most_common())
+            note(f"Refused {self.counts.total():,} in all: {causes}.")

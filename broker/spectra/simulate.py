@@ -1,0 +1,144 @@
+"""Simulated galaxies, like those of the SDSS, for the demo and for tests. They are believable, not physical."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+from numpy.random import Generator
+
+from broker.arrays import Floats
+from broker.spectra.lines import ABSORPTION, LIGHT_KM_S, STRONG_EMISSION, WEAK_EMISSION
+from broker.spectra.spectrum import Spectrum
+
+WAVELENGTH = 10 ** (3.58 + 1e-4 * np.arange(3840))
+INSTRUMENT_KM_S = 60.0
+FIBERS = 640
+FIRST_EXPOSURE = datetime(2025, 1, 1, tzinfo=UTC)
+
+# The continuum of an old and of a young stellar population, at these rest wavelengths.
+_KNOTS = (2000, 3000, 3600, 3900, 4050, 4300, 4550, 5100, 5400, 6200, 7200, 8200, 10000)
+_OLD = (0.02, 0.12, 0.35, 0.45, 0.75, 0.8, 1.0, 0.98, 1.02, 1.0, 0.88, 0.78, 0.6)
+_YOUNG = (2.2, 1.6, 1.3, 1.7, 1.8, 1.6, 1.45, 1.15, 1.03, 0.8, 0.6, 0.45, 0.3)
+# Equivalent widths in Å of absorption lines in each population.
+_OLD_WIDTHS = {"Ca II K": 9, "Ca II H": 8, "G band": 4, "Mg b": 2, "Na D": 1.8, "Mg II": 5}
+_YOUNG_WIDTHS = {"Ca II H": 6, "Hδ": 6, "Hγ": 5.5, "Hβ": 5, "Hα": 2.5}
+_ABSORBED = np.array([line.wavelength for line in ABSORPTION])
+_WIDTHS = np.array([[_OLD_WIDTHS.get(name, 1.3), _YOUNG_WIDTHS.get(name, 0.4)] for name, _ in ABSORPTION])
+# Emission relative to Hα, in metal-rich and in metal-poor gas.
+_STRONG = (0.3, 0.9), (0.35, 0.35), (0.03, 0.4), (0.09, 1.2), (0.15, 0.02), (1, 1), (0.45, 0.06), (0.15, 0.16), (0.11, 0.11)  # fmt: skip
+_WEAK = {"Hγ": (0.16, 0.16), "Hδ": (0.09, 0.09), "Hε": (0.05, 0.05), "[Ne III]": (0, 0.06), "[O I]": (0.02, 0.02)}
+_EMITTED = np.array([line.wavelength for line in STRONG_EMISSION + WEAK_EMISSION])
+_RATIOS = np.array([*_STRONG, *(_WEAK.get(name, (0.002, 0.008)) for name, _ in WEAK_EMISSION)])
+
+
+def _lines(rest: Floats, centres: Sequence[float] | Floats, heights: Sequence[float] | Floats, km_s: float) -> Floats:
+    """The sum of Gaussian lines on the logarithmic grid `rest`."""
+    step = np.log(rest[1] / rest[0])
+    sigma, centre = km_s / LIGHT_KM_S / step, np.log(np.asarray(centres) / rest[0])[:, None] / step
+    pixel = centre.astype(int) + np.arange(-int(5 * sigma) - 1, int(5 * sigma) + 2)
+    profile = np.asarray(heights)[:, None] * np.exp(-0.5 * ((pixel - centre) / sigma) ** 2)
+    inside = (pixel >= 0) & (pixel < len(rest))
+    return np.bincount(pixel[inside], profile[inside], len(rest)).astype(float)
+
+
+def _lines_of_area(rest: Floats, centres: Floats, areas: Floats, km_s: float) -> Floats:
+    seen = float(np.hypot(km_s, INSTRUMENT_KM_S))
+    return _lines(rest, centres, areas * LIGHT_KM_S / (np.sqrt(2 * np.pi) * centres * seen), seen)
+
+
+def _galaxy(rest: Floats, rng: Generator) -> Floats:
+    """Noiseless flux, with a median of one."""
+    young = rng.beta(1, 25) if rng.random() < 0.45 else rng.beta(2.5, 3.5)
+    dispersion = (200 - 150 * young) * rng.lognormal(0, 0.2)
+    stars = (1 - young) * np.interp(rest, _KNOTS, _OLD) + young * np.interp(rest, _KNOTS, _YOUNG)
+    widths = _WIDTHS @ [1 - young, young] * rng.lognormal(0, 0.1)
+    stars *= np.exp(-_lines_of_area(rest, _ABSORBED, widths, 1.5 * dispersion))
+    poor = np.clip(young + rng.normal(-0.1, 0.15), 0, 1)
+    h_alpha = 70 * young**1.5 * rng.lognormal(0, 0.35)
+    gas = _lines_of_area(rest, _EMITTED, h_alpha * _RATIOS @ [1 - poor, poor], 0.5 * dispersion)
+    flux = (stars + gas) * np.exp(-rng.gamma(3, 0.05 + 0.1 * young) * 5500 / rest)
+    return np.asarray(flux / np.median(flux))
+
+
+def _unknown_line(rest: Floats, rng: Generator) -> Floats:
+    return _lines(rest, [rng.uniform(5350, 5750)], [rng.uniform(2, 3)], 150)
+
+
+def _supernova(rest: Floats, rng: Generator) -> Floats:
+    glow = np.interp(rest, (3000, 4000, 5500, 9000), (0.2, 1, 0.65, 0.1))
+    troughs = _lines(rest, (3760, 4330, 4880, 5380, 6130, 7520), (1.3, 0.6, 0.8, 0.4, 1.2, 0.4), 4500)
+    return rng.uniform(1, 1.6) * glow * np.exp(-troughs)
+
+
+def _second_redshift(rest: Floats, rng: Generator) -> Floats:
+    return _lines(rest, _EMITTED * rng.uniform(1.06, 1.14), rng.uniform(2, 3) * _RATIOS[:, 1], 100)
+
+
+def _broad_lines(rest: Floats, rng: Generator) -> Floats:
+    balmer = np.array([4341.7, 4862.7, 6564.6])
+    return _lines(rest, balmer, rng.uniform(0.8, 1.5) * np.array([0.2, 0.4, 1]), rng.uniform(2000, 3500))
+
+
+NOVELTIES: dict[str, Callable[[Floats, Generator], Floats]] = {
+    "unknown_line": _unknown_line,
+    "supernova": _supernova,
+    "second_redshift": _second_redshift,
+    "broad_lines": _broad_lines,
+}
+# The sky and the instrument's falling response raise the noise at both ends, and under the bright sky lines.
+_NOISE = np.interp(WAVELENGTH, (3800, 4400, 5700, 5950, 6300, 7500, 9200), (2.2, 1.1, 0.9, 1.2, 0.85, 0.9, 1.7))
+_NOISE *= 1 + _lines(WAVELENGTH, (5578.9, 5894.6, 6302.0, 6365.5), (5, 1, 2, 0.7), 80)
+
+
+def simulate(
+    count: int,
+    seed: int = 0,
+    *,
+    novelties: int = 0,
+    kinds: Sequence[str] = tuple(NOVELTIES),
+    redshift: float | None = None,
+    snr: float | None = None,
+) -> Iterator[Spectrum]:
+    """`count` galaxies, of which `novelties`, evenly spread, have one of `kinds` planted in them.
+
+    The kind is in `metadata["planted"]`. Redshift and median signal-to-noise ratio vary unless they are given.
+    A galaxy depends only on the seed and its place in the sequence.
+    """
+    if novelties > count:
+        raise ValueError(f"cannot plant {novelties} novelties in {count} galaxies")
+    planted = {(2 * n + 1) * count // (2 * novelties): kinds[n % len(kinds)] for n in range(novelties)}
+    for serial in range(count):
+        yield _observe(seed, serial, planted.get(serial), redshift, snr)
+
+
+def _observe(seed: int, serial: int, kind: str | None, redshift: float | None, snr: float | None) -> Spectrum:
+    rng = np.random.default_rng([seed, serial])
+    drawn_redshift, drawn_snr = 0.01 + 0.28 * rng.beta(2.2, 5), np.clip(rng.lognormal(2.7, 0.4), 5, 50)
+    redshift, snr = drawn_redshift if redshift is None else redshift, snr or drawn_snr
+    rest = WAVELENGTH / (1 + redshift)
+    flux = _galaxy(rest, rng)
+    if kind:
+        flux = flux + NOVELTIES[kind](rest, np.random.default_rng([seed, serial, 1]))
+    sigma = _NOISE * np.sqrt(0.7 + 0.3 * flux) / snr
+    level = 1.2 * snr  # in the SDSS's unit, 1e-17 erg/s/cm²/Å
+    ivar = (level * sigma) ** -2
+    gap = rng.integers(len(ivar))
+    ivar[gap : gap + rng.geometric(0.2)] = 0
+    exposure, fiber = divmod(serial, FIBERS)
+    return Spectrum(
+        spectrum_id=f"simulated-{seed}-{serial:06}",
+        wavelength=WAVELENGTH,
+        flux=level * (flux + sigma * rng.standard_normal(len(flux))),
+        ivar=ivar,
+        redshift=redshift,
+        object_id=f"simulated-galaxy-{seed}-{serial:06}",
+        survey="simulated",
+        exposure_id=f"simulated-{seed}-{exposure}",
+        fiber=fiber + 1,
+        observed_at=FIRST_EXPOSURE + timedelta(hours=exposure),
+        ra=(150 + 37 * exposure + rng.uniform(-1, 1)) % 360,
+        dec=(20 + 11 * exposure) % 60 + rng.uniform(-1, 1),
+        spectral_class="GALAXY",
+        redshift_warning=0,
+        metadata={"planted": kind} if kind else {},
+    )
