@@ -9,16 +9,29 @@ if TYPE_CHECKING:
     from broker.model.registry import load_model
     from broker.spectra.readers import read_spectra
     from broker.spectra.spectrum import Spectrum
+    from broker.stream.filters import Filter
     from broker.stream.publisher import Publisher
-    from broker.stream.subscriber import Subscriber
+    from broker.stream.subscriber import ScoreSubscriber, Subscriber
 
-__all__ = ["BrokerError", "FisherDetector", "Publisher", "Spectrum", "Subscriber", "load_model", "read_spectra"]
+__all__ = [
+    "BrokerError",
+    "Filter",
+    "FisherDetector",
+    "Publisher",
+    "ScoreSubscriber",
+    "Spectrum",
+    "Subscriber",
+    "load_model",
+    "read_spectra",
+]
 
 # Imported on first use, so that publishing and subscribing load neither numba nor scikit-learn.
 _HOMES = {
     "BrokerError": "errors",
+    "Filter": "stream.filters",
     "FisherDetector": "detect.estimator",
     "Publisher": "stream.publisher",
+    "ScoreSubscriber": "stream.subscriber",
     "Spectrum": "spectra.spectrum",
     "Subscriber": "stream.subscriber",
     "load_model": "model.registry",

@@ -6,6 +6,10 @@ from typing import Any
 import typer
 
 from broker.cli.console import note, start_logging
+from broker.cli.listen import listen
+from broker.cli.push import push
+from broker.cli.rejected import rejected
+from broker.cli.serve import serve
 from broker.cli.topics import topics
 from broker.errors import BrokerError
 
@@ -22,7 +26,11 @@ def _start() -> None:
 
 
 # commands
+app.command()(push)
+app.command()(serve)
+app.command()(listen)
 app.add_typer(topics, name="topics")
+app.add_typer(rejected, name="rejected")
 
 
 def _read_environment(command: Any) -> None:

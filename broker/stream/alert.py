@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import AwareDatetime, Field
 
-from broker.model.assessment import Assessment, Feature, Flag, Preview, Record
+from broker.model.assessment import Assessment, Feature, Preview, Record
 from broker.spectra.observation import Observation
 
 Kind = Literal["rare", "misfit", "emerging", "instrument"]
@@ -17,8 +17,8 @@ class Member(Record):
 
     spectrum_id: str
     object_id: str | None = None
-    ra: float | None = None
-    dec: float | None = None
+    ra: float | None = Field(default=None, ge=0, le=360)
+    dec: float | None = Field(default=None, ge=-90, le=90)
     redshift: float | None = None
     p_value: float | None = None
 
@@ -43,8 +43,10 @@ class Alert(Observation):
     """The same for the same spectrum and model."""
     kind: Kind
     model_version: str
-    p_value: float
+    p_value: float = Field(ge=0, le=1)
+    """How often chance alone gives something at least this novel."""
     summary: str
+    """Why it is novel, in one line."""
     issued_at: AwareDatetime
     received_at: AwareDatetime | None = None
     """When the spectrum entered the stream."""
@@ -52,12 +54,20 @@ class Alert(Observation):
     fisher_score_normalized: float | None = None
     cluster: int | None = None
     snr: float | None = None
-    flags: list[Flag] = Field(default_factory=list)
+    flags: list[str] = Field(default_factory=list)
+    """Quality flags, as in score records. A later release may add to them."""
     features: list[Feature] = Field(default_factory=list)
     """The wavelength ranges responsible, strongest first."""
     preview: Preview | None = None
     group: Group | None = None
     """Present in emerging alerts and instrument notices."""
+    instrument_notice: str | None = None
+    """The `alert_id` of a notice that blames this alert on the instrument. Null on the topic: subscribers set it."""
+
+    @property
+    def blamed_ids(self) -> list[str]:
+        """The alerts that this one blames on the instrument."""
+        return self.group.alert_ids if self.group and self.kind == "instrument" else []
 
     @classmethod
     def of(cls, assessment: Assessment, received_at: datetime | None = None) -> Self:

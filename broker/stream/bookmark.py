@@ -1,0 +1,164 @@
+"""Where a subscriber is in a topic, and the copy of that which Kafka keeps for a named group."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from broker.errors import BrokerError
+from broker.stream.kafka import CONNECT_SECONDS, Connection
+from broker.stream.reader import Hook, Reader
+from broker.stream.trouble import explain
+
+log = logging.getLogger(__name__)
+
+Offsets = dict[int, int]
+"""The next offset in each partition."""
+Start = Literal["beginning", "now"] | datetime
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+_GROUP_IN_USE = (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS, KafkaError.ILLEGAL_GENERATION)
+
+
+def parse_start(start: str | datetime) -> Start:
+    """The words beginning and now, an age such as 12h, or an ISO time, which is in UTC unless it has a zone."""
+    if isinstance(start, str):
+        text = start.strip().lower()
+        if text in ("beginning", "now"):
+            return "now" if text == "now" else "beginning"
+        try:
+            if age := re.fullmatch(r"([\d.]+) ?([smhd])", text):
+                return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+            start = datetime.fromisoformat(text.upper())
+        except (ValueError, OverflowError):
+            raise BrokerError(
+                f"{start!r} is no time: give one such as 2026-03-01T18:00, or an age such as 12h"
+            ) from None
+    return start if start.tzinfo else start.replace(tzinfo=UTC)
+
+
+class Bookmark:
+    """Looks up and moves a group's place without joining the group. With no group, it only looks up."""
+
+    def __init__(self, connection: Connection, topic: str, group: str | None) -> None:
+        self._connection, self._topic, self._group = connection, topic, group
+        self._partitions = connection.check(topic)[topic]
+        self._consumer = connection.consumer(group or f"{connection.topic_prefix}novelty-broker-reader")
+        self.origin: Offsets = {}
+        """Where the group first started. It is saved beside the offsets, as their metadata."""
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def open(self, start: Start, rewind: bool) -> Offsets:
+        """Where to read from. A new group's place is saved at once, so it misses nothing even if it dies now."""
+        if saved := {} if rewind else self.saved():
+            log.info("the group %s resumes where it left off", self._group)
+            return self._still_kept(saved)
+        offsets = self.origin = self._at(start)
+        if self._group:
+            with self._plain_errors():
+                try:
+                    self.save(offsets, self._consumer)
+                except KafkaException as error:
+                    if error.args[0].code() not in _GROUP_IN_USE:
+                        raise
+                    if rewind or not (offsets := self.saved()):
+                        raise BrokerError(f"the group {self._group} is in use: stop its other members first") from None
+        since = {"now": "now", "beginning": "the beginning"}.get(str(start)) or f"{start:%F %T %Z}"
+        log.info("reading %s from %s%s", self._topic, since, f", as the group {self._group}" if self._group else "")
+        return offsets
+
+    def saved(self) -> Offsets:
+        """The group's place. Empty for a new group."""
+        if not self._group:
+            return {}
+        with self._plain_errors():
+            places = self._consumer.committed(self._places(dict.fromkeys(self._partitions, 0)), CONNECT_SECONDS)
+        known = [place for place in places if place.offset >= 0]
+        self.origin |= {p.partition: int(p.metadata) for p in known if p.metadata and p.metadata.isdecimal()}
+        return {place.partition: place.offset for place in known}
+
+    def save(self, offsets: Offsets, member: Consumer) -> None:
+        """Kafka takes offsets only from a member of the group, unless it has none."""
+        places = [TopicPartition(self._topic, p, offset, str(self.origin.get(p, 0))) for p, offset in offsets.items()]
+        member.commit(offsets=places, asynchronous=False)
+
+    def waiting(self, offsets: Offsets) -> dict[int, int]:
+        """At most how many records lie beyond each offset. The end of each transaction counts as one."""
+        return {p: max(0, end - max(first, offsets.get(p, 0))) for p, (first, end) in self._extent().items()}
+
+    def _places(self, offsets: Offsets) -> list[TopicPartition]:
+        return [TopicPartition(self._topic, partition, offset) for partition, offset in offsets.items()]
+
+    def scan(self, start: Offsets, end: Offsets | None = None) -> Iterator[Message]:
+        """The messages from one place to another, or to the present end. No group moves."""
+        end = end or self._at("now")
+        left = {partition: offset for partition, offset in start.items() if offset < end.get(partition, 0)}
+        if not left:
+            return
+        with Reader(self._connection, [self._topic], on_assign=starting_at(left)) as reader:
+            while left and not reader.idle_for(0):
+                for message in reader.read():
+                    partition, offset = position(message)
+                    if offset < end[partition]:
+                        yield message
+                    if offset + 1 >= end[partition]:
+                        left.pop(partition, None)
+
+    def _at(self, start: Start) -> Offsets:
+        extent = self._extent()
+        if start == "beginning":
+            return {partition: first for partition, (first, _) in extent.items()}
+        ends = {partition: end for partition, (_, end) in extent.items()}
+        if start == "now":
+            return ends
+        # Kafka reads a negative time as a code for the beginning or the end.
+        times = dict.fromkeys(ends, max(0, int(start.timestamp() * 1000)))
+        with self._plain_errors():
+            found = self._consumer.offsets_for_times(self._places(times), CONNECT_SECONDS)
+        return ends | {place.partition: place.offset for place in found if place.offset >= 0}
+
+    def _still_kept(self, saved: Offsets) -> Offsets:
+        """A saved place, moved to the beginning of partitions that are new or that no longer hold it."""
+        offsets = {}
+        for partition, (first, _) in self._extent().items():
+            offset = saved.get(partition, first)
+            if offset < first:
+                log.error("up to %d records of %s expired before this group read them", first - offset, self._topic)
+            offsets[partition] = max(first, offset)
+        return offsets
+
+    def _extent(self) -> dict[int, tuple[int, int]]:
+        """Each partition's first offset and its end, which stops short of any open transaction."""
+        with self._plain_errors():
+            return {
+                partition: self._consumer.get_watermark_offsets(TopicPartition(self._topic, partition), CONNECT_SECONDS)
+                for partition in self._partitions
+            }
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            raise explain(error.args[0], self._connection.bootstrap, self._topic) from None
+
+
+def position(message: Message) -> tuple[int, int]:
+    """A received message's partition and offset."""
+    return message.partition() or 0, message.offset() or 0
+
+
+def starting_at(offsets: Offsets) -> Hook:
+    """Makes a reader start at these offsets, and at the end of any other partition."""
+
+    def seek(partitions: list[TopicPartition]) -> None:
+        for place in partitions:
+            place.offset = offsets.get(place.partition, OFFSET_END)
+
+    return seek
