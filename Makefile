@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: generated soak demo test test-slow lint
 
 demo: .venv/installed
 	$(BIN)/novelty-broker demo
@@ -11,6 +11,13 @@ test: .venv/installed-dev
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -m slow
+
+soak: .venv/installed-dev
+	$(BIN)/pytest -m soak -s tests/stream/test_faults.py
+
+generated: .venv/installed
+	$(BIN)/python schemas/generate.py
+	$(BIN)/python docs/generate.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,14 +1,11 @@
 """The options of every command that talks to Kafka."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from broker.cli.options import Bootstrap
+from broker.cli.options import Bootstrap, option_group
 
 if TYPE_CHECKING:
     from broker.stream.kafka import Connection
@@ -39,17 +36,4 @@ def _connection(
     )
 
 
-def with_connection(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options above in place of its `connection` parameter."""
-    shared = inspect.signature(_connection).parameters
-    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "connection"]
-    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
-
-    @wraps(command)
-    def connected(**options: Any) -> None:
-        connection = _connection(**{name: options.pop(name) for name in shared})
-        command(connection=connection, **options)
-
-    connected.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    connected.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return connected
+with_connection = option_group("connection", _connection)

@@ -1,7 +1,10 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -17,5 +20,32 @@ Bootstrap = Annotated[str, Option(metavar="HOST:PORT", help="Kafka's bootstrap s
 ExitWhenIdle = Annotated[
     float | None, Option(metavar="SECONDS", min=0, help="Exit after this long caught up with nothing to read.")
 ]
+MetricsPort = Annotated[
+    int | None,
+    Option(metavar="N", min=0, max=65535, help="For /metrics, /healthz and /readyz. Default: 9464, or a free one."),
+]
+MetricsHost = Annotated[str, Option(metavar="ADDRESS", help="The address that the metrics port binds to.")]
 
 DEFAULT_REGISTRY = "models"
+
+Command = Callable[..., None]
+
+
+def option_group(name: str, build: Callable[..., object]) -> Callable[[Command], Command]:
+    """A decorator that gives a command the options of `build`, and passes it the result as the parameter `name`."""
+    shared = inspect.signature(build).parameters
+
+    def decorate(command: Command) -> Command:
+        own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != name]
+        parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
+
+        @wraps(command)
+        def with_options(**options: Any) -> None:
+            built = build(**{option: options.pop(option) for option in shared})
+            command(**options, **{name: built})
+
+        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return with_options
+
+    return decorate

@@ -16,6 +16,7 @@ from broker.stream.trouble import KafkaTroubleError, Troubles, explain
 Role = Literal["spectra", "scores", "alerts", "rejected", "heartbeat"]
 ROLES: tuple[Role, ...] = get_args(Role)
 Settings = Mapping[str, Any]
+Headers = list[tuple[str, str | bytes | None]]
 Client = TypeVar("Client", Producer, Consumer, AdminClient)
 
 CONNECT_SECONDS = 10.0
@@ -23,6 +24,7 @@ CONNECT_SECONDS = 10.0
 
 _ENVIRONMENT = "NOVELTY_BROKER_"
 _SECRET = re.compile(r"password|passphrase|secret|key\.pem|oauthbearer\.config")
+_LOG_WARNINGS = 4
 _DEFAULTS = {
     "client.id": "novelty-broker",
     "socket.keepalive.enable": True,
@@ -40,6 +42,7 @@ _CONSUMER_DEFAULTS = {
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 1000,
     "fetch.wait.max.ms": 100,
+    "queued.max.messages.kbytes": 32_768,
     "fetch.queue.backoff.ms": 10,  # The default stalls a busy consumer for a second whenever its queue has filled.
 }
 
@@ -113,10 +116,11 @@ class Connection:
         for name in settings.keys() & fixed.keys():
             if str(settings[name]).lower() != str(fixed[name]).lower():
                 raise BrokerError(f"the Kafka setting {name} cannot be changed: delivery depends on it")
-        quiet = {} if "debug" in settings else {"log_level": 0}
-        ours = {"bootstrap.servers": self.bootstrap, "error_cb": self.troubles.report}
+        ours: dict[str, Any] = {"bootstrap.servers": self.bootstrap, "error_cb": self.troubles.report}
+        if "debug" not in settings:
+            ours |= {"logger": self.troubles, "log_level": _LOG_WARNINGS}
         try:
-            return kind({**_DEFAULTS, **quiet, **defaults, **settings, **ours, **fixed})
+            return kind({**_DEFAULTS, **defaults, **settings, **ours, **fixed})
         except KafkaException as error:
             raise BrokerError(f"bad Kafka settings: {error.args[0].str()}") from None
 
@@ -136,6 +140,17 @@ class Connection:
                 trouble = max((explain(each, self.bootstrap) for each in [*errors, error.args[0]]), key=_is_refusal)
                 if _is_refusal(trouble) or time.monotonic() > deadline:
                     raise trouble from None
+
+
+def produce(
+    producer: Producer, topic: str, key: bytes | None, value: bytes | None, headers: Headers | None = None
+) -> None:
+    """Queue a message, waiting while the producer's queue is full."""
+    while True:
+        try:
+            return producer.produce(topic, value, key, headers=headers)
+        except BufferError:
+            producer.poll(0.01)
 
 
 def _is_refusal(trouble: KafkaTroubleError) -> bool:

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterable
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime
 from threading import Thread
 from typing import Self
 
@@ -13,6 +14,15 @@ from broker.stream.trouble import explain
 
 CLOSE_SECONDS = 3
 """Leaving a group can hang while Kafka is unreachable. The group notices the absence anyway."""
+
+BATCH_BYTES = 16_000_000
+"""A batch ends here, however few messages it has."""
+
+# Every rebalance revokes all partitions and assigns afresh, so that nothing read in one generation of the group
+# can be committed in another.
+_FIXED = {"enable.partition.eof": True, "group.protocol": "classic", "partition.assignment.strategy": "roundrobin"}
+
+_YEAR_3000_MS = 32_503_680_000_000
 
 Hook = Callable[[list[TopicPartition]], None]
 
@@ -43,10 +53,14 @@ class Reader:
         self._last_activity = time.monotonic()
         self.joined = False
         """Whether the reader has been given its share of the partitions."""
+        self.membership: object = None
+        """Its place in the group when it was given them. Kafka refuses offsets sent in the name of an outdated one."""
+        self.full = False
+        """Whether the last batch was cut short by its limits."""
         partitions = {} if group else connection.check(*topics)
         # librdkafka wants a group's name even from a consumer that joins none.
         name = group or f"{connection.topic_prefix}novelty-broker-reader"
-        self.consumer = connection.consumer(name, defaults, {"enable.partition.eof": True})
+        self.consumer = connection.consumer(name, defaults, _FIXED)
         if group:
             self.consumer.subscribe(topics, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
         else:
@@ -64,11 +78,13 @@ class Reader:
     def read(self, limit: int = 500, timeout: float = 0.1) -> list[Message]:
         """Up to `limit` messages: wait up to `timeout` for the first, then take those that are already here."""
         # Polled one by one: a rebalance can strike between any two, and must be able to take back what it revokes.
-        self._batch = []
-        while len(self._batch) < limit and (message := self.consumer.poll(timeout)) is not None:
+        self._batch, self.full, size = [], False, 0
+        while not self.full and (message := self.consumer.poll(timeout)) is not None:
             timeout = 0
             if (error := message.error()) is None:
                 self._batch.append(message)
+                size += len(message) + len(message.key() or b"")
+                self.full = len(self._batch) >= limit or size >= BATCH_BYTES
                 self._behind.add((message.topic(), message.partition()))
             elif error.code() == KafkaError._PARTITION_EOF:
                 self._behind.discard((message.topic(), message.partition()))
@@ -84,6 +100,23 @@ class Reader:
         """Whether the reader has its partitions, has caught up, and has had nothing for so long. Never, for None."""
         caught_up = self.joined and not self._behind
         return seconds is not None and caught_up and time.monotonic() - self._last_activity >= seconds
+
+    def rewind(self, batch: list[Message]) -> None:
+        """Read the last batch again."""
+        for place, offset in {(each.topic(), each.partition()): each.offset() for each in reversed(batch)}.items():
+            self.consumer.seek(TopicPartition(*place, offset))  # type: ignore[arg-type]
+            self._behind.add(place)
+
+    def lag(self) -> int:
+        """How many messages wait in its partitions, as of the last fetch."""
+        behind = [each for each in self.consumer.assignment() if (each.topic, each.partition) in self._behind]
+        places = self.consumer.position(behind) if behind else []
+        if untouched := [each for each in places if each.offset < 0]:
+            places = [each for each in places if each.offset >= 0]
+            with suppress(KafkaException):
+                places += self.consumer.committed(untouched, timeout=0.2)
+        extents = [self.consumer.get_watermark_offsets(each, cached=True) for each in places]
+        return sum(max(0, end - max(0, first, each.offset)) for each, (first, end) in zip(places, extents, strict=True))
 
     def offsets_at(self, partitions: Iterable[TopicPartition], moment: datetime) -> list[TopicPartition]:
         """Where each partition's first message at or after a time is."""
@@ -104,7 +137,7 @@ class Reader:
             consumer.assign(partitions)
         self._behind |= {(each.topic, each.partition) for each in partitions}
         self._last_activity = time.monotonic()
-        self.joined = True
+        self.joined, self.membership = True, consumer.consumer_group_metadata()
 
     def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         if self._on_revoke:
@@ -116,3 +149,9 @@ class Reader:
         self._batch = [message for message in self._batch if (message.topic(), message.partition()) not in gone]
         self._behind -= gone
         self.joined = False
+
+
+def sent_at(message: Message) -> datetime | None:
+    """The message's Kafka timestamp, unless its sender left it out or gave one that no calendar holds."""
+    _, milliseconds = message.timestamp()
+    return datetime.fromtimestamp(milliseconds / 1000, UTC) if 0 < milliseconds < _YEAR_3000_MS else None

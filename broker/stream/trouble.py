@@ -1,8 +1,9 @@
 """Kafka's errors in plain words, each said once."""
 
 import logging
+import re
 import time
-from collections import Counter
+from collections.abc import Callable
 from typing import Literal
 
 from confluent_kafka import KafkaError
@@ -11,7 +12,7 @@ from broker.errors import BrokerError
 
 log = logging.getLogger(__name__)
 
-Kind = Literal["unreachable", "credentials", "tls", "forbidden", "missing_topic", "data_expired", "other"]
+Kind = Literal["unreachable", "credentials", "tls", "forbidden", "missing_topic", "data_expired", "too_large", "other"]
 
 REPEAT_SECONDS = 60
 """A trouble that lasts is logged again this often."""
@@ -24,6 +25,7 @@ _UNREACHABLE = {
     KafkaError._TIMED_OUT_QUEUE,
     KafkaError._TRANSPORT,
 }
+_SKIP = re.compile(r"(\S+) \[(\d+)\]: offset reset \(at offset (\d+).*out of range")
 _MISSING = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION}
 
 
@@ -55,6 +57,8 @@ def explain(error: KafkaError, bootstrap: str, topic: str | None = None) -> Kafk
         return KafkaTroubleError("forbidden", f"Kafka's ACLs deny access to {what}: see docs/security.md")
     if code in _MISSING:
         return KafkaTroubleError("missing_topic", f"{subject} does not exist: run `novelty-broker topics create`")
+    if code in (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE):
+        return KafkaTroubleError("too_large", f"a message is larger than {subject} allows (max.message.bytes)")
     if code in _UNREACHABLE:
         return KafkaTroubleError(
             "unreachable", f"cannot reach Kafka at {bootstrap}: check the address and security.protocol"
@@ -63,17 +67,25 @@ def explain(error: KafkaError, bootstrap: str, topic: str | None = None) -> Kafk
 
 
 class Troubles:
-    """Counts what goes wrong on a connection, and logs each kind once a minute at most."""
+    """Hears what goes wrong on a connection, and logs each message once a minute at most."""
 
     def __init__(self, bootstrap: str) -> None:
-        self.counts: Counter[Kind] = Counter()
+        self.on_trouble: Callable[[Kind], None] = lambda _: None
         self._bootstrap = bootstrap
-        self._said: dict[Kind, float] = {}
+        self._said: dict[str, float] = {}
 
     def report(self, error: KafkaError | KafkaTroubleError) -> None:
         trouble = error if isinstance(error, KafkaTroubleError) else explain(error, self._bootstrap)
-        self.counts[trouble.kind] += 1
+        self.on_trouble(trouble.kind)
         now = time.monotonic()
-        if now - self._said.get(trouble.kind, -REPEAT_SECONDS) >= REPEAT_SECONDS:
-            self._said[trouble.kind] = now
+        self._said = {text: said for text, said in self._said.items() if now - said < REPEAT_SECONDS}
+        if str(trouble) not in self._said:
+            self._said[str(trouble)] = now
             log.error("%s", trouble)
+
+    def log(self, _level: int, _format: str, _facility: str, _client: str, text: str) -> None:
+        """Takes librdkafka's raw log. The one thing in it that no error tells is a skip over deleted messages."""
+        if skip := _SKIP.search(text):
+            place = f"{skip[1]}, partition {skip[2]}"
+            text = f"{place}: offset {skip[3]} is gone, so retention has deleted messages that were never read"
+            self.report(KafkaTroubleError("data_expired", text))

@@ -11,6 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
+from confluent_kafka.admin import NewTopic
 
 from broker.stream.kafka import Connection
 from broker.stream.reader import Reader
@@ -137,6 +138,14 @@ class Cluster:
 def environment(connection):
     """Variables that point a command at a connection's topics."""
     return {"NOVELTY_BROKER_BOOTSTRAP": connection.bootstrap, "NOVELTY_BROKER_TOPIC_PREFIX": connection.topic_prefix}
+
+
+def create_topic(connection, config, partitions=1):
+    """A topic made by others, with their settings. Returns its name."""
+    name, admin = uuid.uuid4().hex, connection.admin()
+    admin.create_topics([NewTopic(name, partitions, config=config)])[name].result()
+    wait_until(lambda: name in admin.list_topics(timeout=10).topics)
+    return name
 
 
 def read_all(connection, role):

@@ -1,0 +1,56 @@
+"""`novelty-broker push`."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+from broker.cli.kafka import with_connection
+from broker.cli.options import Paths
+from broker.cli.reading import Refusals, map_files, reads_files
+from broker.errors import BrokerError, Rejection
+
+if TYPE_CHECKING:
+    from broker.spectra.readers.options import ReadOptions
+    from broker.spectra.readers.walk import Chunk
+    from broker.stream.kafka import Connection
+
+
+@with_connection
+@reads_files
+def push(
+    paths: Paths,
+    connection: "Connection",
+    reading: "ReadOptions",
+    purpose: Annotated[
+        Literal["science", "test", "injected", "rescored"],
+        Option(help="Marks the spectra from end to end. Subscribers see only science unless they ask for more."),
+    ] = "science",
+) -> None:
+    """Send spectrum files to the broker, and wait until Kafka has confirmed them."""
+    from broker.stream.publisher import Publisher
+
+    refusals, sent = Refusals(), 0
+    with Publisher(connection) as publisher:
+        for messages in map_files(partial(_encoded, purpose=purpose), paths, reading, "Pushing"):
+            for source, message in messages:
+                if isinstance(message, Rejection):
+                    refusals.add(source, message)
+                else:
+                    publisher.send_encoded(*message)
+                    sent += 1
+    refusals.report()
+    if not sent:
+        raise BrokerError("no spectrum could be read")
+    print(f"Sent {sent:,} {'spectrum' if sent == 1 else 'spectra'} to the topic {connection.topic('spectra')}.")
+
+
+def _encoded(chunk: "Chunk", purpose: str) -> list[tuple[str, tuple[bytes, bytes] | Rejection]]:
+    from broker.stream.wire import encode
+
+    return [
+        (source, item)
+        if isinstance(item, Rejection)
+        else (source, (item.spectrum_id.encode(), encode(item.model_copy(update={"purpose": purpose}))))
+        for source, item in chunk.read()
+    ]

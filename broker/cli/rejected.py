@@ -1,0 +1,84 @@
+"""`novelty-broker rejected`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, Typer
+
+from broker.cli.console import note, printable
+from broker.cli.kafka import with_connection
+from broker.cli.options import option_group
+from broker.errors import BrokerError, Cause
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    from broker.stream.kafka import Connection
+    from broker.stream.replay import Selection
+
+rejected = Typer(no_args_is_help=True, help="See the inputs that could not be scored, and send them again.")
+
+
+def _selection(
+    reason: Annotated[
+        list[Cause] | None, Option(case_sensitive=False, help="Only this reason. May be repeated.")
+    ] = None,
+    since: Annotated[
+        str | None, Option(metavar="TIME", help="Only from a time (2026-03-01T18:00, in UTC) or an age (90m, 12h, 7d).")
+    ] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="Only before this time or age.")] = None,
+) -> "Selection":
+    from broker.stream.replay import Selection
+
+    selection = Selection(reason or (), _time(since), _time(until))
+    if selection.since and selection.until and selection.since >= selection.until:
+        raise BrokerError("--since must be earlier than --until")
+    return selection
+
+
+def _time(text: str | None) -> "datetime | None":
+    from datetime import UTC, datetime
+
+    from broker.stream.bookmark import parse_start
+
+    moment = parse_start(text) if text else None
+    if isinstance(moment, str):
+        return datetime.now(UTC) if moment == "now" else datetime.fromtimestamp(0, UTC)
+    return moment
+
+
+with_selection = option_group("selection", _selection)
+
+
+@rejected.command("list")
+@with_connection
+@with_selection
+def list_rejected(
+    connection: "Connection",
+    selection: "Selection",
+    as_json: Annotated[bool, Option("--json", help="Print JSON Lines.")] = False,
+) -> None:
+    """Print each rejected input: when, which, from where and why."""
+    import json
+    from collections import Counter
+
+    from broker.stream.replay import read_rejected
+
+    counts: Counter[str] = Counter()
+    for entry, _ in read_rejected(connection, selection):
+        counts[entry.reason] += 1
+        origin = f"{entry.origin_topic}/{entry.origin_partition}/{entry.origin_offset}"
+        line = f"{entry.rejected_at:%F %T}  {entry.spectrum_id or '-'}  {origin}  {entry.reason}: {entry.detail}"
+        print(json.dumps(entry.model_dump(mode="json")) if as_json else printable(line))
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.most_common())
+    note(f"{counts.total():,} rejected: {reasons}." if counts else "No rejected inputs match.")
+
+
+@rejected.command("replay")
+@with_connection
+@with_selection
+def replay_rejected(connection: "Connection", selection: "Selection") -> None:
+    """Send rejected inputs again, unchanged. Those that have been scored since are left out."""
+    from broker.stream.replay import replay
+
+    fates = replay(connection, selection)
+    print(", ".join(f"{count:,} {fate}" for fate, count in ({"sent again": 0} | fates).items()))

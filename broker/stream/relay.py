@@ -1,0 +1,202 @@
+"""From one topic to others, exactly once: a batch's outputs and its offsets go in one transaction."""
+
+import logging
+import socket
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from threading import Event
+from typing import Literal, NamedTuple, Self
+
+from confluent_kafka import KafkaException, Message, Producer, TopicPartition
+
+from broker.stream.health import Health
+from broker.stream.heartbeat import HEARTBEAT_SECONDS, Heartbeat
+from broker.stream.kafka import Connection, Headers, Role, produce
+from broker.stream.metrics import Metrics
+from broker.stream.reader import Hook, Reader
+from broker.stream.trouble import KafkaTroubleError, explain
+
+log = logging.getLogger(__name__)
+
+BATCH_MESSAGES = 1000
+GATHER_SECONDS = 0.05
+"""Short batches start at least this far apart. A transaction costs as much CPU as ten spectra."""
+CALL_SECONDS = 5
+"""The longest wait for one step of a transaction. It keeps the loop turning, and a stop quick, while Kafka is down."""
+RETRY_SECONDS = 0.5
+JOIN_SECONDS = 30
+"""An instance that has been out of its group for this long starts over with new clients."""
+STALL_MS = 60_000
+"""The default for max.poll.interval.ms. A loop stuck for longer loses its partitions, and fails its liveness probe."""
+
+_PRODUCER_DEFAULTS = {
+    "transaction.timeout.ms": 10_000,  # A dead instance's open transaction holds up every reader until it expires.
+    "batch.size": 100_000,  # A topic's size limit applies to whole batches, and others' topics may have a low one.
+}
+
+
+class Output(NamedTuple):
+    role: Role
+    key: bytes | None
+    value: bytes | None
+    headers: Headers | None = None
+
+
+class Relay:
+    """Iterate over `batches`, and `commit` each, even an empty one. What is not committed comes again.
+
+    Outages, rebalances and fencing are ridden out here. Heartbeats, health and lag are kept up too.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        role: Literal["serve", "watch"],
+        source: Role,
+        sinks: Sequence[Role],
+        *,
+        group: str,
+        metrics: Metrics,
+        health: Health,
+        on_assign: Hook | None = None,
+    ) -> None:
+        self._connection, self._role, self._group = connection, role, group
+        self._source, self._sinks = connection.topic(source), [*sinks, "heartbeat"]
+        self._metrics, self._health, self._on_assign = metrics, health, on_assign
+        self._instance = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
+        self._stall_ms = int(connection.settings().get("max.poll.interval.ms", STALL_MS))
+        self._clients: tuple[Reader, Producer] | None = None
+        self._processed = self._lag = 0
+        self._heartbeat_due = self._lag_due = self._join_due = 0.0
+        connection.troubles.on_trouble = lambda kind: metrics.troubles[kind].inc()
+        metrics.ready.set_function(lambda: health.ready and health.alive)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._disconnect()
+
+    def batches(self, stop: Event, exit_when_idle: float | None = None) -> Iterator[list[Message]]:
+        """Batches until `stop` is set. With `exit_when_idle` this is a job, which fails if it cannot get started."""
+        can_wait = exit_when_idle is None
+        while not stop.is_set():
+            self._health.tick(self._stall_ms / 1000)
+            started = time.monotonic()
+            try:
+                reader, _ = self._clients or self._connect()
+                batch = self._read(reader)
+            except (KafkaException, KafkaTroubleError) as error:
+                self._disconnect()
+                if not can_wait:
+                    raise self._trouble(error) from None
+                self._connection.troubles.report(self._trouble(error))
+                stop.wait(4 * RETRY_SECONDS)
+                continue
+            if reader.joined:
+                can_wait = True
+                yield batch
+            if not batch and self._clients and reader.idle_for(exit_when_idle):
+                return
+            if not reader.full:
+                stop.wait(started + GATHER_SECONDS - time.monotonic())
+
+    def commit(self, batch: list[Message], outputs: list[Output], model_version: str) -> KafkaTroubleError | None:
+        """Publish the outputs and mark the batch as done, or do neither and return what went wrong."""
+        assert self._clients
+        reader, producer = self._clients
+        heartbeat = self._heartbeat(model_version, len(batch))
+        if not (batch or outputs or heartbeat):
+            return None
+        names = {role: self._connection.topic(role) for role in self._sinks}
+        try:
+            producer.begin_transaction()
+            for role, key, value, headers in (*outputs, *heartbeat):
+                produce(producer, names[role], key, value, headers)
+            if batch:
+                ends = {message.partition(): message.offset() for message in batch}
+                offsets = [TopicPartition(self._source, partition, end + 1) for partition, end in ends.items()]
+                producer.send_offsets_to_transaction(offsets, reader.membership, CALL_SECONDS)
+            producer.commit_transaction(CALL_SECONDS)
+        except KafkaException as error:
+            self._metrics.transactions["aborted"].inc()
+            self._connection.troubles.report(trouble := self._trouble(error))
+            self._take_back(batch)
+            return trouble
+        producer.poll(0)
+        self._processed += len(batch)
+        self._metrics.transactions["committed"].inc()
+        self._metrics.last_commit.set_to_current_time()
+        if heartbeat:
+            self._heartbeat_due = time.monotonic() + HEARTBEAT_SECONDS
+        return None
+
+    def _take_back(self, batch: list[Message]) -> None:
+        """Abort and seek back. If even that fails, the outcome is unknown, and only Kafka can settle it.
+
+        A new producer with the same transactional.id makes Kafka finish or abort the old transaction, and a new
+        consumer resumes from whichever offsets that leaves.
+        """
+        assert self._clients
+        reader, producer = self._clients
+        try:
+            producer.abort_transaction(CALL_SECONDS)
+            reader.rewind(batch)
+        except KafkaException:
+            self._disconnect()
+        else:
+            time.sleep(RETRY_SECONDS)
+
+    def _connect(self) -> tuple[Reader, Producer]:
+        self._connection.check(*map(self._connection.topic, self._sinks), writing=True, seconds=CALL_SECONDS)
+        self._connection.check(self._source, seconds=CALL_SECONDS)
+        producer = self._connection.producer(
+            _PRODUCER_DEFAULTS, {"transactional.id": f"{self._group}-{self._instance}"}
+        )
+        producer.init_transactions(2 * CALL_SECONDS)
+        defaults = {"max.poll.interval.ms": self._stall_ms}
+        reader = Reader(self._connection, [self._source], self._group, on_assign=self._on_assign, defaults=defaults)
+        self._join_due = time.monotonic() + JOIN_SECONDS
+        self._clients = reader, producer
+        return self._clients
+
+    def _disconnect(self) -> None:
+        self._health.ready = False
+        if self._clients:
+            (reader, producer), self._clients = self._clients, None
+            with suppress(KafkaException):
+                producer.purge(blocking=False)
+            reader.close()
+
+    def _read(self, reader: Reader) -> list[Message]:
+        batch, now = reader.read(BATCH_MESSAGES), time.monotonic()
+        if reader.joined and not self._health.ready:
+            log.info("reading %d partitions of %s", len(reader.consumer.assignment()), self._source)
+        self._health.ready = reader.joined
+        if reader.joined:
+            self._join_due = now + JOIN_SECONDS
+        elif now > self._join_due:
+            raise KafkaTroubleError("other", f"could not join the group {self._group} within {JOIN_SECONDS} s")
+        if now >= self._lag_due:
+            self._lag, self._lag_due = reader.lag(), now + 1
+            self._metrics.lag.set(self._lag)
+        return batch
+
+    def _heartbeat(self, model_version: str, finishing: int) -> list[Output]:
+        if time.monotonic() < self._heartbeat_due:
+            return []
+        heartbeat = Heartbeat(
+            role=self._role,
+            instance=self._instance,
+            sent_at=datetime.now(UTC),
+            model_version=model_version,
+            processed=self._processed + finishing,
+            lag=self._lag,
+        )
+        return [Output("heartbeat", self._instance.encode(), heartbeat.model_dump_json().encode())]
+
+    def _trouble(self, error: KafkaException | KafkaTroubleError) -> KafkaTroubleError:
+        return error if isinstance(error, KafkaTroubleError) else explain(error.args[0], self._connection.bootstrap)

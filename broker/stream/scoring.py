@@ -1,0 +1,102 @@
+"""What becomes of each message of a batch."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from confluent_kafka import Message
+from pydantic import BaseModel
+
+from broker.errors import BrokerError, Cause, Rejection
+from broker.model.assessment import Assessment
+from broker.model.frozen import Model
+from broker.spectra.simulate import simulate
+from broker.spectra.spectrum import Spectrum
+from broker.stream.alert import Alert
+from broker.stream.metrics import ServeMetrics
+from broker.stream.reader import sent_at
+from broker.stream.wire import decode, encode
+
+log = logging.getLogger(__name__)
+
+CHUNK = 64
+"""Spectra decoded and assessed together: few enough that their pixels stay in the processor's cache."""
+
+
+class Scored(NamedTuple):
+    assessment: Assessment
+    score: bytes
+    alert: bytes | None
+
+
+Result = Scored | Rejection
+
+
+class Scorer:
+    """Turns each message into its records or its rejection."""
+
+    def __init__(self, alert_rate: float | None, metrics: ServeMetrics) -> None:
+        self._alert_rate, self._metrics = alert_rate, metrics
+        self._known_good = Message(value=encode(next(iter(simulate(1)))))
+
+    def results(self, model: Model, batch: list[Message]) -> list[Result]:
+        chunks = (batch[start : start + CHUNK] for start in range(0, len(batch), CHUNK))
+        return [result for chunk in chunks for result in self._isolating(model, chunk)]
+
+    def trial(self, model: Model) -> None:
+        """Raise unless a spectrum that is known to be good gets all the way to an alert without an error."""
+        try:
+            self._results(model, [self._known_good], alert_rate=1)
+        except Exception as error:
+            raise BrokerError(f"model {model.version} fails on a spectrum known to be good: {error!r}") from error
+
+    def _isolating(self, model: Model, messages: list[Message]) -> list[Result]:
+        """After an unexpected error, find the message behind it. If good spectra fail too, the fault is ours: stop."""
+        try:
+            results = self._results(model, messages, self._alert_rate)
+        except Exception as error:
+            if len(messages) > 1:
+                return [result for message in messages for result in self._isolating(model, [message])]
+            log.exception("unexpected error at partition %s, offset %s", messages[0].partition(), messages[0].offset())
+            self.trial(model)
+            return [Rejection(Cause.INTERNAL_ERROR, repr(error))]
+        if isinstance(results[0], Scored) and results[0].assessment.verdict == "normal":
+            self._known_good = messages[0]
+        return results
+
+    def _results(self, model: Model, messages: Sequence[Message], alert_rate: float | None) -> list[Result]:
+        with self.timed("decode"):
+            inputs = [_decoded(message) for message in messages]
+        with self.timed("assess"):
+            assessments = iter(model.assess([each for each in inputs if isinstance(each, Spectrum)], alert_rate))
+        with self.timed("serialise"):
+            return [
+                each if isinstance(each, Rejection) else _records(next(assessments), message)
+                for each, message in zip(inputs, messages, strict=True)
+            ]
+
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._metrics.stage_seconds[stage].inc(time.perf_counter() - start)
+
+
+def _decoded(message: Message) -> Spectrum | Rejection:
+    try:
+        return decode(message.value())
+    except Rejection as rejection:
+        return Rejection(rejection.cause, rejection.detail)  # Without the traceback, which holds the parsed message.
+
+
+def _records(assessment: Assessment, message: Message) -> Result:
+    if rejection := assessment.rejection:
+        return rejection
+    alert = _json(Alert.of(assessment, sent_at(message))) if assessment.verdict == "novel" else None
+    return Scored(assessment, _json(assessment), alert)
+
+
+def _json(record: BaseModel) -> bytes:
+    return record.__pydantic_serializer__.to_json(record)

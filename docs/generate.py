@@ -1,0 +1,39 @@
+"""Writes metrics.md from the declarations: `make generated`."""
+
+from pathlib import Path
+
+from broker.stream.metrics import PREFIX, ServeMetrics
+
+COMMANDS = {"serve": ServeMetrics}
+SUFFIXES = {"counter": "_total", "info": "_info"}
+INTRODUCTION = """\
+# Metrics
+
+<!-- Written by `make generated` from broker/stream/metrics.py. -->
+
+Prometheus scrapes `/metrics` on the port given by `--metrics-port` (see [Running the service](service.md#health)).
+Labels take only the values listed, so no sender can multiply the series. The usual `process_*` metrics are there too.
+"""
+
+
+def section(command: str, metrics) -> str:
+    rows = [f"\n## `{command}`\n", "| Metric | Type | Label | Meaning |", "|---|---|---|---|"]
+    for family in metrics.registry.collect():
+        if family.name.startswith(PREFIX):
+            pairs = dict.fromkeys(
+                pair for sample in family.samples for pair in sample.labels.items() if pair[0] != "le"
+            )
+            label = f"`{next(iter(pairs))[0]}`: {', '.join(value for _, value in pairs)}" if pairs else ""
+            name, kind = family.name + SUFFIXES.get(family.type, ""), family.type.replace("info", "gauge")
+            rows.append(f"| `{name}` | {kind} | {label} | {family.documentation} |")
+    return "\n".join(rows) + "\n"
+
+
+def files() -> dict[Path, bytes]:
+    page = INTRODUCTION + "".join(section(command, metrics()) for command, metrics in COMMANDS.items())
+    return {Path(__file__).with_name("metrics.md"): page.encode()}
+
+
+if __name__ == "__main__":
+    for path, content in files().items():
+        path.write_bytes(content)
