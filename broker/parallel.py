@@ -1,7 +1,10 @@
 """Work spread over this machine's cores, or over a Dask cluster."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from broker.errors import BrokerError
@@ -10,13 +13,15 @@ from broker.extras import needs_extra
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# Starting a worker costs about as much as this many tasks, at a few hundred spectra a task.
-SMALL_JOB = 4
+# What a process spends on imports and on loading kernels before its first result.
+START_SECONDS = 1.5
+# Two workers halve the work that is left, so this much of it repays their start.
+WORTH_WORKERS_SECONDS = 3 * START_SECONDS
 # How far the workers may run ahead of whoever takes their results.
 TASKS_AHEAD_PER_WORKER = 16
 CONNECT_SECONDS = 10
 
-_clusters: list[str] = []
+_on_cluster = ContextVar("on_cluster", default=False)
 
 
 @contextmanager
@@ -28,27 +33,49 @@ def on_cluster(address: str | None) -> Iterator[None]:
     from joblib import parallel_config
 
     with needs_extra("cluster"):
-        from distributed import Client
+        from distributed import Client, KilledWorker
+        from distributed.client import FutureCancelledError
     try:
         client = Client(address, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise BrokerError(f"cannot reach a Dask scheduler at {address}: {error}") from error
-    _clusters.append(address)
+    token = _on_cluster.set(True)
     try:
         with client, parallel_config(backend="dask"):
             yield
+    except (KilledWorker, FutureCancelledError, TimeoutError) as error:
+        raise BrokerError(f"the Dask cluster at {address} could not finish the work: {error}") from error
     finally:
-        _clusters.pop()
+        _on_cluster.reset(token)
 
 
 def map_in_order(function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
-    """A picklable function's result for each task, in order, with only a few results in memory at once."""
-    if len(tasks) <= SMALL_JOB and not _clusters:
-        yield from map(function, tasks)
-        return
+    """A picklable function's result for each task, in order, with only a few results in memory at once.
+
+    Without a cluster, tasks run in this process until their pace shows that workers would finish the rest sooner.
+    """
+    done = 0
+    while done < len(tasks) and not _on_cluster.get():
+        start = time.perf_counter()
+        result = function(tasks[done])
+        pace = time.perf_counter() - start - (0 if done else START_SECONDS)
+        yield result
+        done += 1
+        if pace * (len(tasks) - done) > WORTH_WORKERS_SECONDS and len(tasks) - done > 1:
+            break
+    if done < len(tasks):
+        yield from _on_workers(function, tasks[done:])
+
+
+def _on_workers(function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+    """joblib would run ahead of a slow reader without limit, so it is given the tasks in waves."""
     from joblib import Parallel, delayed, effective_n_jobs
 
-    wave = TASKS_AHEAD_PER_WORKER * max(1, effective_n_jobs(-1))
-    for start in range(0, len(tasks), wave):
-        parallel = Parallel(n_jobs=-1, return_as="generator", batch_size=1)
-        yield from parallel(delayed(function)(task) for task in tasks[start : start + wave])
+    done = 0
+    while done < len(tasks):
+        wave = tasks[done : done + TASKS_AHEAD_PER_WORKER * max(1, effective_n_jobs(-1))]
+        try:
+            yield from Parallel(n_jobs=-1, return_as="generator", batch_size=1)(map(delayed(function), wave))
+        except BrokenExecutor as error:
+            raise BrokerError("a worker process died, perhaps for want of memory") from error
+        done += len(wave)

@@ -6,9 +6,11 @@ from typing import Any
 import typer
 
 from broker.cli.console import note, start_logging
+from broker.cli.download import download
 from broker.cli.listen import listen
 from broker.cli.push import push
 from broker.cli.rejected import rejected
+from broker.cli.score import score
 from broker.cli.serve import serve
 from broker.cli.topics import topics
 from broker.errors import BrokerError
@@ -26,6 +28,8 @@ def _start() -> None:
 
 
 # commands
+app.command()(download)
+app.command()(score)
 app.command()(push)
 app.command()(serve)
 app.command()(listen)

@@ -53,6 +53,10 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
         from broker.spectra.readers.options import ReadOptions
 
         reading = ReadOptions(**{name: arguments.pop(name) for name in added})
+        if reading.catalog:
+            from broker.spectra.readers.catalog import load_catalog
+
+            load_catalog(reading.catalog.absolute())  # a faulty one is refused before any work starts
         command(**arguments, reading=reading)
 
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -61,13 +65,17 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def map_files(
-    function: Callable[["Chunk"], Result], paths: list[Path], reading: "ReadOptions", description: str
+    function: Callable[["Chunk"], Result],
+    paths: list[Path],
+    reading: "ReadOptions",
+    description: str,
+    leave_out: Path | None = None,
 ) -> Iterator[Result]:
     """A picklable function's result for each chunk of the files, in order, in parallel and with a progress bar."""
     from broker.parallel import map_in_order
     from broker.spectra.readers.walk import find_files, split
 
-    chunks = split(find_files(paths), reading)
+    chunks = split(find_files(paths, leave_out), reading)
     if not chunks:
         raise BrokerError(f"no spectrum files in {', '.join(map(str, paths))}")
     return iter(progress(map_in_order(function, chunks), description, len(chunks)))

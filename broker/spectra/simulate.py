@@ -25,7 +25,9 @@ _YOUNG_WIDTHS = {"Ca II H": 6, "Hδ": 6, "Hγ": 5.5, "Hβ": 5, "Hα": 2.5}
 _ABSORBED = np.array([line.wavelength for line in ABSORPTION])
 _WIDTHS = np.array([[_OLD_WIDTHS.get(name, 1.3), _YOUNG_WIDTHS.get(name, 0.4)] for name, _ in ABSORPTION])
 # Emission relative to Hα, in metal-rich and in metal-poor gas.
-_STRONG = (0.3, 0.9), (0.35, 0.35), (0.03, 0.4), (0.09, 1.2), (0.15, 0.02), (1, 1), (0.45, 0.06), (0.15, 0.16), (0.11, 0.11)  # fmt: skip
+_STRONG = (
+    (0.3, 0.9), (0.35, 0.35), (0.03, 0.4), (0.09, 1.2), (0.15, 0.02), (1, 1), (0.45, 0.06), (0.15, 0.16), (0.11, 0.11),
+)  # fmt: skip
 _WEAK = {"Hγ": (0.16, 0.16), "Hδ": (0.09, 0.09), "Hε": (0.05, 0.05), "[Ne III]": (0, 0.06), "[O I]": (0.02, 0.02)}
 _EMITTED = np.array([line.wavelength for line in STRONG_EMISSION + WEAK_EMISSION])
 _RATIOS = np.array([*_STRONG, *(_WEAK.get(name, (0.002, 0.008)) for name, _ in WEAK_EMISSION)])

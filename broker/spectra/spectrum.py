@@ -1,33 +1,52 @@
 """The spectrum that readers make, pipelines send and models assess."""
 
-from typing import Annotated, Self
+from hashlib import sha256
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import ConfigDict, PlainSerializer, PlainValidator, model_validator
+from pydantic import ConfigDict, PlainSerializer, PlainValidator, field_validator, model_validator
 
+from broker.arrays import Floats
+from broker.spectra.noise import ERROR_KINDS, ERROR_POWERS, ErrorKind, estimate_ivar, to_ivar
 from broker.spectra.observation import Observation
+from broker.spectra.units import air_to_vacuum, flux_factor, flux_power, to_angstrom
 
 MAX_PIXELS = 50_000
+_SPECUTILS_ERRORS = {"std": "sigma", "var": "variance", "ivar": "ivar"}
 
 
-def _pixels(values: ArrayLike) -> NDArray[np.float64]:
+def _unit(values: object) -> str:
+    return str(getattr(values, "unit", None) or "")
+
+
+def _numbers(values: ArrayLike) -> NDArray[np.float64]:
+    """A native copy without units, with NaN in place of masked values."""
     try:
-        pixels = np.array(values, dtype=np.float64)
+        numbers = np.array(values, dtype=np.float64)
     except (TypeError, ValueError, OverflowError):
         raise ValueError("must be a list of numbers") from None
-    if pixels.ndim != 1:
-        raise ValueError(f"must have one dimension, not {pixels.ndim}")
-    if len(pixels) > MAX_PIXELS:
-        raise ValueError(f"{len(pixels):,} pixels is over the limit of {MAX_PIXELS:,}")
-    return pixels
+    if numbers.ndim != 1:
+        raise ValueError(f"must have one dimension, not {numbers.ndim}")
+    if len(numbers) > MAX_PIXELS:
+        raise ValueError(f"{len(numbers):,} pixels is over the limit of {MAX_PIXELS:,}")
+    if isinstance(values, np.ndarray) and hasattr(values, "mask"):
+        numbers[values.mask] = np.nan
+    return numbers
 
 
-Pixels = Annotated[
-    NDArray[np.float64],
-    PlainValidator(_pixels, json_schema_input_type=list[float | None]),
-    PlainSerializer(np.ndarray.tolist, return_type=list[float], when_used="json"),
-]
+def _wavelength(values: ArrayLike) -> Floats:
+    return to_angstrom(_numbers(values), unit) if (unit := _unit(values)) else _numbers(values)
+
+
+def _flux(values: ArrayLike) -> Floats:
+    if (unit := _unit(values)) and flux_power(unit):
+        raise ValueError(f"{unit} is not per unit wavelength: Spectrum.from_arrays converts it")
+    return _numbers(values)
+
+
+_FROM_JSON = list[float | None]
+_TO_JSON = PlainSerializer(np.ndarray.tolist, return_type=list[float], when_used="json")
 
 
 class Spectrum(Observation):
@@ -35,14 +54,19 @@ class Spectrum(Observation):
 
     model_config = ConfigDict(extra="forbid")
 
-    wavelength: Pixels
+    wavelength: Annotated[NDArray[np.float64], PlainValidator(_wavelength, json_schema_input_type=_FROM_JSON), _TO_JSON]
     """Vacuum wavelength in Å."""
-    flux: Pixels
+    flux: Annotated[NDArray[np.float64], PlainValidator(_flux, json_schema_input_type=_FROM_JSON), _TO_JSON]
     """Flux density per unit wavelength, on any scale."""
-    ivar: Pixels
+    ivar: Annotated[NDArray[np.float64], PlainValidator(_numbers, json_schema_input_type=_FROM_JSON), _TO_JSON]
     """Inverse variance of the flux."""
     noise_estimated: bool = False
     """Whether `ivar` was estimated from the flux, for want of errors."""
+
+    @field_validator("spectrum_id", "object_id", "exposure_id", mode="before")
+    @classmethod
+    def _from_numpy(cls, identifier: object) -> object:
+        return int(identifier) if isinstance(identifier, np.integer) else identifier
 
     @model_validator(mode="after")
     def _same_length(self) -> Self:
@@ -50,3 +74,92 @@ class Spectrum(Observation):
             lengths = f"{len(self.wavelength)}, {len(self.flux)} and {len(self.ivar)}"
             raise ValueError(f"wavelength, flux and ivar must have one length, not {lengths}")
         return self
+
+    def __eq__(self, other: object) -> bool:
+        """Equal in every field and pixel. NaN equals NaN, since it marks a missing value."""
+        if not isinstance(other, Spectrum):
+            return NotImplemented
+        return all(_same(value, getattr(other, name)) for name, value in self)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        wavelength: ArrayLike,
+        flux: ArrayLike,
+        *,
+        sigma: ArrayLike | None = None,
+        variance: ArrayLike | None = None,
+        ivar: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        wavelength_unit: str | None = None,
+        flux_unit: str | None = None,
+        air: bool = False,
+        name: str = "spectrum",
+        **fields: Any,
+    ) -> Self:
+        """A spectrum from arrays, masked arrays or Quantities, in any units.
+
+        Give one of `sigma`, `variance` and `ivar`, or none to have the noise estimated. `mask` is true for bad pixels.
+        `fields` are any others, such as `redshift`. Without a `spectrum_id`, it is `name` and a digest of the pixels.
+        """
+        given = {
+            kind: errors
+            for kind, errors in zip(ERROR_KINDS, (sigma, variance, ivar), strict=True)
+            if errors is not None
+        }
+        if len(given) > 1:
+            raise ValueError(f"give one of sigma, variance and ivar, not {' and '.join(given)}")
+        angstrom = to_angstrom(_column("wavelength", wavelength), str(wavelength_unit or _unit(wavelength) or "Å"))
+        angstrom = air_to_vacuum(angstrom) if air else angstrom
+        factor = flux_factor(angstrom, str(flux_unit or _unit(flux)))
+        density = _column("flux", flux, len(angstrom)) * factor
+        usable = density if mask is None else np.where(_column("mask", mask, len(density)) == 0, density, np.nan)
+        if given:
+            [(kind, errors)] = given.items()
+            weight = to_ivar(_column(kind, _on_scale_of(flux, errors, kind), len(density)), kind) / factor**2
+        else:
+            weight = estimate_ivar(angstrom, usable)
+        digest = sha256(angstrom.tobytes() + density.tobytes()).hexdigest()[:12]
+        return cls(
+            wavelength=angstrom,
+            flux=density,
+            ivar=np.where(np.isfinite(usable), weight, 0),
+            **{"spectrum_id": f"{name}-{digest}", "noise_estimated": not given} | fields,
+        )
+
+    @classmethod
+    def from_specutils(cls, spectrum: Any, **fields: Any) -> Self:
+        """A spectrum from a `specutils.Spectrum`. `fields` are those of `from_arrays`.
+
+        specutils reports a redshift of 0 when it knows none, so 0 counts as missing.
+        """
+        known: dict[str, Any] = {"mask": spectrum.mask, "redshift": float(spectrum.redshift) or None}
+        if (uncertainty := spectrum.uncertainty) is not None:
+            if uncertainty.uncertainty_type not in _SPECUTILS_ERRORS:
+                raise ValueError("the uncertainty must be a StdDevUncertainty, VarianceUncertainty or InverseVariance")
+            known[_SPECUTILS_ERRORS[uncertainty.uncertainty_type]] = uncertainty.quantity
+        return cls.from_arrays(spectrum.spectral_axis, spectrum.flux, **known | fields)
+
+
+def _same(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, np.ndarray | float) and theirs is not None:
+        return np.array_equal(ours, theirs, equal_nan=True)
+    return bool(ours == theirs)
+
+
+def _column(name: str, values: ArrayLike, length: int | None = None) -> Floats:
+    """One of the arrays. Where the length is known, a single number stands for every pixel."""
+    try:
+        numbers = _numbers(np.full(length, values) if length and np.ndim(values) == 0 else values)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    if length not in (None, len(numbers)):
+        raise ValueError(f"{name} has {len(numbers):,} pixels, but wavelength has {length:,}")
+    return numbers
+
+
+def _on_scale_of(flux: Any, errors: Any, kind: ErrorKind) -> Any:
+    """Errors in the unit that goes with the flux, where both are Quantities."""
+    if _unit(flux) and _unit(errors):
+        return errors.astype(float).to(flux.unit ** ERROR_POWERS[kind])
+    return errors

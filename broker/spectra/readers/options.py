@@ -3,10 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from broker.errors import BrokerError
+from broker.spectra.readers.columns import parse_roles
+from broker.spectra.units import flux_power, to_angstrom
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """The options of `read_spectra`, and of every command that reads files."""
+    """The options of `read_spectra`, and of every command that reads files. The last four concern only tables."""
 
     redshift: float | None = None
     """For spectra that have none."""
@@ -16,4 +22,16 @@ class ReadOptions:
     flux_unit: str | None = None
     air: bool = False
     columns: str | None = None
-    """What each column of a table holds, such as `wavelength,flux,variance`."""
+    """What each column holds, such as `wavelength,flux,variance`."""
+
+    def __post_init__(self) -> None:
+        """Refuse a mistyped option once, instead of every file for it."""
+        try:
+            if self.wavelength_unit:
+                to_angstrom(np.ones(1), self.wavelength_unit)
+            if self.flux_unit and flux_power(self.flux_unit) is None:
+                raise ValueError(f"{self.flux_unit!r} is not a unit of flux, such as erg/s/cm2/Angstrom or mJy")
+            if self.columns:
+                parse_roles(self.columns)
+        except ValueError as error:
+            raise BrokerError(str(error)) from None

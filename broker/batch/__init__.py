@@ -1,0 +1,1 @@
+"""Scoring files, as opposed to a stream."""

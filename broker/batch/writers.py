@@ -1,0 +1,122 @@
+"""Writes rows of results as they come, in the format that the file's extension names."""
+
+import csv
+import json
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+import numpy as np
+
+from broker.atomic import written_whole
+from broker.batch.rows import Row
+from broker.cells import csv_cell
+from broker.errors import BrokerError
+from broker.extras import needs_extra
+from broker.text import printable
+
+COLUMNS: dict[str, type] = {
+    "source": str, "spectrum_id": str, "verdict": str, "p_value": float, "kind": str, "summary": str,
+    "flags": str, "reason": str, "redshift": float, "ra": float, "dec": float,
+    "feature_first": float, "feature_last": float, "feature_sign": str, "feature_strength": float, "feature_line": str,
+    "fisher_score": float, "fisher_score_normalized": float, "cluster": int, "snr": float, "coverage": float,
+    "residual_wavelength": float, "residual_strength": float,
+    "object_id": str, "survey": str, "program": str, "exposure_id": str, "fiber": int, "observed_at": str,
+    "spectral_class": str, "redshift_warning": int, "purpose": str, "metadata": str, "model_version": str,
+}  # fmt: skip
+ROWS_AT_ONCE = 8192
+FITS_NO_INTEGER = -1  # no column of integers has negative values
+_IN_ASCII = str.maketrans(
+    {"Å": "A", "α": "-alpha", "β": "-beta", "γ": "-gamma", "δ": "-delta", "ε": "-epsilon", "σ": " sigma", "–": "-"}
+    | {"−": "-", "×": "x"}
+)
+
+
+def _values(rows: Iterable[Row]) -> Iterator[list[Any]]:
+    return (list(map(row.cells().get, COLUMNS)) for row in rows)
+
+
+def _blocks(rows: Iterable[Row]) -> Iterator[dict[str, tuple[Any, ...]]]:
+    """Some thousands of rows at a time, by column."""
+    values = _values(rows)
+    while block := list(islice(values, ROWS_AT_ONCE)):
+        yield dict(zip(COLUMNS, zip(*block, strict=True), strict=True))
+
+
+def _write_csv(path: Path, rows: Iterable[Row]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        lines = ([csv_cell(value) for value in values] for values in _values(rows))
+        csv.writer(file).writerows(chain([list(COLUMNS)], lines))
+
+
+def _write_json_lines(path: Path, rows: Iterable[Row]) -> None:
+    with path.open("w", encoding="ascii") as file:
+        # Only a refused redshift can be NaN or infinite, which JSON cannot say.
+        file.writelines(json.dumps(_finite_redshift(row.record()), allow_nan=False) + "\n" for row in rows)
+
+
+def _finite_redshift(record: dict[str, Any]) -> dict[str, Any]:
+    return record if np.isfinite(record["redshift"] or 0) else record | {"redshift": None}
+
+
+def _write_parquet(path: Path, rows: Iterable[Row]) -> None:
+    with needs_extra("parquet"):
+        import pyarrow as pa
+        from pyarrow.parquet import ParquetWriter
+    types = {str: pa.string(), float: pa.float64(), int: pa.int64()}
+    schema = pa.schema({name: types[kind] for name, kind in COLUMNS.items()})
+    with path.open("wb") as file, ParquetWriter(file, schema) as writer:
+        for block in _blocks(rows):
+            writer.write_table(pa.table(block, schema))
+
+
+def _fits_column(kind: type, values: tuple[Any, ...]) -> np.ndarray[Any, Any]:
+    if kind is str:
+        texts = (printable(value or "").translate(_IN_ASCII) for value in values)
+        return np.array([text.encode("ascii", "backslashreplace") for text in texts])
+    missing = np.nan if kind is float else FITS_NO_INTEGER
+    return np.array([missing if value is None else value for value in values], kind)
+
+
+def _write_fits(path: Path, rows: Iterable[Row]) -> None:
+    """A FITS table fixes the width of its text in advance, so the rows wait on disk until the widest is known."""
+    import fitsio
+
+    types = {name: _fits_column(kind, (None,)).dtype for name, kind in COLUMNS.items()}
+    with TemporaryFile(dir=path.parent) as waiting:
+        count = 0
+        for block in _blocks(rows):
+            columns = [_fits_column(kind, block[name]) for name, kind in COLUMNS.items()]
+            types = {name: np.result_type(types[name], column) for name, column in zip(types, columns, strict=True)}
+            pickle.dump(columns, waiting)
+            count += 1
+        waiting.seek(0)
+        row = np.dtype(list(types.items()))
+        with fitsio.FITS(str(path), "rw", clobber=True) as file:
+            file.create_table_hdu(dtype=row, extname="SCORES")
+            for number, kind in enumerate(COLUMNS.values(), 1):
+                if kind is int:
+                    file[1].write_key(f"TNULL{number}", FITS_NO_INTEGER)
+            for _ in range(count):
+                file[1].append(np.rec.fromarrays(pickle.load(waiting), dtype=row))
+
+
+WRITERS: dict[str, Callable[[Path, Iterable[Row]], None]] = {
+    ".csv": _write_csv,
+    ".parquet": _write_parquet,
+    ".fits": _write_fits,
+    ".fit": _write_fits,
+    ".jsonl": _write_json_lines,
+    ".ndjson": _write_json_lines,
+}
+
+
+def write_rows(path: Path, rows: Iterable[Row]) -> None:
+    """Write the file whole or not at all. Whatever is wrong with `path` is said before any row is asked for."""
+    if (write := WRITERS.get(path.suffix.lower())) is None:
+        raise BrokerError(f"cannot tell the format of {path}: end its name in .csv, .parquet, .fits or .jsonl")
+    with written_whole(path) as partial:
+        write(partial, rows)

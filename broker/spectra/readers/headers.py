@@ -1,0 +1,29 @@
+"""Times, positions and wavelength scales as survey files give them. A placeholder reads as missing."""
+
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from broker.arrays import Floats
+from broker.spectra.readers.fits import Hdu
+
+_MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
+_LATEST_MJD = 100_000
+
+
+def from_mjd(mjd: float | None) -> datetime | None:
+    """The time, to the second."""
+    return _MJD_ZERO + timedelta(seconds=round(mjd * 86_400)) if mjd and 0 < mjd < _LATEST_MJD else None
+
+
+def position(ra: float | None, dec: float | None) -> dict[str, float]:
+    known = ra is not None and dec is not None and 0 <= ra <= 360 and abs(dec) <= 90
+    return {"ra": ra, "dec": dec} if known else {}  # type: ignore[dict-item]
+
+
+def logarithmic_grid(header: Hdu) -> Floats:
+    """The wavelengths of an SDSS or LAMOST image."""
+    first, step = header.number("COEFF0"), header.number("COEFF1")
+    if first is None or step is None:
+        raise ValueError("the header lacks COEFF0 or COEFF1, which give the wavelengths")
+    return np.asarray(10 ** (first + step * np.arange(header.shape[-1])))

@@ -1,0 +1,123 @@
+"""Finds the table in a text file as people save one: under a title, among comments, with any separator."""
+
+import csv
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from astropy.io import ascii
+from numpy.typing import NDArray
+
+from broker.arrays import Floats
+from broker.errors import Cause, Rejection
+from broker.spectra.readers.fits import Contents
+
+SEPARATORS = ("\t", ";", "|", ",", " ")
+COMMENT_MARKS = "#%!\\"
+MAX_TEXT_BYTES = 64_000_000
+_BLANK = "".join(SEPARATORS) + '"\x1a'
+_MISSING = ("", "-", "--", "na", "n/a", "#n/a", "null", "none", "indef")
+_NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)([ed][-+−]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+# In a heading that spaces separate, a unit in brackets belongs to the name before it.
+_SPACED_NAME = re.compile(r"\"[^\"]*\"|[^\s(\[]+(?:\s*(?:\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\)))?|\[[^\]]*\]|\([^)]*\)")
+_SAMPLED_ROWS = 9
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+    @property
+    def is_comment(self) -> bool:
+        return self.text.lstrip().startswith(tuple(COMMENT_MARKS)) and not self.text.startswith("#N/A")
+
+    def cells(self, separator: str) -> list[str]:
+        if separator == " ":
+            return [cell.strip('"') for cell in _SPACED_NAME.findall(self.text)]
+        return [cell.strip() for cell in next(csv.reader([self.text], delimiter=separator, skipinitialspace=True))]
+
+    def names(self, separator: str) -> list[str]:
+        """The cells of a heading, which may be commented out."""
+        return Line(self.number, self.text.lstrip(COMMENT_MARKS + " ")).cells(separator)
+
+
+def decode(data: Contents) -> str:
+    if b"\0" in data[:4096]:
+        raise ValueError("neither a FITS file nor a table in UTF-8 text")
+    if len(data) > MAX_TEXT_BYTES:
+        raise Rejection(Cause.TOO_LARGE, f"{len(data):,} bytes is over the limit of 64 MB for a text table")
+    return str(data, "utf-8-sig", "replace")
+
+
+def is_ecsv(text: str) -> bool:
+    return text.lstrip().startswith("# %ECSV")
+
+
+def filled_lines(text: str) -> list[Line]:
+    return [Line(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(_BLANK)]
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def find_numbers(lines: list[Line]) -> tuple[list[Line], list[Line], str]:
+    """The lines above the block of numbers, the rows of that block, and their separator."""
+    body = [line for line in lines if not line.is_comment]
+    sample = body[len(body) // 2 :: 1 + len(body) // (2 * _SAMPLED_ROWS)]
+
+    def tidiness(choice: tuple[Line, str]) -> tuple[bool, int]:
+        numeric = [is_number(cell) for cell in choice[0].cells(choice[1]) if cell]
+        return sum(numeric) >= 2, 2 * sum(numeric) - len(numeric)
+
+    best = max(((line, separator) for separator in SEPARATORS for line in sample), key=tidiness, default=None)
+    if best is None or not tidiness(best)[0]:
+        raise ValueError("neither a FITS file nor a table with two columns of numbers")
+    typical, separator = best
+    numeric = [is_number(cell) for cell in typical.cells(separator)]
+
+    def is_row(line: Line) -> bool:
+        cells = [cell for cell, expected in zip(line.cells(separator), numeric, strict=False) if expected]
+        return any(map(is_number, cells)) and all(is_number(cell) or cell.lower() in _MISSING for cell in cells)
+
+    first = next(at for at, line in enumerate(body) if is_row(line) and len(line.cells(separator)) > 1)
+    last = next(at for at in range(len(body), 0, -1) if is_row(body[at - 1]))
+    return [line for line in lines if line.number < body[first].number], body[first:last], separator
+
+
+def find_heading(lines: Sequence[Line], accept: Callable[[Line, list[str]], bool]) -> tuple[Line, str] | None:
+    """The first line that some separator splits into acceptable names, and that separator."""
+    choices = ((line, separator) for line in lines for separator in SEPARATORS)
+    return next(((line, separator) for line, separator in choices if accept(line, line.names(separator))), None)
+
+
+def read_columns(rows: list[Line], separator: str, *, as_text: bool = False) -> list[NDArray[Any]]:
+    """The columns of these rows, as numbers where they plainly are."""
+    texts = [row.text.replace("\t", " ") if separator == " " else row.text for row in rows]
+    options: dict[str, Any] = {"converters": {"*": str}, "fast_reader": False} if as_text else {}
+    try:
+        table = ascii.read(
+            [*texts, ""], format="no_header", delimiter=separator, guess=False, fill_values=[], **options
+        )
+    except ascii.InconsistentTableError:
+        width = len(rows[0].cells(separator))
+        odd = next((row for row in rows if len(row.cells(separator)) != width), rows[0])
+        found = len(odd.cells(separator))
+        raise ValueError(f"line {odd.number} has {found} values, but line {rows[0].number} has {width}") from None
+    if len(table) != len(rows):
+        raise ValueError("a quotation mark is never closed")
+    return [np.asarray(column) for column in table.itercols()]
+
+
+def as_numbers(column: NDArray[Any], rows: list[Line]) -> Floats:
+    """A column's values, with NaN for the missing. A comma is a decimal mark in a column that has no points."""
+    if column.dtype.kind != "U":
+        return column.astype(float)
+    cells = [cell.strip().lower() for cell in column.tolist()]
+    has_points = any("." in cell for cell in cells)
+    for row, cell in zip(rows, cells, strict=True):
+        if cell not in _MISSING and (not is_number(cell) or (has_points and "," in cell)):
+            raise ValueError(f"line {row.number}: {cell[:40]!r} is not a plain number, without thousands separators")
+    plain = str.maketrans(",d−", ".e-")
+    return np.array(["nan" if cell in _MISSING else cell.translate(plain) for cell in cells], float)
