@@ -1,7 +1,8 @@
 """The options of every command that talks to Kafka."""
 
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -37,3 +38,13 @@ def _connection(
 
 
 with_connection = option_group("connection", _connection)
+
+
+def _optional_connection(bootstrap: str, **options: Any) -> "Connection | None":
+    return _connection(bootstrap, **options) if bootstrap else None
+
+
+_required, *_others = signature(_connection).parameters.values()
+_optional_connection.__signature__ = Signature([_required.replace(default=""), *_others])  # type: ignore[attr-defined]
+with_optional_connection = option_group("connection", _optional_connection)
+"""The same for a command that can do without Kafka: with no --bootstrap its connection is None."""
