@@ -36,7 +36,7 @@ def on_cluster(address: str | None) -> Iterator[None]:
         from distributed import Client, KilledWorker
         from distributed.client import FutureCancelledError
     try:
-        client = Client(address, timeout=CONNECT_SECONDS)
+        client = Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise BrokerError(f"cannot reach a Dask scheduler at {address}: {error}") from error
     token = _on_cluster.set(True)

@@ -1,15 +1,14 @@
 """What the commands that read files share: their options, their walk, and their report of refused inputs."""
 
-import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Option
 
 from broker.cli.console import note, progress
+from broker.cli.options import option_group
 from broker.errors import BrokerError, Cause, Rejection
 
 if TYPE_CHECKING:
@@ -38,30 +37,24 @@ def _options(
     columns: Annotated[
         str | None, Option(metavar="NAMES", help="What a table's columns hold, in order: wavelength,flux,-,variance.")
     ] = None,
-) -> None:
-    """The fields of ReadOptions, as the command line declares them."""
+) -> "ReadOptions":
+    from broker.spectra.readers.options import ReadOptions
+
+    if catalog:
+        from broker.spectra.readers.catalog import load_catalog
+
+        load_catalog(catalog.absolute())  # a faulty one is refused before any work starts
+    return ReadOptions(
+        redshift=redshift,
+        catalog=catalog,
+        wavelength_unit=wavelength_unit,
+        flux_unit=flux_unit,
+        air=air,
+        columns=columns,
+    )
 
 
-def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reading options. It receives them together, as its parameter `reading`."""
-    added = inspect.signature(_options).parameters
-    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "reading"]
-    parameters = [*own, *added.values()]
-
-    @wraps(command)
-    def with_options(**arguments: Any) -> None:
-        from broker.spectra.readers.options import ReadOptions
-
-        reading = ReadOptions(**{name: arguments.pop(name) for name in added})
-        if reading.catalog:
-            from broker.spectra.readers.catalog import load_catalog
-
-            load_catalog(reading.catalog.absolute())  # a faulty one is refused before any work starts
-        command(**arguments, reading=reading)
-
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_options
+reads_files = option_group("reading", _options)
 
 
 def map_files(

@@ -64,17 +64,12 @@ def _keep_inputs_safe(output: Path, paths: list[Path], reading: "ReadOptions") -
     from broker.spectra.readers.walk import Chunk
     from broker.spectra.spectrum import Spectrum
 
-    if output.exists() and (
-        any(output.samefile(path) for path in (*paths, reading.catalog) if path)
-        or (not _holds_scores(output) and isinstance(next(Chunk((output,), reading).read(), ("", None))[1], Spectrum))
-    ):
+    if not output.exists():
+        return
+    named = any(output.samefile(path) for path in (*paths, reading.catalog) if path)
+    among_inputs = any(output.resolve().is_relative_to(path.resolve()) for path in paths)
+    if named or (among_inputs and any(isinstance(item, Spectrum) for _, item in Chunk((output,), reading).read())):
         raise BrokerError(f"{output} is an input, and --output would overwrite it")
-
-
-def _holds_scores(path: Path) -> bool:
-    """Every format but Parquet, which is never a spectrum, names this column near its start."""
-    with path.open("rb") as file:
-        return b"fisher_score" in file.read(20_000)
 
 
 class Tally:

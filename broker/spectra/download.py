@@ -18,7 +18,8 @@ with needs_extra("download"):
     import requests
     from astroquery.exceptions import RemoteServiceError
     from astroquery.sdss import SDSSClass, conf
-    from requests.adapters import HTTPAdapter, Retry
+    from requests.adapters import HTTPAdapter
+    from urllib3.util import Retry
 
 RELEASE = 17
 SAMPLE_SIZE = 150_000

@@ -1,5 +1,6 @@
 """Errors: from any of their usual forms, or from the scatter of the flux itself."""
 
+from collections.abc import Sequence
 from typing import Literal, get_args
 
 import numpy as np
@@ -30,7 +31,7 @@ def to_ivar(errors: Floats, kind: ErrorKind) -> Floats:
     return np.where((errors > 0) & np.isfinite(ivar), ivar, 0)
 
 
-def _scatter(wavelength: Floats, flux: Floats) -> tuple[list[Ints], Floats]:
+def _scatter(wavelength: Floats, flux: Floats) -> tuple[Sequence[Ints], Floats]:
     """Stretches of neighbouring pixels, and the standard deviation of the flux in each."""
     usable = np.flatnonzero(np.isfinite(flux) & (flux != 0) & (wavelength > 0))
     if len(usable) < _STENCIL:

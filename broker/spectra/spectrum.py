@@ -114,6 +114,7 @@ class Spectrum(Observation):
         factor = flux_factor(angstrom, str(flux_unit or _unit(flux)))
         density = _column("flux", flux, len(angstrom)) * factor
         usable = density if mask is None else np.where(_column("mask", mask, len(density)) == 0, density, np.nan)
+        weight: Floats
         if given:
             [(kind, errors)] = given.items()
             weight = to_ivar(_column(kind, _on_scale_of(flux, errors, kind), len(density)), kind) / factor**2

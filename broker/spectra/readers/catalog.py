@@ -83,7 +83,7 @@ def _from_text(lines: list[text.Line], heading: text.Line, separator: str) -> Ca
     if not rows:
         raise ValueError("it has no rows")
     columns = text.read_columns(rows, separator, as_text=True)
-    if len(columns) > len(names) and "".join(np.concatenate(columns[len(names) :])) or any(names[len(columns) :]):
+    if any(names[len(columns) :]) or any("".join(column) for column in columns[len(names) :]):
         raise ValueError(f"line {heading.number} names {len(names)} columns, but the rows have {len(columns)}")
     keys, redshifts = (columns[at] for at in _places(names) or ())
     return Catalog(keys.tolist(), text.as_numbers(redshifts, rows).tolist())

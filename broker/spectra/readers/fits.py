@@ -155,7 +155,7 @@ def _scaled(stored: NDArray[Any], scale: float, zero: float) -> NDArray[Any]:
         return stored
     if stored.dtype.kind == "i" and (scale, zero) == (1, 2 ** (8 * stored.itemsize - 1)):  # how FITS stores unsigned
         return np.asarray(stored.view(f">u{stored.itemsize}") ^ int(zero))
-    return stored.astype(float) * scale + zero
+    return np.asarray(stored.astype(float) * scale + zero)
 
 
 class Table:

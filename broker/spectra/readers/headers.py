@@ -17,8 +17,9 @@ def from_mjd(mjd: float | None) -> datetime | None:
 
 
 def position(ra: float | None, dec: float | None) -> dict[str, float]:
-    known = ra is not None and dec is not None and 0 <= ra <= 360 and abs(dec) <= 90
-    return {"ra": ra, "dec": dec} if known else {}  # type: ignore[dict-item]
+    if ra is not None and dec is not None and 0 <= ra <= 360 and abs(dec) <= 90:
+        return {"ra": ra, "dec": dec}
+    return {}
 
 
 def logarithmic_grid(header: Hdu) -> Floats:

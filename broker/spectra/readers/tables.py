@@ -130,7 +130,7 @@ def _assemble(
         if role and roles.count(role) > 1:
             raise ValueError(f"{roles.count(role)} columns could be the {role}: {_SAY_COLUMNS}")
     unused = {IGNORED, UNCLEAR, *ERROR_KINDS} - {errors}
-    arrays = {role: values(at) for at, role in enumerate(roles) if role not in unused}
+    arrays: dict[str, Any] = {role: values(at) for at, role in enumerate(roles) if role not in unused}
     if errors == UNCLEAR:
         unclear = arrays.pop(UNCLEAR)
         kind = recognise_errors(arrays["wavelength"], arrays["flux"], unclear)
