@@ -18,6 +18,7 @@ from broker.spectra.readers.fits import Contents
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.sdss import bad_pixels
 from broker.spectra.spectrum import MAX_PIXELS, Spectrum
+from broker.spectra.units import to_angstrom
 
 _UNNAMED = (Heading("wavelength"), Heading("flux"), Heading(UNCLEAR))
 _PROSE = {"and", "in", "of", "the", "is", "vs", "then", "against", "versus"}
@@ -76,9 +77,11 @@ def _text_headings(above: list[text.Line], separator: str, width: int, options: 
 
     if found := text.find_heading(above[::-1], accept):
         heading, own_separator = found
+        names = heading.names(own_separator)[:width]
+        at = [interpret(name).role for name in names].index("wavelength")
         below = (line.names(own_separator) for line in above if line.number > heading.number)
-        units = next((cells for cells in below if _are_units(cells, width)), [""] * width)
-        return list(map(interpret, heading.names(own_separator)[:width], (unit.strip("[]()") for unit in units)))
+        units = next((cells for cells in below if _are_units(cells, width, at)), [""] * width)
+        return list(map(interpret, names, (unit.strip("[]()") for unit in units)))
     if options.columns:
         return [Heading(IGNORED)] * width
     for line in above:
@@ -91,10 +94,15 @@ def _text_headings(above: list[text.Line], separator: str, width: int, options: 
     return [*_UNNAMED, *[Heading(IGNORED)] * width][:width]
 
 
-def _are_units(cells: list[str], width: int) -> bool:
+def _are_units(cells: list[str], width: int, wavelength_at: int) -> bool:
     """Whether a line under the heading gives units, as opposed to being a rule or a remark."""
-    first = next(filter(None, cells), "").strip("[]()")
-    return len(cells) >= width and not any(cells[width:]) and bool(interpret(f"wavelength {first}").unit)
+    if len(cells) < width or any(cells[width:]):
+        return False
+    try:
+        to_angstrom(np.ones(1), cells[wavelength_at].strip("[]()"))
+    except ValueError:
+        return False
+    return True
 
 
 def _from_table(table: Table, keywords: Mapping[str, Any], name: str, options: ReadOptions) -> Spectrum:

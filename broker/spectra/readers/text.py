@@ -21,6 +21,7 @@ _MISSING = ("", "-", "--", "na", "n/a", "#n/a", "null", "none", "indef")
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)([ed][-+−]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 # In a heading that spaces separate, a unit in brackets belongs to the name before it.
 _SPACED_NAME = re.compile(r"\"[^\"]*\"|[^\s(\[]+(?:\s*(?:\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\)))?|\[[^\]]*\]|\([^)]*\)")
+_REMARK = re.compile(r"\s#(?!N/A)[^\"]*$")
 _SAMPLED_ROWS = 9
 
 
@@ -31,6 +32,9 @@ class Line(NamedTuple):
     @property
     def is_comment(self) -> bool:
         return self.text.lstrip().startswith(tuple(COMMENT_MARKS)) and not self.text.startswith("#N/A")
+
+    def without_remark(self) -> "Line":
+        return Line(self.number, _REMARK.sub("", self.text)) if "#" in self.text else self
 
     def cells(self, separator: str) -> list[str]:
         if separator == " ":
@@ -64,7 +68,7 @@ def is_number(cell: str) -> bool:
 
 def find_numbers(lines: list[Line]) -> tuple[list[Line], list[Line], str]:
     """The lines above the block of numbers, the rows of that block, and their separator."""
-    body = [line for line in lines if not line.is_comment]
+    body = [line.without_remark() for line in lines if not line.is_comment]
     sample = body[len(body) // 2 :: 1 + len(body) // (2 * _SAMPLED_ROWS)]
 
     def tidiness(choice: tuple[Line, str]) -> tuple[bool, int]:
@@ -81,9 +85,21 @@ def find_numbers(lines: list[Line]) -> tuple[list[Line], list[Line], str]:
         cells = [cell for cell, expected in zip(line.cells(separator), numeric, strict=False) if expected]
         return any(map(is_number, cells)) and all(is_number(cell) or cell.lower() in _MISSING for cell in cells)
 
+    def resembles_row(line: Line) -> bool:
+        """Such a line is a mistyped row, which must be named, and not passed over as a title or a footer."""
+        splits = (line.cells(other) for other in SEPARATORS)
+        return any(len(cells) == len(numeric) and 2 * sum(map(is_number, cells)) >= sum(numeric) for cells in splits)
+
     first = next(at for at, line in enumerate(body) if is_row(line) and len(line.cells(separator)) > 1)
     last = next(at for at in range(len(body), 0, -1) if is_row(body[at - 1]))
-    return [line for line in lines if line.number < body[first].number], body[first:last], separator
+    while first and resembles_row(body[first - 1]):
+        first -= 1
+    while last < len(body) and resembles_row(body[last]):
+        last += 1
+    rows = body[first:last]
+    if separator == "\t" and not all("\t" in row.text for row in rows):
+        separator = " "
+    return [line for line in lines if line.number < rows[0].number], rows, separator
 
 
 def find_heading(lines: Sequence[Line], accept: Callable[[Line, list[str]], bool]) -> tuple[Line, str] | None:
@@ -98,7 +114,7 @@ def read_columns(rows: list[Line], separator: str, *, as_text: bool = False) -> 
     options: dict[str, Any] = {"converters": {"*": str}, "fast_reader": False} if as_text else {}
     try:
         table = ascii.read(
-            [*texts, ""], format="no_header", delimiter=separator, guess=False, fill_values=[], **options
+            [*texts, ""], format="no_header", delimiter=separator, guess=False, comment=None, fill_values=[], **options
         )
     except ascii.InconsistentTableError:
         width = len(rows[0].cells(separator))
