@@ -13,6 +13,7 @@ from broker.cli.rejected import rejected
 from broker.cli.score import score
 from broker.cli.serve import serve
 from broker.cli.topics import topics
+from broker.cli.view import view
 from broker.errors import BrokerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -33,6 +34,7 @@ app.command()(score)
 app.command()(push)
 app.command()(serve)
 app.command()(listen)
+app.command()(view)
 app.add_typer(topics, name="topics")
 app.add_typer(rejected, name="rejected")
 

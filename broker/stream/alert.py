@@ -4,10 +4,12 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Literal, Self
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, ValidationError
 
+from broker.errors import describe
 from broker.model.assessment import Assessment, Feature, Preview, Record
 from broker.spectra.observation import Observation
+from broker.text import printable
 
 Kind = Literal["rare", "misfit", "emerging", "instrument"]
 
@@ -86,3 +88,10 @@ class Alert(Observation):
 def alert_id(subject: str, model_version: str) -> str:
     """A stable name for what one model says of one spectrum or group."""
     return sha256(f"{model_version}\n{subject}".encode()).hexdigest()[:24]
+
+
+def why_unreadable(error: ValidationError) -> str:
+    """Why a message is no record that this release can read, short enough for a log."""
+    if any(problem["loc"] == ("schema_version",) for problem in error.errors()):
+        return "its schema version is unknown, so upgrade novelty-broker"
+    return printable(describe(error)[:200])

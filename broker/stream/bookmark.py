@@ -20,25 +20,26 @@ Offsets = dict[int, int]
 """The next offset in each partition."""
 Start = Literal["beginning", "now"] | datetime
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+_UNITS = {"S": "seconds", "M": "minutes", "H": "hours", "D": "days"}
 _GROUP_IN_USE = (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS, KafkaError.ILLEGAL_GENERATION)
 
 
-def parse_start(start: str | datetime) -> Start:
-    """The words beginning and now, an age such as 12h, or an ISO time, which is in UTC unless it has a zone."""
-    if isinstance(start, str):
-        text = start.strip().lower()
-        if text in ("beginning", "now"):
-            return "now" if text == "now" else "beginning"
+def parse_time(time: str | datetime) -> datetime:
+    """An age such as 12h, or an ISO time, which is in UTC unless it has a zone."""
+    if isinstance(time, str):
+        text = time.strip().upper()
         try:
-            if age := re.fullmatch(r"([\d.]+) ?([smhd])", text):
+            if age := re.fullmatch(r"([\d.]+) ?([SMHD])", text):
                 return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
-            start = datetime.fromisoformat(text.upper())
+            time = datetime.fromisoformat(text)
         except (ValueError, OverflowError):
-            raise BrokerError(
-                f"{start!r} is no time: give one such as 2026-03-01T18:00, or an age such as 12h"
-            ) from None
-    return start if start.tzinfo else start.replace(tzinfo=UTC)
+            raise BrokerError(f"{time!r} is no time: give one such as 2026-03-01T18:00, or an age like 12h") from None
+    # Kafka reads a time before 1970 as a code for the beginning or the end.
+    return max(time if time.tzinfo else time.replace(tzinfo=UTC), datetime.fromtimestamp(0, UTC))
+
+
+def parse_start(start: str | datetime) -> Start:
+    return "now" if start == "now" else "beginning" if start == "beginning" else parse_time(start)
 
 
 class Bookmark:
@@ -59,7 +60,7 @@ class Bookmark:
         if saved := {} if rewind else self.saved():
             log.info("the group %s resumes where it left off", self._group)
             return self._still_kept(saved)
-        offsets = self.origin = self._at(start)
+        offsets = self.origin = self.at(start)
         if self._group:
             with self._plain_errors():
                 try:
@@ -97,7 +98,7 @@ class Bookmark:
 
     def scan(self, start: Offsets, end: Offsets | None = None) -> Iterator[Message]:
         """The messages from one place to another, or to the present end. No group moves."""
-        end = end or self._at("now")
+        end = end or self.at("now")
         left = {partition: offset for partition, offset in start.items() if offset < end.get(partition, 0)}
         if not left:
             return
@@ -110,15 +111,14 @@ class Bookmark:
                     if offset + 1 >= end[partition]:
                         left.pop(partition, None)
 
-    def _at(self, start: Start) -> Offsets:
+    def at(self, start: Start) -> Offsets:
         extent = self._extent()
         if start == "beginning":
             return {partition: first for partition, (first, _) in extent.items()}
         ends = {partition: end for partition, (_, end) in extent.items()}
         if start == "now":
             return ends
-        # Kafka reads a negative time as a code for the beginning or the end.
-        times = dict.fromkeys(ends, max(0, int(start.timestamp() * 1000)))
+        times = dict.fromkeys(ends, int(start.timestamp() * 1000))
         with self._plain_errors():
             found = self._consumer.offsets_for_times(self._places(times), CONNECT_SECONDS)
         return ends | {place.partition: place.offset for place in found if place.offset >= 0}

@@ -30,6 +30,11 @@ class Pulse:
         except KafkaTroubleError as trouble:
             log.warning("heartbeats cannot be followed: %s", trouble)
 
+    @property
+    def silent(self) -> bool:
+        """Whether a heartbeat was overdue at the last check."""
+        return not all(self._alive.values())
+
     def check(self) -> None:
         if not self._reader:
             return

@@ -11,9 +11,9 @@ from typing import Generic, Self, TypeVar
 from confluent_kafka import KafkaException, Message, TopicPartition
 from pydantic import ValidationError
 
-from broker.errors import BrokerError, describe
+from broker.errors import BrokerError
 from broker.model.assessment import Assessment
-from broker.stream.alert import Alert
+from broker.stream.alert import Alert, why_unreadable
 from broker.stream.bookmark import Bookmark, Offsets, parse_start, position, starting_at
 from broker.stream.filters import Filter
 from broker.stream.heartbeat import Heartbeat
@@ -21,7 +21,6 @@ from broker.stream.kafka import Connection, Role
 from broker.stream.notices import Notices
 from broker.stream.pulse import Pulse
 from broker.stream.reader import Reader
-from broker.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -165,9 +164,7 @@ class _Subscription(Generic[Item]):
         try:
             record = self._decode(message)
         except ValidationError as error:
-            newer = any(problem["loc"] == ("schema_version",) for problem in error.errors())
-            why = "its schema version is unknown, so upgrade novelty-broker" if newer else describe(error)[:200]
-            log.warning("skipped offset %d of %s [%d]: %s", offset, self._topic, partition, printable(why))
+            log.warning("skipped offset %d of %s [%d]: %s", offset, self._topic, partition, why_unreadable(error))
         else:
             self._note(record)
             if self._passes(record):

@@ -1,0 +1,1 @@
+"""The web page for judging alerts by eye."""
