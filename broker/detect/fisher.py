@@ -1,7 +1,8 @@
 """The anomaly scores of Rotman, Reis, Poznanski & Wolf (2019). Equation numbers are the paper's: see docs/fisher.md."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -14,6 +15,8 @@ Gradient = Literal["mu", "sigma"]
 _ROOT_TWO_PI = np.sqrt(2 * np.pi)
 # Beyond this z², exp(−z² / 2) is under 1e-260. Stopping here keeps clear of subnormal numbers, which are slow.
 _FAR = 1200.0
+# A standard deviation under this share of the mean is only rounding.
+_CONSTANT = 1e-6
 
 
 class FisherScores(NamedTuple):
@@ -33,15 +36,21 @@ class FisherModel(Mixture):
     score_mean: Floats
     score_std: Floats
 
+    @cached_property
+    def _divisor(self) -> Floats:
+        """`score_std`, or the scale of the scores at large for a component whose own score never varied."""
+        varied = self.score_std > _CONSTANT * self.score_mean
+        return np.where(varied, self.score_std, max(self.score_std.max(), self.score_mean.max()) or 1.0)
+
     def score(self, X: Floats, gradient: Gradient = "sigma") -> FisherScores:
-        """Score each row by itself, over the pixels that are not NaN."""
+        """Score each row by itself, over the pixels that are not NaN. `gradient` must be the one used in the fit."""
         posteriors = self.posteriors(X)
         S = component_scores(self, X, posteriors, gradient)
-        excess = (S - self.score_mean) / self.score_std
+        excess = (S - self.score_mean) / self._divisor
         return FisherScores(
             cluster=posteriors.cluster,
             score=S.max(axis=1),
-            normalized=(excess / self.score_std).max(axis=1),
+            normalized=(excess / self._divisor).max(axis=1),
             standardized=excess.max(axis=1),
             log_probability=posteriors.log_probability,
         )
@@ -49,6 +58,8 @@ class FisherModel(Mixture):
 
 def fisher_vectors(mixture: Mixture, X: Floats, gradient: Gradient = "sigma") -> Floats:
     """Eq. 8 or 9, of shape (rows, K, D). A missing pixel has no gradient."""
+    if gradient not in get_args(Gradient):
+        raise ValueError(f"gradient must be one of {get_args(Gradient)}, not {gradient!r}")
     row, k, gamma, *_ = mixture.posteriors(X)
     z = (X[row] - mixture.means[k]) * mixture.inverse_sigma[k]
     whitened = z if gradient == "mu" else (z**2 - 1) / np.sqrt(2)

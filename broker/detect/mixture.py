@@ -1,4 +1,8 @@
-"""A mixture of diagonal Gaussians, and which of its components explain a row. NaN marks a missing pixel."""
+"""A mixture of diagonal Gaussians, and which of its components explain a row. NaN marks a missing pixel.
+
+Nearly all of a spectrum's posterior falls on one component, so most are ruled out cheaply: first by a bound from bins
+of pixels, then in float32. Neither test can rule out a component that matters. Those left are evaluated in float64.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,8 +13,14 @@ import numpy as np
 from broker.arrays import Floats, Ints
 from broker.jit import kernel
 
-# A component this many nats behind the best has a posterior under 1e-7, which is taken as 0.
+# A component this many nats behind the best has a posterior near 1e-7 at most, which is taken as 0.
 NEGLIGIBLE = 16.0
+# Pixels in a bin. Narrower bins give a tighter bound, but it costs more than it saves.
+_BIN = 32
+# Pixels by which a bound is replaced with the float32 sum, until the component is ruled out.
+_STRETCH = 16 * _BIN
+# A χ² in float32 is trusted to this share of itself, and to this share of the χ² of the component's own offset.
+_ROUNDING, _OFFSET_ROUNDING = 1e-3, 1e-9
 
 
 class Posteriors(NamedTuple):
@@ -21,6 +31,17 @@ class Posteriors(NamedTuple):
     gamma: Floats
     cluster: Ints
     log_probability: Floats
+
+
+class _Screen(NamedTuple):
+    """A mixture in float32, in units of (x − centre) × scale, in which no data overflow or lose their digits."""
+
+    centre: Floats
+    scale: Floats
+    means: Floats
+    inverse_sigma: Floats
+    bins: Floats  # (bins, 3, K): the mean and the standard deviation of µ, and _BIN times the least 1/σ²
+    allowance: Floats  # the nats by which rounding may move each component, beside _ROUNDING
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,34 +57,128 @@ class Mixture:
         return 1 / np.sqrt(self.variances, dtype=np.float64)
 
     @cached_property
-    def _log_peak(self) -> Floats:
-        return np.log(self.inverse_sigma / np.sqrt(2 * np.pi))
+    def _log_peaks(self) -> Floats:
+        """Row j holds each component's log density at its mean, over the pixels before j."""
+        peaks = np.zeros((self.means.shape[1] + 1, len(self.weights)))
+        np.cumsum(np.log(self.inverse_sigma.T / np.sqrt(2 * np.pi)), axis=0, out=peaks[1:])
+        return peaks
+
+    @cached_property
+    def _screen(self) -> _Screen:
+        centre = np.average(self.means, axis=0, weights=self.weights)
+        scale = np.average(self.inverse_sigma, axis=0, weights=self.weights)
+        means = ((self.means - centre) * scale).astype(np.float32, order="C")
+        inverse_sigma = (self.inverse_sigma / scale).astype(np.float32, order="C")
+        binned = means[:, : means.shape[1] // _BIN * _BIN]
+        shape = (len(means), binned.shape[1] // _BIN, _BIN)
+        binned, least = binned.reshape(shape), inverse_sigma[:, : binned.shape[1]].reshape(shape).min(axis=2)
+        bins = np.array([binned.mean(axis=2), binned.std(axis=2), _BIN * least**2]).transpose(2, 0, 1).copy()
+        offset = np.square(means * inverse_sigma).sum(axis=1, dtype=np.float64)
+        return _Screen(centre, scale, means, inverse_sigma, bins, _OFFSET_ROUNDING * offset)
 
     def posteriors(self, X: Floats) -> Posteriors:
-        seen = ~np.isnan(X)
-        centre = self.weights @ self.means
-        x, mu, w = np.where(seen, X - centre, 0), self.means - centre, self.inverse_sigma**2
-        joint = np.log(self.weights) + seen @ (self._log_peak - mu**2 * w / 2).T + x @ (mu * w).T - x**2 @ w.T / 2
-        row, component = np.nonzero(joint >= joint.max(axis=1, keepdims=True) - 2 * NEGLIGIBLE)
-        exact = np.full(joint.shape, -np.inf)
-        exact[row, component] = np.log(self.weights)[component] + _log_density(
-            X, row, component, self.means, self.inverse_sigma, self._log_peak
-        )
-        best = exact.max(axis=1)
-        row, component = np.nonzero(exact >= best[:, None] - NEGLIGIBLE)
-        odds = np.exp(exact[row, component] - best[row])
+        """Each row's posteriors and likelihood, over the pixels that it has. No row affects another."""
+        if X.shape[1:] != self.means.shape[1:]:
+            raise ValueError(f"expected rows of {self.means.shape[1]} pixels, not an array of shape {X.shape}")
+        joint = np.tile(np.log(self.weights, dtype=np.float64), (len(X), 1))
+        _add_log_densities(joint, X, self.means, self.inverse_sigma, self._log_peaks, self._screen)
+        best = joint.max(axis=1)
+        row, component = np.nonzero(joint >= best[:, None] - NEGLIGIBLE)
+        odds = np.exp(joint[row, component] - best[row])
         total = np.bincount(row, odds, len(X))
-        return Posteriors(row, component, odds / total[row], exact.argmax(axis=1), best + np.log(total))
+        return Posteriors(row, component, odds / total[row], joint.argmax(axis=1), best + np.log(total))
 
 
 @kernel
-def _log_density(X: Floats, row: Ints, component: Ints, means: Floats, inverse_sigma: Floats, peak: Floats) -> Floats:
-    out = np.empty(len(row))
-    for n in range(len(row)):
-        i, k, total = row[n], component[n], 0.0
-        for j in range(X.shape[1]):
-            z = (X[i, j] - means[k, j]) * inverse_sigma[k, j]
-            term = peak[k, j] - 0.5 * z * z
-            total += term if z == z else 0.0
-        out[n] = total
-    return out
+def _add_log_densities(
+    joint: Floats, X: Floats, means: Floats, inverse_sigma: Floats, log_peaks: Floats, screen: _Screen
+) -> None:
+    """Add log N(x | µ_k, σ_k) to each entry of `joint`, or make the entry −∞ where it is proved negligible."""
+    centre, scale, means32, inverse_sigma32, bins, allowance = screen
+    K, D = means.shape
+    y, chi2, bounds = np.empty(D, np.float32), np.empty(K), np.empty((-(-D // _STRETCH), K), np.float32)
+    binned, summary = y[: len(bins) * _BIN].reshape(len(bins), _BIN), np.empty((2, len(bins)), np.float32)
+    for i in range(len(X)):
+        x, peak = X[i], joint[i]
+        for j in range(D):
+            y[j] = (x[j] - centre[j]) * scale[j]
+        _summarise(summary, binned)
+        _bound_chi2(chi2, bounds, summary, bins)
+        _add_observed_peaks(peak, y, summary[1], log_peaks)
+
+        favourite = 0
+        for k in range(K):
+            if peak[k] - chi2[k] / 2 > peak[favourite] - chi2[favourite] / 2:
+                favourite = k
+        bar = -np.inf  # what a component must be able to reach, to matter
+        for turn in range(K):
+            k = favourite if turn == 0 else 0 if turn == favourite else turn
+            for s in range(len(bounds)):
+                if peak[k] - (1 - _ROUNDING) * chi2[k] / 2 + allowance[k] < bar:
+                    break
+                start, stop = s * _STRETCH, min((s + 1) * _STRETCH, D)
+                chi2[k] += _chi2(y, means32, inverse_sigma32, k, start, stop) - bounds[s, k]
+            else:
+                bar = max(bar, peak[k] - (1 + _ROUNDING) * chi2[k] / 2 - allowance[k] - NEGLIGIBLE)
+
+        for k in range(K):
+            ruled_out = peak[k] - (1 - _ROUNDING) * chi2[k] / 2 + allowance[k] < bar
+            peak[k] -= np.inf if ruled_out else _chi2(x, means, inverse_sigma, k, 0, D) / 2
+
+
+@kernel
+def _chi2(x: Floats, means: Floats, inverse_sigma: Floats, k: int, start: int, stop: int) -> float:
+    """Σ_j z_kj² over the observed pixels of a range, in the precision of `inverse_sigma`."""
+    total = zero = inverse_sigma.dtype.type(0)
+    for j in range(np.uint64(start), np.uint64(stop)):  # an index that might be negative would not vectorise
+        z = (x[j] - means[k, j]) * inverse_sigma[k, j]
+        z = z if z == z else zero
+        total += z * z
+    return float(total)
+
+
+@kernel
+def _summarise(summary: Floats, binned: Floats) -> None:
+    """Fill in each bin's mean and standard deviation, which are NaN unless it is wholly observed."""
+    for b in range(len(binned)):
+        level = ripple = np.float32(0)
+        for j in range(_BIN):
+            level += binned[b, j]
+        level /= np.float32(_BIN)
+        for j in range(_BIN):
+            ripple += (binned[b, j] - level) * (binned[b, j] - level)
+        summary[0, b], summary[1, b] = level, np.sqrt(ripple / np.float32(_BIN))
+
+
+@kernel
+def _bound_chi2(chi2: Floats, bounds: Floats, summary: Floats, bins: Floats) -> None:
+    """Fill in a lower bound on each component's χ², in all and for each stretch.
+
+    Over a bin, the mean of (y − µ)² is at least the squared gap between their means plus that between their standard
+    deviations, by the triangle inequality.
+    """
+    chi2.fill(0)
+    bounds.fill(0)
+    for b in range(len(bins)):
+        level, ripple, s = summary[0, b], summary[1, b], b * _BIN // _STRETCH
+        if ripple < np.inf:
+            for k in range(len(chi2)):
+                level_gap, ripple_gap = level - bins[b, 0, k], ripple - bins[b, 1, k]
+                bounds[s, k] += bins[b, 2, k] * (level_gap * level_gap + ripple_gap * ripple_gap)
+    for s in range(len(bounds)):
+        for k in range(len(chi2)):
+            chi2[k] += bounds[s, k]
+
+
+@kernel
+def _add_observed_peaks(peak: Floats, y: Floats, ripple: Floats, log_peaks: Floats) -> None:
+    """Add each component's log density at its mean over the observed pixels, one run of them at a time."""
+    j, was_seen = 0, False
+    while j <= len(y):
+        seen = j < len(y) and y[j] == y[j]
+        if seen != was_seen:
+            was_seen, sign = seen, -1.0 if seen else 1.0
+            for k in range(len(peak)):
+                peak[k] += sign * log_peaks[j, k]
+        b = j // _BIN
+        j += _BIN if b < len(ripple) and ripple[b] < np.inf else 1

@@ -1,0 +1,1 @@
+"""The paper's comparisons with other detectors, on its toy problems and on one's own spectra."""

@@ -1,0 +1,46 @@
+"""Passes over blocks of rows that need not fit in memory together."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from broker.arrays import Floats
+
+Blocks = Sequence[Floats]
+
+# Blocks in one task, so that its work outweighs the sums that it returns. Being fixed, it fixes every sum's order.
+_GROUP = 4
+# Rows in a block made from an array.
+_ROWS = 1500
+
+
+def as_blocks(X: Floats) -> list[Floats]:
+    return [X[start : start + _ROWS] for start in range(0, len(X), _ROWS)]
+
+
+def map_groups(function: Callable[[Iterator[Floats]], Floats], blocks: Blocks) -> Iterator[Floats]:
+    """The function's result for each group of blocks, in order. It runs on threads, or on joblib's active back end."""
+    groups = [range(len(blocks))[start : start + _GROUP] for start in range(0, len(blocks), _GROUP)]
+    if len(groups) < 2:
+        yield from (_run(function, blocks, group) for group in groups)
+    else:
+        parallel = Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=1)
+        yield from parallel(delayed(_run)(function, blocks, group) for group in groups)
+
+
+def _run(function: Callable[[Iterator[Floats]], Floats], blocks: Blocks, group: range) -> Floats:
+    return function(blocks[index] for index in group)
+
+
+def sample_rows(blocks: Blocks, limit: int, rng: np.random.Generator) -> tuple[Floats, int]:
+    """At most `limit` rows, each as likely as any other, and the number of rows in all."""
+    edges = np.cumsum([0, *(len(block) for block in blocks)])
+    chosen = np.sort(rng.choice(edges[-1], min(limit, edges[-1]), replace=False))
+    cuts, sample = np.searchsorted(chosen, edges), np.empty((0, 0))
+    for index in np.flatnonzero(np.diff(cuts)):
+        block, part = blocks[int(index)], slice(cuts[index], cuts[index + 1])
+        if not len(sample):
+            sample = np.empty((len(chosen), block.shape[1]), block.dtype)
+        sample[part] = block[chosen[part] - edges[index]]
+    return sample, int(edges[-1])
