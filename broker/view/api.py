@@ -17,7 +17,9 @@ Query = Mapping[str, str]
 
 def vocabulary() -> dict[str, Any]:
     """The choices for the filters, and the known lines, those most worth naming first."""
-    ranked = (*lines.STRONG_EMISSION, *lines.ABSORPTION, *lines.WEAK_EMISSION)
+    # Of two neighbours, a Balmer line wins over a forbidden one, and else the redder, as in [O III] and [N II].
+    strong = sorted(lines.STRONG_EMISSION, key=lambda line: (line.name.startswith("["), -line.wavelength))
+    ranked = (*strong, *lines.ABSORPTION, *lines.WEAK_EMISSION)
     named = [
         {**line._asdict(), "weak": line in lines.WEAK_EMISSION and line not in lines.ABSORPTION} for line in ranked
     ]

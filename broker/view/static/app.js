@@ -69,7 +69,7 @@ async function open() {
   byId("nothing").hidden = Boolean(detail);
   if (detail) {
     describe(detail);
-    plot.show(detail.spectrum, detail.alert.features);
+    plot.show(detail.spectrum, detail.alert);
   } else if (id) {
     fill(byId("nothing"), "No alert with this address has arrived here.");
   } else {

@@ -45,8 +45,8 @@ function facts(alert, metadata) {
     ]),
     placed && element("p", { className: "links" }, skyLinks(alert)),
     section("Scoring", [
-      ["Fisher score", alert.fisher_score?.toPrecision(3)],
-      ["Normalized", alert.fisher_score_normalized?.toPrecision(3)],
+      ["Fisher score", figures(alert.fisher_score)],
+      ["Normalized", figures(alert.fisher_score_normalized)],
       ["Cluster", alert.cluster?.toString()],
       ["Model", alert.model_version],
       ["Issued", time(alert.issued_at)],
@@ -100,5 +100,6 @@ function members(group, alertIds) {
 }
 
 const flag = (name) => element("span", { className: "badge flag" }, name.replaceAll("_", " "));
+const figures = (number) => number?.toLocaleString("en", { maximumSignificantDigits: 4 });
 const signed = (degrees) => `${degrees < 0 ? "−" : "+"}${Math.abs(degrees).toFixed(5)}`;
 const time = (iso) => iso && `${new Date(iso).toISOString().slice(0, 16).replace("T", " ")} UTC`;

@@ -29,10 +29,12 @@ export class Plot {
     new ResizeObserver(() => this.draw()).observe(this.#node);
   }
 
-  show(spectrum, features) {
+  show(spectrum, { kind, features }) {
     this.#preview = spectrum?.preview.wavelength.length ? spectrum.preview : null;
-    this.#features = features;
     this.#redshift = spectrum?.redshift ?? 0;
+    // An instrument's fault is fixed in the observed frame, whichever member is drawn.
+    const shifted = (feature) => ({ ...feature, rest: feature.observed.map((end) => end / (1 + this.#redshift)) });
+    this.#features = kind === "instrument" ? features.map(shifted) : features;
     byId("figure").hidden = !this.#preview;
     this.zoomTo(-1);
   }
