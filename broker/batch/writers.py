@@ -16,6 +16,7 @@ from broker.batch.rows import Row
 from broker.cells import csv_cell
 from broker.errors import BrokerError
 from broker.extras import needs_extra
+from broker.spectra.readers.fits import BLOCK
 from broker.text import printable
 
 COLUMNS: dict[str, type] = {
@@ -83,25 +84,25 @@ def _fits_column(kind: type, values: tuple[Any, ...]) -> np.ndarray[Any, Any]:
 
 def _write_fits(path: Path, rows: Iterable[Row]) -> None:
     """A FITS table fixes the width of its text in advance, so the rows wait on disk until the widest is known."""
-    import fitsio
+    from astropy.io import fits
 
     types = {name: _fits_column(kind, (None,)).dtype for name, kind in COLUMNS.items()}
-    with TemporaryFile(dir=path.parent) as waiting:
-        count = 0
+    with TemporaryFile(dir=path.parent) as waiting, path.open("wb") as file:
+        lengths = []
         for block in _blocks(rows):
             columns = [_fits_column(kind, block[name]) for name, kind in COLUMNS.items()]
             types = {name: np.result_type(types[name], column) for name, column in zip(types, columns, strict=True)}
             pickle.dump(columns, waiting)
-            count += 1
+            lengths.append(len(columns[0]))
+        row = np.dtype(list(types.items())).newbyteorder(">")
+        header = fits.BinTableHDU(np.empty(0, row), name="SCORES").header
+        header.update({f"TNULL{at}": FITS_NO_INTEGER for at, kind in enumerate(COLUMNS.values(), 1) if kind is int})
+        header["NAXIS2"] = sum(lengths)
+        file.write((fits.PrimaryHDU().header.tostring() + header.tostring()).encode())
         waiting.seek(0)
-        row = np.dtype(list(types.items()))
-        with fitsio.FITS(str(path), "rw", clobber=True) as file:
-            file.create_table_hdu(dtype=row, extname="SCORES")
-            for number, kind in enumerate(COLUMNS.values(), 1):
-                if kind is int:
-                    file[1].write_key(f"TNULL{number}", FITS_NO_INTEGER)
-            for _ in range(count):
-                file[1].append(np.rec.fromarrays(pickle.load(waiting), dtype=row))
+        for _ in lengths:
+            file.write(np.rec.fromarrays(pickle.load(waiting), dtype=row).tobytes())
+        file.write(bytes(-file.tell() % BLOCK))
 
 
 WRITERS: dict[str, Callable[[Path, Iterable[Row]], None]] = {

@@ -11,6 +11,7 @@ from broker.errors import BrokerError, Cause, Rejection
 from broker.spectra.readers import text
 from broker.spectra.readers.fits import contents, is_fits
 from broker.spectra.readers.formats import FILE_ERRORS, stem
+from broker.spectra.readers.numbers import decimal_mark
 from broker.spectra.readers.tables import fits_tables, read_ecsv
 from broker.spectra.spectrum import Spectrum
 
@@ -80,10 +81,12 @@ def _load(path: Path, modified: int) -> Catalog:
 def _from_text(lines: list[text.Line], heading: text.Line, separator: str) -> Catalog:
     names = heading.names(separator)
     rows = [line for line in lines if line.number > heading.number and not line.is_comment]
+    while rows and len(rows[-1].cells(separator)) < 2:  # a footer
+        rows.pop()
     if not rows:
         raise ValueError("it has no rows")
     columns = text.read_columns(rows, separator, as_text=True)
     if any(names[len(columns) :]) or any("".join(column) for column in columns[len(names) :]):
         raise ValueError(f"line {heading.number} names {len(names)} columns, but the rows have {len(columns)}")
     keys, redshifts = (columns[at] for at in _places(names) or ())
-    return Catalog(keys.tolist(), text.as_numbers(redshifts, rows).tolist())
+    return Catalog(keys.tolist(), text.as_numbers(redshifts, rows, decimal_mark(redshifts.tolist())).tolist())

@@ -33,12 +33,8 @@ def read_text_table(data: Contents, name: str, options: ReadOptions) -> Spectrum
     above, rows, separator = text.find_numbers(text.filled_lines(content))
     if len(rows) > MAX_PIXELS:
         raise Rejection(Cause.TOO_LARGE, f"{len(rows):,} rows is over the limit of {MAX_PIXELS:,} pixels")
-    columns = text.read_columns(rows, separator)
-    width = len(columns)
-    while columns[width - 1].dtype.kind == "U" and not "".join(columns[width - 1]).strip():
-        width -= 1
-    headings = _text_headings(above, separator, width, options)
-    return _assemble(headings, lambda at: text.as_numbers(columns[at], rows), {}, name, options)
+    numbers = text.Numbers(rows, separator)
+    return _assemble(_text_headings(above, separator, numbers, options), numbers.column, {}, name, options)
 
 
 def read_ecsv(content: str) -> Table:
@@ -68,11 +64,14 @@ def _names_spectrum(names: Sequence[str]) -> bool:
     return {"wavelength", "flux"} <= {interpret(name).role for name in names}
 
 
-def _text_headings(above: list[text.Line], separator: str, width: int, options: ReadOptions) -> list[Heading]:
+def _text_headings(
+    above: list[text.Line], separator: str, numbers: text.Numbers, options: ReadOptions
+) -> list[Heading]:
     """What the lines above the numbers say of each column. A table with no heading starts wavelength, flux, errors."""
+    width = numbers.filled
 
     def accept(line: text.Line, names: list[str]) -> bool:
-        fits_rows = len(names) >= width and not any(names[width:])
+        fits_rows = len(names) >= width and not any(names[numbers.width :])
         return fits_rows and _names_spectrum(names) and not (line.is_comment and _PROSE.intersection(names))
 
     if found := text.find_heading(above[::-1], accept):
@@ -85,7 +84,7 @@ def _text_headings(above: list[text.Line], separator: str, width: int, options: 
     if options.columns:
         return [Heading(IGNORED)] * width
     for line in above:
-        names = line.names(separator)
+        names = [name for name in line.names(separator) if name]
         if not line.is_comment and (_names_spectrum(names) or (line is above[-1] and len(names) == width)):
             raise ValueError(
                 f"line {line.number} ({line.text[:80]!r}) does not name {width} columns with a wavelength and a flux "
@@ -139,7 +138,9 @@ def _assemble(
             raise ValueError(f"{roles.count(role)} columns could be the {role}: {_SAY_COLUMNS}")
     unused = {IGNORED, UNCLEAR, *ERROR_KINDS} - {errors}
     arrays: dict[str, Any] = {role: values(at) for at, role in enumerate(roles) if role not in unused}
-    if errors == UNCLEAR:
+    if errors and errors != "ivar" and not np.nan_to_num(arrays[errors]).any():  # a placeholder for unknown errors
+        del arrays[errors]
+    if UNCLEAR in arrays:
         unclear = arrays.pop(UNCLEAR)
         kind = recognise_errors(arrays["wavelength"], arrays["flux"], unclear)
         if kind is None:

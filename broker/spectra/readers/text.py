@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,16 +13,17 @@ from numpy.typing import NDArray
 from broker.arrays import Floats
 from broker.errors import Cause, Rejection
 from broker.spectra.readers.fits import Contents
+from broker.spectra.readers.numbers import decimal_mark, is_missing, is_number, parse
 
 SEPARATORS = ("\t", ";", "|", ",", " ")
 COMMENT_MARKS = "#%!\\"
 MAX_TEXT_BYTES = 64_000_000
 _BLANK = "".join(SEPARATORS) + '"\x1a'
-_MISSING = ("", "-", "--", "na", "n/a", "#n/a", "null", "none", "indef")
-_NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)([ed][-+−]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 # In a heading that spaces separate, a unit in brackets belongs to the name before it.
 _SPACED_NAME = re.compile(r"\"[^\"]*\"|[^\s(\[]+(?:\s*(?:\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\)))?|\[[^\]]*\]|\([^)]*\)")
-_REMARK = re.compile(r"\s#(?!N/A)[^\"]*$")
+_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
+_REMARK = re.compile(rf"\s(?!{_SPREADSHEET_ERROR.pattern})#[^\"]*$")
+_TAB_STAND_IN = "\x01"
 _SAMPLED_ROWS = 9
 
 
@@ -31,7 +33,7 @@ class Line(NamedTuple):
 
     @property
     def is_comment(self) -> bool:
-        return self.text.lstrip().startswith(tuple(COMMENT_MARKS)) and not self.text.startswith("#N/A")
+        return self.text.lstrip().startswith(tuple(COMMENT_MARKS)) and not _SPREADSHEET_ERROR.match(self.text)
 
     def without_remark(self) -> "Line":
         return Line(self.number, _REMARK.sub("", self.text)) if "#" in self.text else self
@@ -62,10 +64,6 @@ def filled_lines(text: str) -> list[Line]:
     return [Line(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(_BLANK)]
 
 
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
 def find_numbers(lines: list[Line]) -> tuple[list[Line], list[Line], str]:
     """The lines above the block of numbers, the rows of that block, and their separator."""
     body = [line.without_remark() for line in lines if not line.is_comment]
@@ -83,7 +81,7 @@ def find_numbers(lines: list[Line]) -> tuple[list[Line], list[Line], str]:
 
     def is_row(line: Line) -> bool:
         cells = [cell for cell, expected in zip(line.cells(separator), numeric, strict=False) if expected]
-        return any(map(is_number, cells)) and all(is_number(cell) or cell.lower() in _MISSING for cell in cells)
+        return any(map(is_number, cells)) and all(is_number(cell) or is_missing(cell) for cell in cells)
 
     def resembles_row(line: Line) -> bool:
         """Such a line is a mistyped row, which must be named, and not passed over as a title or a footer."""
@@ -110,11 +108,13 @@ def find_heading(lines: Sequence[Line], accept: Callable[[Line, list[str]], bool
 
 def read_columns(rows: list[Line], separator: str, *, as_text: bool = False) -> list[NDArray[Any]]:
     """The columns of these rows, as numbers where they plainly are."""
-    texts = [row.text.replace("\t", " ") if separator == " " else row.text for row in rows]
+    # astropy would strip a tab from either end of a row, and the empty cell with it.
+    delimiter = _TAB_STAND_IN if separator == "\t" else separator
+    texts = [row.text.replace("\t", delimiter if separator == "\t" else " ") for row in rows]
     options: dict[str, Any] = {"converters": {"*": str}, "fast_reader": False} if as_text else {}
     try:
         table = ascii.read(
-            [*texts, ""], format="no_header", delimiter=separator, guess=False, comment=None, fill_values=[], **options
+            [*texts, ""], format="no_header", delimiter=delimiter, guess=False, comment=None, fill_values=[], **options
         )
     except ascii.InconsistentTableError:
         width = len(rows[0].cells(separator))
@@ -123,17 +123,35 @@ def read_columns(rows: list[Line], separator: str, *, as_text: bool = False) -> 
         raise ValueError(f"line {odd.number} has {found} values, but line {rows[0].number} has {width}") from None
     if len(table) != len(rows):
         raise ValueError("a quotation mark is never closed")
-    return [np.asarray(column) for column in table.itercols()]
+    return [
+        np.char.strip(np.asarray(column)) if column.dtype.kind == "U" else np.asarray(column)
+        for column in table.itercols()
+    ]
 
 
-def as_numbers(column: NDArray[Any], rows: list[Line]) -> Floats:
-    """A column's values, with NaN for the missing. A comma is a decimal mark in a column that has no points."""
-    if column.dtype.kind != "U":
-        return column.astype(float)
-    cells = [cell.strip().lower() for cell in column.tolist()]
-    has_points = any("." in cell for cell in cells)
-    for row, cell in zip(rows, cells, strict=True):
-        if cell not in _MISSING and (not is_number(cell) or (has_points and "," in cell)):
-            raise ValueError(f"line {row.number}: {cell[:40]!r} is not a plain number, without thousands separators")
-    plain = str.maketrans(",d−", ".e-")
-    return np.array(["nan" if cell in _MISSING else cell.translate(plain) for cell in cells], float)
+class Numbers:
+    """The columns of a block of rows, each turned into numbers only when it is asked for."""
+
+    def __init__(self, rows: list[Line], separator: str) -> None:
+        self._rows, self._mark = rows, "."
+        self._columns = read_columns(rows, separator)
+        if any(column.dtype.kind == "U" for column in self._columns):
+            self._columns = read_columns(rows, separator, as_text=True)
+            self._mark = decimal_mark(chain.from_iterable(column.tolist() for column in self._columns))
+        self.width = self.filled = len(self._columns)
+        while set(self._columns[self.filled - 1].tolist()) == {""}:
+            self.filled -= 1
+
+    def column(self, at: int) -> Floats:
+        values = self._columns[at]
+        return as_numbers(values, self._rows, self._mark) if values.dtype.kind == "U" else values.astype(float)
+
+
+def as_numbers(cells: NDArray[np.str_], rows: list[Line], mark: str) -> Floats:
+    values = np.empty(len(cells))
+    for at, cell in enumerate(cells.tolist()):
+        try:
+            values[at] = parse(cell, mark)
+        except ValueError as error:
+            raise ValueError(f"line {rows[at].number}: {error}") from None
+    return values

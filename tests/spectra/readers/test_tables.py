@@ -48,6 +48,7 @@ SAVED = {
     "empty rows": CLEAN.replace("\n", "\n\n,,\n", 5),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "title": "NGC 3073, observed 2024 01 02\nz,0.1\n\n" + CLEAN,
+    "title and no heading": "NGC 3073,,\n" + ROWS,
     "footer": CLEAN + "End of table\n",
     "comments": "# by hand\n" + CLEAN.replace("\n4100.5", "\n# a gap, 1, 2\n4100.5"),
     "remarks after rows": CLEAN.replace("\n4100.5", "  # sky line\n4100.5"),
@@ -61,6 +62,9 @@ SAVED = {
     "pandas index": "".join(f"{at - 1 if at else ''},{line}\n" for at, line in enumerate(CLEAN.splitlines())),
     "other order": "".join(",".join(line.split(",")[::-1]) + "\n" for line in CLEAN.splitlines()),
     "text column": f"name,{HEADING}\n" + "".join(f"NGC 1,{line}\n" for line in ROWS.splitlines()),
+    "thousands commas": CLEAN.replace(",", ";").replace("\n4", "\n4,"),
+    "thousands points": CLEAN.replace(",", ";").replace(".", ",").replace("\n4", "\n4."),
+    "thousands spaces": CLEAN.replace("\n4", "\n4\N{NO-BREAK SPACE}"),
     "fortran": CLEAN.replace("0.125", "1.25D-01"),
 }
 
@@ -70,7 +74,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, way):
     assert_clean(read(tmp_path, SAVED[way]))
 
 
-@pytest.mark.parametrize("missing", ["", "NaN", "NA", "#N/A", "--"])
+@pytest.mark.parametrize("missing", ["", "NaN", "NA", "#N/A", "#DIV/0!", "--"])
 @pytest.mark.parametrize("row", [0, 200, 399])
 def test_a_missing_value_costs_one_pixel(tmp_path, missing, row):
     spectrum = read(tmp_path, CLEAN.replace(f"{WAVELENGTH[row]},{FLUX[row]}", f"{WAVELENGTH[row]},{missing}"))
@@ -85,7 +89,9 @@ def test_a_missing_value_costs_one_pixel(tmp_path, missing, row):
         (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN.replace("4100.5", "41oo.5"), "line 102: '41oo.5'"),
         (CLEAN.replace("4000.5", "4ooo.5"), "line 2"),
-        (CLEAN.replace("\n4100.5", '\n"4,100.5"'), "thousands separators"),
+        (CLEAN.replace("\n4100.5", '\n"4100,5"'), "line 102: .* decimal mark"),
+        ("wave;flux\n4,000;987\n4,001;1,002\n", "decimal comma or a thousands separator"),
+        (CLEAN.replace("4399.5", "about 4399.5"), "line 401"),
         (CLEAN + "4400.5,3", "line 402 has 2 values"),
         (CLEAN.replace(".", ","), "line 1 .* does not name 6 columns"),
         ("x,y,dy\n" + ROWS, "--columns"),
@@ -102,6 +108,17 @@ def test_a_missing_value_costs_one_pixel(tmp_path, missing, row):
 def test_an_unclear_table_is_refused_with_the_cause(tmp_path, text, message):
     with pytest.raises(BrokerError, match=message):
         read(tmp_path, text)
+
+
+def test_an_empty_cell_between_tabs_keeps_its_place(tmp_path):
+    spectrum = read(tmp_path, CLEAN.replace("4000.5", "").replace(",", "\t"))
+    assert np.isnan(spectrum.wavelength[0])
+    assert_allclose(spectrum.flux, FLUX)
+
+
+@pytest.mark.parametrize("placeholder", ["", "0", "nan"])
+def test_a_column_of_errors_with_none_in_it_has_the_noise_estimated(tmp_path, placeholder):
+    assert read(tmp_path, CLEAN.replace("0.125", placeholder)).noise_estimated
 
 
 def test_columns_says_what_the_table_does_not(tmp_path):
