@@ -41,12 +41,12 @@ def score(
     """Score spectrum files without Kafka, and print the most novel."""
     from broker.batch.rows import score_chunk
     from broker.batch.writers import write_rows
-    from broker.model.registry import load_model
+    from broker.model.registry import Registry
     from broker.parallel import on_cluster
 
     if output:
         _keep_inputs_safe(output, paths, reading)
-    version = load_model(registry, model_version).version
+    version = Registry(registry).manifest(model_version).version
     everywhere = registry if "://" in registry else str(Path(registry).expanduser().absolute())
     work = partial(score_chunk, registry=everywhere, version=version, alert_rate=alert_rate)
     tally = Tally(top)

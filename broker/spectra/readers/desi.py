@@ -124,7 +124,7 @@ def _redshifts_beside(path: Path) -> Table | None:
                     hdu = _redshift_table(Fits(contents(beside)))
                     if hdu is None:
                         raise ValueError("it has no table of redshifts")
-                except (ValueError, EOFError) as error:
+                except ValueError as error:
                     raise ValueError(f"its redshifts are in {beside.name}, but {error}") from error
                 return hdu.table()
     return None

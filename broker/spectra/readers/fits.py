@@ -4,16 +4,16 @@ General FITS libraries describe every column of every table before they read any
 takes nine tenths of their time. Here a keyword is parsed only when it is asked for, and a table's layout only once.
 """
 
-import gzip
 import mmap
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 from math import isfinite, prod
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
+from isal import igzip, isal_zlib
 from numpy.typing import NDArray
 
 from broker.errors import Cause, Rejection
@@ -46,12 +46,20 @@ def contents(path: Path) -> Contents:
         if magic != _GZIP_MAGIC:
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         file.seek(0)
-        unpacked, pieces = gzip.GzipFile(fileobj=file), []
+        return _gunzip(file)
+
+
+def _gunzip(file: BinaryIO) -> bytes:
+    """Unpack to the end, where the checksum is. ISA-L does it twice as fast as zlib."""
+    unpacked, pieces = igzip.GzipFile(fileobj=file), []
+    try:
         while piece := unpacked.read(_PIECE):
             pieces.append(piece)
             if unpacked.tell() > MAX_UNPACKED_BYTES:
                 raise Rejection(Cause.TOO_LARGE, "it unpacks to over the limit of 256 MB: gunzip it first")
-        return b"".join(pieces)
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+        raise ValueError(f"the gzipped file is truncated or damaged ({error})") from error
+    return b"".join(pieces)
 
 
 def is_fits(data: Contents) -> bool:

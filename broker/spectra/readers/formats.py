@@ -1,7 +1,6 @@
 """Tells a file's format from its content, and hands it to the reader for that format."""
 
 import csv
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from broker.spectra.readers.options import ReadOptions
 from broker.spectra.spectrum import Spectrum
 
 # What damage to a file can raise.
-FILE_ERRORS = (Rejection, OSError, EOFError, ValueError, zlib.error, csv.Error)
+FILE_ERRORS = (Rejection, OSError, ValueError, csv.Error)
 MAX_FITS_TABLE_BYTES = 256_000_000
 _STEM_CHARACTERS = 200  # leaves room in an identifier for a digest
 _SINGLE_SPECTRA = (

@@ -182,7 +182,7 @@ def test_a_file_cut_anywhere_is_refused(whole_files, which, share, between_block
     else:  # cut just after the pixels, which leaves a whole table without a redshift
         said = f"redshift {spectrum.redshift}"
     assert any(
-        cause in said for cause in ("truncated", "empty", "ended before", "no table", "neither", "redshift None")
+        cause in said for cause in ("truncated", "empty", "no table", "neither", "redshift None")
     )
 
 
