@@ -60,11 +60,12 @@ def fit_fisher(
 ) -> FisherModel:
     """A mixture of at most `n_components`, with the moments of its scores. Memory does not grow with the blocks."""
     rng = np.random.default_rng(seed)
-    sample, n_rows = sample_rows(blocks, max(_SAMPLE_ROWS, 2 * n_components * min_members), rng)
+    room = 2 * min_members  # rows for each component: with fewer, most would starve at once
+    sample, n_rows = sample_rows(blocks, max(_SAMPLE_ROWS, n_components * room), rng)
     if not n_rows:
         raise BrokerError("there are no rows to fit")
     guards = Safeguards(*_centre_and_spread(rng.choice(sample, _SPREAD_ROWS)), variance_floor, min_members)
-    mixture = _start(sample, min(n_components, max(len(sample) // min_members, 1)), guards, rng)
+    mixture = _start(sample, min(n_components, max(len(sample) // room, 1)), guards, rng)
     with parallel_config(backend="threading"):  # the sample is in this process's memory
         mixture = _settle(mixture, as_blocks(sample), guards, _SAMPLE_STEPS, rng)
     if n_rows > len(sample):

@@ -65,3 +65,8 @@ def test_infinity_and_an_unknown_gradient_are_refused():
         detector.anomaly_score([[0, np.inf, 0]])
     with pytest.raises(ValueError, match="gradient"):
         detector.fisher_vectors(X, "mean")
+
+
+def test_far_too_many_components_still_find_a_tight_group():
+    points, novel = TOYS[0]._replace(ordinary=1000, novelties=40).draw(0)
+    assert point_biserial(FisherDetector(1000, random_state=0).fit(points).anomaly_score(points), novel) > 0.9
