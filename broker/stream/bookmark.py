@@ -2,10 +2,11 @@
 
 import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from threading import Event
+from typing import Literal, TypeVar
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -19,23 +20,33 @@ log = logging.getLogger(__name__)
 Offsets = dict[int, int]
 """The next offset in each partition."""
 Start = Literal["beginning", "now"] | datetime
+Answer = TypeVar("Answer")
 
+ELECTION_SECONDS = 30
+_ELECTING = (
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError._UNKNOWN_PARTITION,
+)
 _UNITS = {"S": "seconds", "M": "minutes", "H": "hours", "D": "days"}
 _GROUP_IN_USE = (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS, KafkaError.ILLEGAL_GENERATION)
 
 
-def parse_time(time: str | datetime) -> datetime:
+def parse_time(moment: str | datetime) -> datetime:
     """An age such as 12h, or an ISO time, which is in UTC unless it has a zone."""
-    if isinstance(time, str):
-        text = time.strip().upper()
+    if isinstance(moment, str):
+        text = moment.strip().upper()
         try:
             if age := re.fullmatch(r"([\d.]+) ?([SMHD])", text):
                 return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
-            time = datetime.fromisoformat(text)
+            moment = datetime.fromisoformat(text)
         except (ValueError, OverflowError):
-            raise BrokerError(f"{time!r} is no time: give one such as 2026-03-01T18:00, or an age like 12h") from None
+            raise BrokerError(f"{moment!r} is no time: give one such as 2026-03-01T18:00, or an age like 12h") from None
     # Kafka reads a time before 1970 as a code for the beginning or the end.
-    return max(time if time.tzinfo else time.replace(tzinfo=UTC), datetime.fromtimestamp(0, UTC))
+    return max(moment if moment.tzinfo else moment.replace(tzinfo=UTC), datetime.fromtimestamp(0, UTC))
 
 
 def parse_start(start: str | datetime) -> Start:
@@ -61,15 +72,8 @@ class Bookmark:
             log.info("the group %s resumes where it left off", self._group)
             return self._still_kept(saved)
         offsets = self.origin = self.at(start)
-        if self._group:
-            with self._plain_errors():
-                try:
-                    self.save(offsets, self._consumer)
-                except KafkaException as error:
-                    if error.args[0].code() not in _GROUP_IN_USE:
-                        raise
-                    if rewind or not (offsets := self.saved()):
-                        raise BrokerError(f"the group {self._group} is in use: stop its other members first") from None
+        if self._group and not self._ask(self._claim, offsets) and (rewind or not (offsets := self.saved())):
+            raise BrokerError(f"the group {self._group} is in use: stop its other members first")
         since = {"now": "now", "beginning": "the beginning"}.get(str(start)) or f"{start:%F %T %Z}"
         log.info("reading %s from %s%s", self._topic, since, f", as the group {self._group}" if self._group else "")
         return offsets
@@ -78,8 +82,7 @@ class Bookmark:
         """The group's place. Empty for a new group."""
         if not self._group:
             return {}
-        with self._plain_errors():
-            places = self._consumer.committed(self._places(dict.fromkeys(self._partitions, 0)), CONNECT_SECONDS)
+        places = self._ask(self._consumer.committed, self._places(dict.fromkeys(self._partitions, 0)), CONNECT_SECONDS)
         known = [place for place in places if place.offset >= 0]
         self.origin |= {p.partition: int(p.metadata) for p in known if p.metadata and p.metadata.isdecimal()}
         return {place.partition: place.offset for place in known}
@@ -96,14 +99,14 @@ class Bookmark:
     def _places(self, offsets: Offsets) -> list[TopicPartition]:
         return [TopicPartition(self._topic, partition, offset) for partition, offset in offsets.items()]
 
-    def scan(self, start: Offsets, end: Offsets | None = None) -> Iterator[Message]:
+    def scan(self, start: Offsets, end: Offsets | None = None, stop: Event | None = None) -> Iterator[Message]:
         """The messages from one place to another, or to the present end. No group moves."""
         end = end or self.at("now")
         left = {partition: offset for partition, offset in start.items() if offset < end.get(partition, 0)}
         if not left:
             return
         with Reader(self._connection, [self._topic], on_assign=starting_at(left)) as reader:
-            while left and not reader.idle_for(0):
+            while left and not reader.idle_for(0) and not (stop and stop.is_set()):
                 for message in reader.read():
                     partition, offset = position(message)
                     if offset < end[partition]:
@@ -119,8 +122,7 @@ class Bookmark:
         if start == "now":
             return ends
         times = dict.fromkeys(ends, int(start.timestamp() * 1000))
-        with self._plain_errors():
-            found = self._consumer.offsets_for_times(self._places(times), CONNECT_SECONDS)
+        found = self._ask(self._consumer.offsets_for_times, self._places(times), CONNECT_SECONDS)
         return ends | {place.partition: place.offset for place in found if place.offset >= 0}
 
     def _still_kept(self, saved: Offsets) -> Offsets:
@@ -135,18 +137,31 @@ class Bookmark:
 
     def _extent(self) -> dict[int, tuple[int, int]]:
         """Each partition's first offset and its end, which stops short of any open transaction."""
-        with self._plain_errors():
-            return {
-                partition: self._consumer.get_watermark_offsets(TopicPartition(self._topic, partition), CONNECT_SECONDS)
-                for partition in self._partitions
-            }
+        watermarks = self._consumer.get_watermark_offsets
+        return {p: self._ask(watermarks, TopicPartition(self._topic, p), CONNECT_SECONDS) for p in self._partitions}
 
-    @contextmanager
-    def _plain_errors(self) -> Iterator[None]:
+    def _claim(self, offsets: Offsets) -> bool:
+        """Save a place from outside the group. False if it has members."""
         try:
-            yield
+            self.save(offsets, self._consumer)
         except KafkaException as error:
-            raise explain(error.args[0], self._connection.bootstrap, self._topic) from None
+            if error.args[0].code() in _GROUP_IN_USE:
+                return False
+            raise
+        return True
+
+    def _ask(self, request: Callable[..., Answer], *arguments: object) -> Answer:
+        """Kafka's answer, asked for again while it elects the node that is to give it, as a new cluster must."""
+        deadline = time.monotonic() + ELECTION_SECONDS
+        while True:
+            try:
+                return request(*arguments)
+            except KafkaException as error:
+                if error.args[0].code() == KafkaError._UNKNOWN_PARTITION:
+                    self._connection.check(self._topic)  # Kafka may merely be down, and this tells which.
+                if error.args[0].code() not in _ELECTING or time.monotonic() > deadline:
+                    raise explain(error.args[0], self._connection.bootstrap, self._topic) from None
+            time.sleep(0.1)
 
 
 def position(message: Message) -> tuple[int, int]:

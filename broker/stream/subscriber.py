@@ -124,7 +124,7 @@ class _Subscription(Generic[Item]):
     def _prepare(self) -> None:
         if self._where.once_per_object:
             # The objects that the group met in earlier runs are found by reading that stretch again.
-            for message in self._bookmark.scan(self._bookmark.origin, self._read):
+            for message in self._bookmark.scan(self._bookmark.origin, self._read, self._stop):
                 with suppress(ValidationError):
                     self._passes(self._decode(message))
 
@@ -231,7 +231,7 @@ class Subscriber(_Subscription[Alert]):
         super()._prepare()
         # A notice comes after the alerts that it blames, so look through what waits before handing any of it over.
         self._notices = Notices()
-        for message in self._bookmark.scan(self._read):
+        for message in self._bookmark.scan(self._read, stop=self._stop):
             if b'"instrument"' in (message.value() or b""):
                 with suppress(ValidationError):
                     self._notices.learn(self._decode(message))

@@ -14,7 +14,7 @@ from broker.stream.bookmark import parse_start
 from broker.stream.heartbeat import Heartbeat
 from broker.stream.kafka import Connection
 from tests.rig.alerts import alert, group_alert, names, publish, score
-from tests.rig.kafka import produce, wait_until
+from tests.rig.kafka import Cluster, produce, wait_until
 
 
 @pytest.fixture
@@ -80,6 +80,19 @@ def test_a_new_group_that_dies_at_once_loses_nothing(kafka, team):
     publish(kafka, "while it was down")
     with Subscriber(kafka, team) as alerts:
         assert next(iter(alerts)).spectrum_id == "while it was down"
+
+
+def test_the_first_group_of_a_new_cluster_starts_and_rides_out_a_restart_of_kafka():
+    with Cluster() as cluster:
+        kafka = cluster.fresh_topics()
+        with Subscriber(kafka, "first") as alerts:
+            stream = iter(alerts)
+            publish(kafka, "before")
+            assert next(stream).spectrum_id == "before"
+            cluster.kill()
+            cluster.start(0)
+            publish(kafka, "after")
+            assert next(stream).spectrum_id == "after"
 
 
 def test_now_is_when_the_subscriber_was_made_and_each_unnamed_one_gets_everything(kafka):
