@@ -7,12 +7,9 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TypeVar
 
+from broker.text import printable
+
 Item = TypeVar("Item")
-
-
-def printable(text: str) -> str:
-    """Senders' text with its control characters spelt out, so that it cannot steer a terminal or forge a line."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def note(text: str) -> None:

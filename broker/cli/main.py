@@ -8,11 +8,13 @@ import typer
 from broker.cli.console import note, start_logging
 from broker.cli.download import download
 from broker.cli.listen import listen
+from broker.cli.models import models
 from broker.cli.push import push
 from broker.cli.rejected import rejected
 from broker.cli.score import score
 from broker.cli.serve import serve
 from broker.cli.topics import topics
+from broker.cli.train import train
 from broker.cli.view import view
 from broker.errors import BrokerError
 
@@ -29,6 +31,8 @@ def _start() -> None:
 
 
 # commands
+app.command()(train)
+app.add_typer(models, name="models")
 app.command()(download)
 app.command()(score)
 app.command()(push)

@@ -19,6 +19,7 @@ class Flag(StrEnum):
     TELLURIC_RESIDUAL = "telluric_residual"
     ARM_STEP = "arm_step"
     DROPOUT = "dropout"
+    EXCESS_NOISE = "excess_noise"
     NO_SIGNAL = "no_signal"
     NOISE_ESTIMATED = "noise_estimated"
     REDSHIFT_WARNING = "redshift_warning"

@@ -1,0 +1,90 @@
+"""`models`: look at the registry, and choose which version scores."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from broker.cli.console import note
+from broker.cli.options import DEFAULT_REGISTRY, RegistryUrl
+from broker.errors import BrokerError
+from broker.text import printable
+
+if TYPE_CHECKING:
+    from broker.model.manifest import Manifest
+    from broker.model.registry import Registry
+
+models = Typer(no_args_is_help=True, help="List, show, promote and roll back model versions.")
+
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+VERSION_HELP = "A version's full name, or its number, such as v2."
+
+
+@models.command("list")
+def list_versions(registry: RegistryUrl = DEFAULT_REGISTRY, json: Json = False) -> None:
+    """List the versions, oldest first. A star marks the current one."""
+    store = _open(registry)
+    versions, current = store.versions(), store.current()
+    if not versions:
+        note(f"There is no model in {store.name}: run `novelty-broker train` first.")
+    elif not json:
+        print(f"  {'version':14} {'trained (UTC)':16} {'spectra':>9} {'components':>10} {'alert rate':>10}")
+    for version in versions:
+        mark = "*" if version == current else " "
+        try:
+            m = store.manifest(version)
+        except BrokerError as error:
+            note(f"{mark} {version:14} {error}")
+            continue
+        counts = f"{m.training.spectra:9,} {m.components:10} {m.recipe.alert_rate:10g}"
+        print(m.model_dump_json() if json else f"{mark} {version:14} {m.created_at:%Y-%m-%d %H:%M} {counts}")
+
+
+@models.command()
+def show(
+    version: Annotated[str | None, Argument(help=f"{VERSION_HELP} Default: the current one.")] = None,
+    registry: RegistryUrl = DEFAULT_REGISTRY,
+    json: Json = False,
+) -> None:
+    """Check a version, and say what it was trained on and what it is good for."""
+    manifest = _open(registry).load(version).manifest
+    print(manifest.model_dump_json(indent=1) if json else describe(manifest))
+
+
+@models.command()
+def promote(version: Annotated[str, Argument(help=VERSION_HELP)], registry: RegistryUrl = DEFAULT_REGISTRY) -> None:
+    """Make a version current. Running services follow."""
+    print(f"{_open(registry).promote(version)} is now current.")
+
+
+@models.command()
+def rollback(registry: RegistryUrl = DEFAULT_REGISTRY) -> None:
+    """Undo the last promotion. Running services follow."""
+    print(f"{_open(registry).rollback()} is current again.")
+
+
+def describe(manifest: "Manifest") -> str:
+    """A version, for a person to read."""
+    recipe, training, calibration = manifest.recipe, manifest.training, manifest.calibration
+    grid, (fewest, most) = recipe.preprocessing.grid, calibration.alerts_per_100k
+    left_out = ", ".join(f"{count:,} {reason}" for reason, count in training.left_out.items())
+    rows = {
+        "Model": f"{manifest.version}, trained {manifest.created_at:%Y-%m-%d %H:%M} UTC with seed {recipe.seed}",
+        "Trained on": f"{training.spectra:,} spectra" + "".join(f", {survey}" for survey in training.surveys),
+        "Left out": f"{sum(training.left_out.values()):,}: {left_out}" if left_out else "none",
+        "Good for": "redshift {:g} to {:g}, S/N {:g} to {:g}".format(*training.redshift_range, *training.snr_range),
+        "Grid": f"{grid.first:g} to {grid.last:g} Å at rest, {grid.size:,} pixels",
+        "Mixture": f"{manifest.components} components",
+        "Alert rate": f"{recipe.alert_rate:g}, of which {recipe.rare_share:.0%} rare and the rest misfit",
+        "Expect": f"{1e5 * recipe.alert_rate:,.0f} alerts per 100,000 spectra (95% interval {fewest:,} to {most:,})",
+        "Calibration": f"{calibration.spectra:,} held-out spectra, which measure p down to "
+        f"{calibration.smallest_measured_p:g}",
+    }
+    if recipe.alert_rate < calibration.smallest_measured_p:
+        rows["Caution"] = "the threshold lies beyond the calibration data, on a fitted tail: train on more spectra"
+    return "\n".join(printable(f"{name:12} {text}") for name, text in rows.items())
+
+
+def _open(url: str) -> "Registry":
+    from broker.model.registry import Registry
+
+    return Registry(url)

@@ -1,0 +1,62 @@
+"""`train`: fit a model and add it to the registry."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from broker.cli.console import note
+from broker.cli.models import describe
+from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, Paths, RegistryUrl
+from broker.cli.reading import Refusals, map_files, reads_files
+from broker.errors import Rejection
+
+if TYPE_CHECKING:
+    from broker.spectra.readers.options import ReadOptions
+
+
+@reads_files
+def train(
+    paths: Paths,
+    reading: "ReadOptions",
+    registry: RegistryUrl = DEFAULT_REGISTRY,
+    recipe: Annotated[Path | None, Option(exists=True, dir_okay=False, help="A TOML file of settings.")] = None,
+    components: Annotated[int | None, Option(metavar="K", min=1, help="The most that the mixture may have.")] = None,
+    alert_rate: AlertRate = None,
+    seed: Annotated[int | None, Option(min=0, help="Default: the recipe's.")] = None,
+    promote: Annotated[bool, Option("--promote", help="Make the new version current at once.")] = False,
+    shards: Annotated[
+        Path | None,
+        Option(file_okay=False, help="Where preprocessed spectra are kept for the next run. Default: your cache."),
+    ] = None,
+    cluster: Cluster = None,
+) -> None:
+    """Fit a model to ordinary galaxies, and add it to the registry."""
+    from broker.model.recipe import Recipe
+    from broker.model.registry import Registry
+    from broker.model.shards import cached_shard, prune
+    from broker.model.training import train_on
+    from broker.parallel import on_cluster
+
+    settings = Recipe.read(recipe, components=components, alert_rate=alert_rate, seed=seed)
+    models = Registry(registry)
+    models.versions()  # a registry that cannot be reached fails now, not after the fit
+    cache = (shards or Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "novelty-broker")).absolute()
+    cache.mkdir(parents=True, exist_ok=True)
+    with on_cluster(cluster):
+        prepared = list(map_files(partial(cached_shard, cache, settings), paths, reading, "Reading"))
+        refusals = Refusals()
+        for source, cause, detail in (refusal for shard in prepared for refusal in shard.refused):
+            refusals.add(source, Rejection(cause, detail))
+        refusals.report()
+        version = models.add(train_on(prepared, settings))
+    prune(cache)
+    if promote:
+        models.promote(version)
+    print(describe(models.manifest(version)))
+    if models.current() == version:
+        note(f"{version} is now the current model in {models.name}.")
+    else:
+        note(f"{models.current()} is still current. To use {version}: novelty-broker models promote {version}")

@@ -1,0 +1,123 @@
+"""Learn the misfit model from noisy, incomplete spectra, a few of which are not ordinary."""
+
+from collections.abc import Iterator, Sequence
+from statistics import NormalDist
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from broker.arrays import Floats
+from broker.detect.basis import Basis
+from broker.detect.misfit import Misfit, line_residual, shape_residual
+from broker.detect.split import Broad, Narrow, Splitter
+from broker.detect.windows import Evidence
+from broker.spectra.grid import Grid
+from broker.spectra.preprocess import Batch
+
+LINE_RANK = 10
+SHAPE_RANK = 14
+ROWS_PER_VECTOR = 10  # a basis any larger would learn single spectra
+PASSES = 4
+RIDGE = 10.0  # pulls a pixel that almost nobody observed to zero
+OUTLIER_DEGREES = 5  # of the Student t that discounts outlying pixels
+ORDINARY_SHARE = 0.97  # the rest fit worst, and do not shape the continuum's basis
+LEAST_SCATTER = 0.005
+SLACK_QUANTILE = 0.99
+FEW_OBSERVERS = 10
+BLOCK = 256
+
+
+def learn_misfit(batch: Batch, grid: Grid, seed: int) -> Misfit:
+    """Fit both bases to a batch, and measure how well they fit it."""
+    split = Splitter.on(grid)
+    parts = [split(batch.flux[rows], batch.ivar[rows]) for rows in _blocks(len(batch))]
+    narrow = Narrow(*map(np.concatenate, zip(*(part[0] for part in parts), strict=True)))
+    broad = Broad(*map(np.concatenate, zip(*(part[1] for part in parts), strict=True)))
+    del parts
+    lines = _learn_basis(narrow.values, narrow.weights, LINE_RANK, seed)
+    shape, scatter = _learn_shape(broad, seed)
+    evidence = [
+        line_residual(lines, Narrow(*(array[rows] for array in narrow))).evidence
+        + shape_residual(shape, scatter, Broad(*(array[rows] for array in broad))).evidence
+        for rows in _blocks(len(batch))
+    ]
+    return Misfit(split, lines, shape, scatter, *map(_slack, zip(*evidence, strict=True)))
+
+
+def _blocks(count: int) -> Iterator[slice]:
+    return (slice(start, start + BLOCK) for start in range(0, count, BLOCK))
+
+
+def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int) -> Basis:
+    """Expectation maximisation for weighted probabilistic PCA, from the leading singular vectors."""
+    count, size = values.shape
+    rank = max(min(rank, count // ROWS_PER_VECTOR), 1)
+    mean = np.einsum("nj,nj->j", weights, values) / (weights.sum(axis=0) + RIDGE)
+    whitened = ((values - mean) * np.sqrt(weights)).clip(-4, 4)
+    start = randomized_svd(whitened, rank, n_iter=2, random_state=seed)[0] * np.float32(np.sqrt(count))
+    del whitened
+    basis = None
+    for _ in range(PASSES + 1):
+        normal, target = np.zeros((size, (rank + 1) ** 2)), np.zeros((size, rank + 1))
+        moments = np.zeros((rank + 1, rank + 1))
+        for rows in _blocks(count):
+            y, w = values[rows], weights[rows]
+            coefficients, root = start[rows], np.zeros((1, rank, rank), np.float32)
+            if basis:
+                w = w * np.minimum((OUTLIER_DEGREES + 1) / (OUTLIER_DEGREES + (y - basis.fit(y, w).model) ** 2 * w), 1)
+                coefficients, root, _ = basis.fit(y, w)
+            first = np.column_stack([coefficients, np.ones(len(y), np.float32)])
+            second = first[:, :, None] * first[:, None]
+            second[:, :-1, :-1] += root.mT @ root
+            normal += w.T @ second.reshape(len(y), -1)
+            target += (w * y).T @ first
+            moments += second[w.any(axis=1)].sum(axis=0)
+        normal = normal.reshape(size, rank + 1, rank + 1) + RIDGE * np.eye(rank + 1)
+        *vectors, offset = np.linalg.solve(normal, target[..., None])[..., 0].T
+        # Turn the basis so that the coefficients have zero mean and unit covariance, the widest first.
+        centre = moments[-1, :-1] / moments[-1, -1]
+        spread = np.linalg.cholesky(
+            moments[:-1, :-1] / moments[-1, -1] - np.outer(centre, centre) + 1e-6 * np.eye(rank)
+        )
+        _, lengths, directions = np.linalg.svd(spread.T @ vectors, full_matrices=False)
+        basis = Basis(
+            (offset + centre @ vectors).astype(np.float32), (lengths[:, None] * directions).astype(np.float32)
+        )
+    assert basis
+    return basis
+
+
+def _learn_shape(broad: Broad, seed: int) -> tuple[Basis, Floats]:
+    """The continuum's basis, and the variance in each bin that neither it nor the noise explains."""
+    values, precision = broad
+    noise = 1 / np.maximum(precision, 1e-9)
+    scatter, ordinary = np.full(values.shape[1], (2 * LEAST_SCATTER) ** 2, np.float32), np.ones(len(values), bool)
+    for _ in range(3):
+        weights = precision / (1 + precision * scatter)
+        basis = _learn_basis(values, weights * ordinary[:, None], SHAPE_RANK, seed)
+        coefficients, root, model = basis.fit(values, weights)
+        squares = (values - model) ** 2 + ((root @ basis.vectors) ** 2).sum(axis=1)
+        for _ in range(3):
+            trust = (precision / (1 + precision * scatter)) ** 2
+            excess = np.minimum(squares, 9 * (noise + scatter)) - noise
+            scatter = np.maximum(((trust * excess).sum(axis=0) + 1) / (trust.sum(axis=0) + 1), LEAST_SCATTER**2)
+        badness = ((values - model) ** 2 * weights).sum(axis=1) / (precision > 0).sum(axis=1).clip(1)
+        badness += (coefficients**2).mean(axis=1)
+        ordinary = badness <= np.quantile(badness, ORDINARY_SHARE)
+    return basis, scatter
+
+
+def _slack(blocks: Sequence[Evidence]) -> Floats:
+    """The least model variance, at each place, that makes extreme scores there as rare as noise alone would."""
+    limit = NormalDist().inv_cdf((1 + SLACK_QUANTILE) / 2)
+    needs = np.concatenate(
+        [
+            np.where(information > 1, ((score / limit) ** 2 - information) / np.maximum(information, 1) ** 2, -np.inf)
+            for score, information in blocks
+        ]
+    )
+    needs.sort(axis=0)
+    observers = np.isfinite(needs).sum(axis=0)
+    slack = needs[(len(needs) - 1 - (1 - SLACK_QUANTILE) * observers).astype(int), np.arange(needs.shape[1])]
+    slack = np.where(observers > FEW_OBSERVERS, slack.clip(0), 1)
+    return np.convolve(slack, np.full(3, 1 / 3), "same").astype(np.float32)

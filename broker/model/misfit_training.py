@@ -1,0 +1,89 @@
+"""Train the misfit test, and calibrate it across folds so that even a small set gives every spectrum's word."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from broker.arrays import Floats, Ints
+from broker.detect.calibration import Combiner, Tail
+from broker.detect.embedding import Reference
+from broker.detect.examination import examine
+from broker.detect.fisher import FisherModel
+from broker.detect.learning import learn_misfit
+from broker.detect.misfit import Misfit
+from broker.detect.statistics import Statistics
+from broker.model.detectors import MisfitTest
+from broker.model.recipe import Recipe
+from broker.model.training_set import TrainingSet
+from broker.spectra.preprocess import Batch
+
+FOLDS = 5
+MOST_FITTED = 6_000  # more spectra no longer improve bases of this rank
+MOST_HELD_OUT = 30_000  # enough to measure p-values down to 0.001
+MOST_REFERENCE = 5_000
+MOST_NOISE = 6.0  # times a spectrum's own, in the degraded copies
+
+
+def train_misfit(
+    spectra: TrainingSet, folds: Ints, fisher: FisherModel, recipe: Recipe, withheld: float
+) -> tuple[MisfitTest, Floats]:
+    """The calibrated test, and the held-out scores behind it."""
+    statistics = Statistics.on(recipe.preprocessing.grid)
+    measured: list[Floats] = []
+    wanted = MOST_HELD_OUT
+    for fold in np.unique(folds):
+        if wanted > MOST_HELD_OUT // 10:
+            held_out = spectra.where(folds == fold).sample(wanted, recipe.seed)
+            measure = partial(_measure, _learn(spectra.where(folds != fold), recipe), statistics, recipe)
+            parts = (replace(held_out, parts=(part,)) for part in held_out.parts)
+            measured += Parallel(n_jobs=-1, prefer="threads")(delayed(partial(measure, part))() for part in parts)
+            wanted -= held_out.count
+    table = np.concatenate(measured)
+    original, snr, coverage, values = table[:, 0] == 1, table[:, 1], table[:, 2], table[:, 3:]
+    combiner = Combiner.fit(values, snr, coverage)
+    scores = combiner.score(values, snr, coverage)[original]
+    model = _learn(spectra, recipe)
+    reference = _reference(spectra.sample(MOST_REFERENCE, recipe.seed), model, statistics, fisher, recipe)
+    return MisfitTest(model, statistics, combiner, Tail.fit(scores, withheld), reference), scores
+
+
+def _learn(spectra: TrainingSet, recipe: Recipe) -> Misfit:
+    batch = Batch.join(list(spectra.sample(MOST_FITTED, recipe.seed).batches()))
+    return learn_misfit(batch, recipe.preprocessing.grid, recipe.seed)
+
+
+def _measure(model: Misfit, statistics: Statistics, recipe: Recipe, spectra: TrainingSet) -> Floats:
+    """Rows of (is an original, S/N, coverage, statistics...) for some spectra, and for a degraded copy of each."""
+    originals = spectra.batch(0)
+    batch = Batch.join([originals, _degraded(originals, recipe, int(spectra.column("content")[0]))])
+    found = examine(batch, model, statistics, recipe.preprocessing)
+    table = np.column_stack([np.arange(len(batch)) < len(originals), batch.snr, batch.coverage, found.statistics])
+    return np.asarray(table[~found.unmended])
+
+
+def _degraded(batch: Batch, recipe: Recipe, seed: int) -> Batch:
+    """Copies with more noise, or without their red end, as fainter and more distant galaxies would arrive."""
+    rng, (count, size), settings = np.random.default_rng([recipe.seed, seed]), batch.flux.shape, recipe.preprocessing
+    factor = MOST_NOISE ** rng.uniform(-0.3, 1, count).clip(0).astype(np.float32)[:, None]
+    end = rng.uniform(settings.min_coverage, 1.5, (count, 1)) * size
+    ivar = batch.ivar / factor**2 * (np.arange(size) < end)
+    added = rng.standard_normal(ivar.shape, np.float32) * np.sqrt((1 - factor**-2) / np.where(ivar > 0, ivar, np.nan))
+    coverage = (ivar > 0).mean(axis=1)
+    copies = replace(batch, flux=batch.flux + added, ivar=ivar, snr=batch.snr / factor[:, 0], coverage=coverage)
+    return copies[(copies.snr >= settings.min_snr) & (coverage >= settings.min_coverage)]
+
+
+def _reference(
+    spectra: TrainingSet, model: Misfit, statistics: Statistics, fisher: FisherModel, recipe: Recipe
+) -> Reference:
+    columns = []
+    for batch in spectra.batches():
+        found = examine(batch, model, statistics, recipe.preprocessing)
+        wavelength, cluster = (
+            recipe.preprocessing.grid.wavelength(found.residual_pixel),
+            fisher.score(batch.flux).cluster,
+        )
+        columns.append((found.embedding, wavelength, found.residual_strength, batch.redshift, batch.snr, cluster))
+    return Reference(*map(np.concatenate, zip(*columns, strict=True)))

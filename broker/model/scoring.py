@@ -1,0 +1,38 @@
+"""From a preprocessed batch to its scores and p-values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from broker.arrays import Floats
+from broker.detect.calibration import combined
+from broker.detect.examination import Examination, examine
+from broker.detect.fisher import FisherScores
+from broker.model.detectors import Detectors
+from broker.model.recipe import Recipe
+from broker.spectra.preprocess import Batch
+
+
+class Scores(NamedTuple):
+    fisher: FisherScores
+    examination: Examination | None
+    rare_p: Floats  # each on the scale of both tests together, so the smaller is the p-value
+    misfit_p: Floats
+
+
+def score(batch: Batch, detectors: Detectors, recipe: Recipe) -> Scores:
+    """The batch is scaled and mended in place."""
+    batch.scale_to(detectors.template)
+    examination, misfit_p = None, np.ones(len(batch))
+    if test := detectors.misfit:
+        examination = examine(batch, test.model, test.statistics, recipe.preprocessing)
+        misfit = test.combiner.score(examination.statistics, batch.snr, batch.coverage)
+        misfit_p = combined(test.tail.log_p(misfit), 1 - recipe.rare_share)
+    fisher = detectors.fisher.score(batch.flux)
+    rare_p = combined(detectors.rare_tail.log_p(rarity(fisher, recipe)), recipe.rare_share)
+    return Scores(fisher, examination, rare_p, misfit_p)
+
+
+def rarity(fisher: FisherScores, recipe: Recipe) -> Floats:
+    """The recipe's form of Eq. 14, on a logarithmic scale that suits a fitted tail."""
+    return np.arcsinh(fisher.normalized * 1e12 if recipe.rare_score == "printed" else fisher.standardized)

@@ -1,0 +1,143 @@
+"""Faults that show best on an instrument's own pixels, before resampling blurs them. Each step works in place."""
+
+import numpy as np
+
+from broker.arrays import Floats
+from broker.jit import kernel
+from broker.spectra.faults import Fault
+from broker.spectra.lines import LIGHT_KM_S
+from broker.spectra.median import median
+
+SIGNIFICANT = 5.0  # σ: noise alone gets there once in hundreds of spectra
+RIPPLE = 0.02  # a galaxy's own pixel-to-pixel structure, as a share of its continuum
+WIDEST_SPIKE = 4  # pixels; wider boxes are found by their edges, in the residual
+SPIKE_PIXEL = 3.0  # σ that every pixel of a spike reaches
+MISSING_WINGS = 2.3  # σ of one pixel by which wings must fall short; less would take faint lines for spikes
+SKY_HALF_WIDTH = 250 / LIGHT_KM_S  # holds all of an unresolved line
+NOISE_BLOCK = 64  # pixels over which the scatter is compared with the stated errors
+EXCESS_NOISE = 1.7  # times the stated errors; chance and real structure stay below it
+
+_FWHM = 2.355
+_MEDIAN_CURVATURE = 0.6745**2 * 1.5  # the median of (f[i] − mean of its neighbours)² for unit noise
+_SPIKE, _SKY_RESIDUAL, _EXCESS_NOISE = int(Fault.SPIKE), int(Fault.SKY_RESIDUAL), int(Fault.EXCESS_NOISE)
+
+
+@kernel
+def clean(wavelength: Floats, flux: Floats, ivar: Floats, resolving_power: Floats, bright_sky_lines: Floats) -> int:
+    """Mask spikes and the brightest sky lines, widen errors that are too small, and return the faults found."""
+    for i in range(3, len(flux)):
+        if ivar[i] == 0:
+            flux[i] = flux[i - 3]  # a stand-in for the continuum, when judging the neighbours
+    faults = _EXCESS_NOISE * _widen_errors(flux, ivar)
+    for line in bright_sky_lines:
+        faults |= _SKY_RESIDUAL * _mask_sky_line(wavelength, flux, ivar, line)
+    return faults | _SPIKE * _mask_spikes(wavelength, flux, ivar, resolving_power)
+
+
+@kernel
+def _widen_errors(flux: Floats, ivar: Floats) -> bool:
+    """Where neighbouring pixels scatter far more than their errors allow, believe the scatter."""
+    left, middle, right, weight = flux[:-2], flux[1:-1], flux[2:], ivar[1:-1]
+    curvature = np.empty_like(middle)
+    for i in range(len(middle)):
+        bend = middle[i] - np.float32(0.5) * (left[i] + right[i])
+        precision = weight[i] / (np.float32(1) + weight[i] * (np.float32(RIPPLE) * middle[i]) ** 2)
+        curvature[i] = bend * bend * precision
+    found = False
+    for start in range(0, len(middle) - NOISE_BLOCK // 2, NOISE_BLOCK):
+        block, excessive = curvature[start : start + NOISE_BLOCK], 0
+        for i in range(len(block)):
+            excessive += block[i] > np.float32(EXCESS_NOISE**2 * _MEDIAN_CURVATURE)
+        if excessive > len(block) // 2:
+            found, factor = True, median(block) / _MEDIAN_CURVATURE
+            for i in range(max(start - NOISE_BLOCK // 2, 0), min(start + 3 * NOISE_BLOCK // 2, len(ivar))):
+                ivar[i] /= factor
+    return found
+
+
+@kernel
+def _mask_sky_line(wavelength: Floats, flux: Floats, ivar: Floats, line: float) -> bool:
+    """Mask a sky line, twice as widely if it left a residual, and say whether it did."""
+    start = _first_beyond(wavelength, line * (1 - SKY_HALF_WIDTH))
+    stop = _first_beyond(wavelength, line * (1 + SKY_HALF_WIDTH))
+    residual = False
+    if start >= 3 and stop + 3 <= len(flux):
+        base = _baseline(flux, start, stop)
+        for i in range(start, stop):
+            residual |= abs(flux[i] - base) > SIGNIFICANT * _scatter(ivar[i], 3 * base)
+    margin = residual * (stop - start) // 2
+    ivar[max(start - margin, 0) : stop + margin] = 0
+    return residual
+
+
+@kernel
+def _mask_spikes(wavelength: Floats, flux: Floats, ivar: Floats, resolving_power: Floats) -> bool:
+    """Mask runs of pixels that lack the wings which the spectrograph gives to any real line."""
+    left, right, weight = flux[:-1], flux[1:], ivar[1:]
+    jumps = np.empty(len(left), np.bool_)
+    for i in range(len(jumps)):
+        jumps[i] = (right[i] - left[i]) ** 2 * weight[i] > np.float32(SIGNIFICANT**2 / 2)
+    found = False
+    for start in range(3, len(flux) - WIDEST_SPIKE - 3):
+        if not jumps[start - 1]:
+            continue
+        power = _interpolate(resolving_power, wavelength[start])
+        sigma = wavelength[start] / power / _FWHM / (wavelength[start + 1] - wavelength[start])
+        falloff = np.exp(-1 / sigma**2)
+        for stop in range(start + 1, start + WIDEST_SPIKE + 1):
+            if _is_spike(flux, ivar, start, stop, falloff):
+                found = True
+                ivar[start - 1 : stop + 1] = 0
+                break
+    return found
+
+
+@kernel
+def _is_spike(flux: Floats, ivar: Floats, start: int, stop: int, falloff: float) -> bool:
+    """For a Gaussian of σ pixels or wider, f[i − 1] f[i + 1] ≥ f[i]² falloff, where falloff = exp(−1 / σ²)."""
+    base = _baseline(flux, start, stop)
+    sign = 1.0 if flux[start] > base else -1.0
+    peak = 0.0
+    for i in range(start, stop):
+        height = sign * (flux[i] - base) / _scatter(ivar[i], base)
+        if height < SPIKE_PIXEL:
+            return False
+        peak = max(peak, height)
+    first, last = sign * (flux[start] - base), sign * (flux[stop - 1] - base)
+    if stop - start == 1:
+        expected = 2 * np.sqrt(falloff) * first
+    else:
+        second, last_but_one = sign * (flux[start + 1] - base), sign * (flux[stop - 2] - base)
+        expected = min(falloff * first / second, 0.5) * first + min(falloff * last / last_but_one, 0.5) * last
+    wings = max(sign * (flux[start - 1] - base), 0) + max(sign * (flux[stop] - base), 0)
+    noise = _scatter(max(ivar[start - 1], ivar[start], ivar[stop]), base)
+    return bool(peak > SIGNIFICANT and wings < expected / 2 and expected - wings > MISSING_WINGS * noise)
+
+
+@kernel
+def _baseline(flux: Floats, start: int, stop: int) -> float:
+    """The median of four pixels that flank a run, beyond its wings."""
+    a, b, c, d = flux[start - 3], flux[start - 2], flux[stop + 1], flux[stop + 2]
+    return float(max(min(a, b), min(c, d)) + min(max(a, b), max(c, d))) / 2
+
+
+@kernel
+def _scatter(ivar: float, level: float) -> float:
+    return float(np.sqrt(1 / ivar + (RIPPLE * level) ** 2))
+
+
+@kernel
+def _first_beyond(wavelength: Floats, value: float) -> int:
+    low, high = 0, len(wavelength)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if wavelength[middle] > value else (middle + 1, high)
+    return low
+
+
+@kernel
+def _interpolate(knots: Floats, x: float) -> float:
+    y = knots[0, 1]
+    for k in range(1, len(knots)):
+        y += (knots[k, 1] - knots[k - 1, 1]) * min(max((x - knots[k - 1, 0]) / (knots[k, 0] - knots[k - 1, 0]), 0), 1)
+    return float(y)

@@ -1,0 +1,51 @@
+"""The rest-frame wavelengths on which spectra are compared."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from broker.arrays import Bools, Floats, Ints
+from broker.spectra.lines import Line
+from broker.spectra.spectrum import MAX_PIXELS
+
+MIN_PIXELS = 500  # fewer leave the continuum model too few bins to learn from
+
+
+class Grid(BaseModel):
+    """Pixels evenly spaced in log wavelength. The default is the paper's range at SDSS's sampling."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    first: float = Field(default=3700, gt=0)
+    last: float = Field(default=8000, gt=0)
+    step: float = Field(default=1e-4, gt=0)
+
+    @model_validator(mode="after")
+    def _sized(self) -> Self:
+        if not MIN_PIXELS <= self.size <= MAX_PIXELS:
+            raise ValueError(f"a grid has {MIN_PIXELS} to {MAX_PIXELS:,} pixels, not {self.size:,}")
+        return self
+
+    @cached_property
+    def size(self) -> int:
+        return int(np.ceil(np.log10(self.last / self.first) / self.step))
+
+    def wavelength(self, pixel: ArrayLike) -> Floats:
+        """Å at pixel positions, which may be fractional."""
+        return np.asarray(self.first * 10 ** (self.step * np.asarray(pixel)))
+
+    def pixel(self, wavelength: ArrayLike) -> Floats:
+        """Fractional pixel positions of wavelengths, on or off the grid."""
+        return np.asarray(np.log10(np.asarray(wavelength) / self.first) / self.step)
+
+    def pixels_of(self, lines: Iterable[Line]) -> Ints:
+        """The nearest pixel to each line, on or off the grid."""
+        return np.rint(self.pixel([line.wavelength for line in lines])).astype(np.int64)
+
+    def near(self, lines: Iterable[Line], pixels: int) -> Bools:
+        """Which pixels lie within some distance of any of the lines."""
+        return np.asarray((abs(np.arange(self.size)[:, None] - self.pixels_of(lines)) <= pixels).any(axis=1))

@@ -1,0 +1,60 @@
+"""A spectrum's own pixels, in order and in single precision."""
+
+import math
+
+import numpy as np
+
+from broker.arrays import Floats
+from broker.errors import Cause, Rejection
+from broker.jit import kernel
+from broker.spectra.spectrum import Spectrum
+
+# Å. Nanometres, microns and logarithms all end below the first; no spectrum that meets a grid begins above the second.
+PLAUSIBLE_WAVELENGTHS = (1_500, 100_000)
+MIN_GOOD_PIXELS = 10
+MAX_SIGNAL = 1e15  # in units of the typical error; squares of more would overflow float32
+
+
+def native_pixels(spectrum: Spectrum) -> tuple[Floats, Floats, Floats]:
+    """Ascending wavelengths, with flux and ivar scaled to about unit noise. Bad pixels have zero for both."""
+    wavelength, flux, ivar, ascending, good = _single_precision(spectrum.wavelength, spectrum.flux, spectrum.ivar)
+    if not ascending:
+        wavelength, flux, ivar = _sorted(wavelength, flux, ivar)
+        good = int(np.count_nonzero(ivar))
+    if good < MIN_GOOD_PIXELS:
+        detail = f"only {good} of {len(spectrum.flux)} pixels have a wavelength, a finite flux and a positive ivar"
+        raise Rejection(Cause.NO_GOOD_PIXELS, detail)
+    if wavelength[-1] < PLAUSIBLE_WAVELENGTHS[0] or wavelength[0] > PLAUSIBLE_WAVELENGTHS[1]:
+        detail = f"wavelengths from {wavelength[0]:g} to {wavelength[-1]:g} are implausible in Å: check their unit"
+        raise Rejection(Cause.BAD_WAVELENGTH, detail)
+    return wavelength, flux, ivar
+
+
+@kernel
+def _single_precision(wavelength: Floats, flux: Floats, ivar: Floats) -> tuple[Floats, Floats, Floats, bool, int]:
+    """The scale is a power of two, so the result is the same whether or not the spectrum has crossed the wire."""
+    size, total = len(flux), 0.0
+    for i in range(size):
+        total += ivar[i] if 0 < ivar[i] < np.inf else 0.0
+    scale = math.ldexp(1.0, math.frexp(total / max(size, 1))[1] // 2)
+    w, f, p = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.float32)
+    good = 0
+    for i in range(size):
+        signal, precision = flux[i] * scale, ivar[i] / scale / scale
+        usable = (abs(signal) < MAX_SIGNAL) & (precision > MAX_SIGNAL**-2) & (precision < np.inf)
+        w[i], f[i], p[i] = wavelength[i], signal if usable else 0.0, precision if usable else 0.0
+        good += usable
+    disorder, later = 0, w[1:]
+    for i in range(len(later)):
+        disorder += not (0 < w[i] < later[i] < np.inf)
+    return w, f, p, disorder == 0, good
+
+
+def _sorted(wavelength: Floats, flux: Floats, ivar: Floats) -> tuple[Floats, Floats, Floats]:
+    """Drop padding and rows given twice, and combine measurements at one wavelength by inverse variance."""
+    rows = np.column_stack([wavelength, flux, ivar])[np.isfinite(wavelength) & (wavelength > 0)]
+    given, values, weights = np.unique(rows, axis=0).T.astype(np.float64)
+    distinct, place = np.unique(given, return_inverse=True)
+    weight = np.bincount(place, weights)
+    mean = np.bincount(place, weights * values) / np.where(weight > 0, weight, 1)
+    return distinct.astype(np.float32), mean.astype(np.float32), weight.astype(np.float32)

@@ -1,0 +1,200 @@
+"""Bring spectra to one rest-frame grid and one scale (Rotman et al. 2019, section 5.2)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from broker.arrays import Bools, Floats, Ints
+from broker.errors import Cause, Rejection
+from broker.jit import kernel
+from broker.spectra.cleaning import clean
+from broker.spectra.faults import Fault
+from broker.spectra.grid import Grid
+from broker.spectra.instruments import INSTRUMENTS, Instrument
+from broker.spectra.median import median
+from broker.spectra.native import native_pixels
+from broker.spectra.spectrum import Spectrum
+
+REDSHIFTS = (-0.01, 6.5)  # from the fastest approaching stars; beyond lie pipelines' placeholders
+GAP = 2.5  # a spacing this many times its surroundings is a gap in the spectrum, not a wide pixel
+BRIGHTEST = 1e4  # times the median; no line is higher, and the clip keeps float32 sums finite
+MAX_SNR = 1e4
+
+
+class Preprocessing(BaseModel):
+    """How a spectrum becomes a row of pixels. A model stores these settings and always applies them."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    grid: Grid = Grid()
+    min_coverage: float = Field(default=0.5, gt=0, le=1)
+    min_snr: float = Field(default=1.0, gt=0)
+    mask_artefacts: bool = True
+    instruments: dict[str, Instrument] = INSTRUMENTS
+    """By survey. Those given are added to those provided, and any other survey is treated as SDSS."""
+
+    @field_validator("instruments")
+    @classmethod
+    def _add_provided(cls, given: dict[str, Instrument]) -> dict[str, Instrument]:
+        return INSTRUMENTS | {survey.upper(): instrument for survey, instrument in given.items()}
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Spectra on the grid, one a row, in float32 and in units of their median flux."""
+
+    flux: Floats  # NaN where missing
+    ivar: Floats  # 0 where missing
+    redshift: Floats
+    snr: Floats
+    coverage: Floats
+    instrument: Ints  # its place in Preprocessing.instruments
+    faults: Ints  # Fault bits
+
+    @property
+    def mask(self) -> Bools:
+        """Which pixels were observed."""
+        return self.ivar > 0
+
+    def __len__(self) -> int:
+        return len(self.flux)
+
+    def __getitem__(self, rows: Ints | Bools | slice) -> Self:
+        return type(self)(**{name: array[rows] for name, array in vars(self).items()})
+
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Self:
+        return cls(**{name: np.concatenate([vars(batch)[name] for batch in batches]) for name in vars(batches[0])})
+
+    def scale_to(self, template: Floats) -> Self:
+        """Rescale each row in place to the template's median over the same pixels, so that coverage does not matter."""
+        _scale_to(self.flux, self.ivar, template)
+        return self
+
+
+def preprocess(spectra: Sequence[Spectrum], settings: Preprocessing) -> tuple[Batch, dict[int, Rejection]]:
+    """A row for each usable spectrum, in order, and why each of the others was refused, by its position."""
+    edges = _edges(settings.grid)
+    flux, ivar = (np.empty((len(spectra), settings.grid.size), np.float32) for _ in range(2))
+    places = {survey: place for place, survey in enumerate(settings.instruments)}
+    tables = [(np.array(i.resolving_power), np.array(i.bright_sky_lines)) for i in settings.instruments.values()]
+    rows: list[tuple[float, float, float, int, int]] = []
+    refused = {}
+    for position, spectrum in enumerate(spectra):
+        try:
+            redshift, native = _redshift(spectrum), native_pixels(spectrum)
+            instrument = places.get((spectrum.survey or "").upper(), 0)
+            faults = clean(*native, *tables[instrument]) if settings.mask_artefacts else 0
+            row = flux[len(rows)], ivar[len(rows)]
+            coverage = _resample(*native, edges, 1 + redshift, *row)
+            if coverage < settings.min_coverage:
+                raise _low_coverage(native[0], redshift, coverage, settings)
+        except Rejection as rejection:
+            refused[position] = rejection
+            continue
+        snr = _normalise(*row)
+        rows.append((redshift, snr, coverage, instrument, faults if snr >= settings.min_snr else Fault.NO_SIGNAL))
+    z, snrs, coverages, instruments, bits = np.array(rows).reshape(-1, 5).T.copy()
+    return Batch(flux[: len(z)], ivar[: len(z)], z, snrs, coverages, instruments.astype(int), bits.astype(int)), refused
+
+
+@cache
+def _edges(grid: Grid) -> Floats:
+    return grid.wavelength(np.arange(grid.size + 1) - 0.5)
+
+
+def _redshift(spectrum: Spectrum) -> float:
+    if spectrum.redshift is None:
+        raise Rejection(Cause.BAD_REDSHIFT, "the redshift is missing")
+    if not REDSHIFTS[0] <= spectrum.redshift <= REDSHIFTS[1]:
+        raise Rejection(
+            Cause.BAD_REDSHIFT, f"redshift {spectrum.redshift:g} is not from {REDSHIFTS[0]} to {REDSHIFTS[1]}"
+        )
+    return spectrum.redshift
+
+
+def _low_coverage(wavelength: Floats, redshift: float, coverage: float, settings: Preprocessing) -> Rejection:
+    return Rejection(
+        Cause.LOW_COVERAGE,
+        f"good pixels cover {coverage:.0%} of the grid, {settings.grid.first:g} to {settings.grid.last:g} Å at rest, "
+        f"and {settings.min_coverage:.0%} is needed (wavelengths {wavelength[0]:g} to {wavelength[-1]:g} Å "
+        f"at redshift {redshift:.4g})",
+    )
+
+
+@kernel
+def _resample(
+    wavelength: Floats, flux: Floats, ivar: Floats, edges: Floats, stretch: float, new_flux: Floats, new_ivar: Floats
+) -> float:
+    """Average the good pixels that each new pixel overlaps, and return the share of new pixels with half their width.
+
+    Between equal steps this is linear interpolation. The new ivar keeps the information per Å,
+    so that a sum over neighbouring pixels has its true variance although they share noise.
+    """
+    size = len(wavelength)
+    ends = np.empty(size + 1, np.float32)
+    before, after, inner = wavelength[:-1], wavelength[1:], ends[1:]
+    for i in range(size - 1):
+        inner[i] = np.float32(0.5) * (before[i] + after[i])
+    ends[0], ends[size] = 2 * wavelength[0] - ends[1], 2 * wavelength[-1] - ends[size - 1]
+    good, noise = np.empty(size, np.float32), np.empty(size, np.float32)
+    for i in range(size):
+        good[i] = ivar[i] > 0
+        noise[i] = (inner[i] - ends[i]) / ivar[i] if ivar[i] > 0 else np.float32(0)
+    for i in range(4, size - 5):
+        if after[i] - before[i] > np.float32(GAP / 9) * (wavelength[i + 5] - wavelength[i - 4]):
+            good[i] = good[i + 1] = noise[i] = noise[i + 1] = 0
+    i, seen = np.uint64(0), 0
+    for j in range(len(new_flux)):
+        left, right = np.float32(edges[j] * stretch), np.float32(edges[j + 1] * stretch)
+        width = total = variance = np.float32(0)
+        while i < size:
+            overlap = max(min(inner[i], right) - max(ends[i], left), np.float32(0)) * good[i]
+            width += overlap
+            total += overlap * flux[i]
+            variance += overlap * noise[i]
+            if inner[i] > right:
+                break
+            i += np.uint64(1)
+        covered = width > np.float32(0.5) * (right - left)
+        new_flux[j] = total / width if covered else np.float32(np.nan)
+        new_ivar[j] = width * width / variance if covered else np.float32(0)
+        seen += covered
+    return seen / len(new_flux)
+
+
+@kernel
+def _normalise(flux: Floats, ivar: Floats) -> float:
+    """Divide by the median, if it is positive, and return the median's signal-to-noise ratio."""
+    level = median(flux)
+    precision = np.empty(len(ivar) // 8, np.float32)
+    for j in range(len(precision)):
+        precision[j] = ivar[8 * j] if ivar[8 * j] > 0 else np.nan
+    snr = level * np.sqrt(median(precision))
+    if not snr > 0:
+        return 0.0
+    _rescale(flux, ivar, 1 / level)
+    return float(min(snr, MAX_SNR))
+
+
+@kernel
+def _scale_to(flux: Floats, ivar: Floats, template: Floats) -> None:
+    observed = np.empty_like(template)
+    for n in range(len(flux)):
+        for j in range(len(template)):
+            observed[j] = template[j] if ivar[n, j] > 0 else np.float32(np.nan)
+        _rescale(flux[n], ivar[n], median(observed))
+
+
+@kernel
+def _rescale(flux: Floats, ivar: Floats, factor: float) -> None:
+    scale, top, surest = np.float32(factor), np.float32(BRIGHTEST), np.float32(MAX_SNR**2)
+    for j in range(len(flux)):
+        value, precision = flux[j] * scale, ivar[j] / scale / scale
+        value = top if value > top else -top if value < -top else value
+        flux[j] = value if precision > 0 else np.float32(np.nan)
+        ivar[j] = surest if precision > surest else precision

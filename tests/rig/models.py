@@ -1,0 +1,38 @@
+"""Models that many tests share. Copy a registry before changing it."""
+
+import pytest
+
+from broker.model.registry import Registry, load_model
+from broker.spectra.simulate import simulate
+from tests.parts import run, shared
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """Keep training shards out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NOVELTY_BROKER_SHARDS", str(tmp_path_factory.mktemp("shards")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def registry(tmp_path_factory):
+    """A registry whose current model knows simulated galaxies."""
+    from broker.model.training import train
+
+    folder = tmp_path_factory.mktemp("registry")
+    Registry(folder).add(train(simulate(800, seed=1234)))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(registry):
+    return load_model(registry)
+
+
+@pytest.fixture(scope="session")
+def sdss_registry(tmp_path_factory):
+    """A registry whose current model knows the real galaxies."""
+    folder = tmp_path_factory.mktemp("sdss-registry")
+    run("train", shared("data/sdss/galaxies"), "--registry", folder)
+    return folder
