@@ -1,6 +1,7 @@
 """Passes over blocks of rows that need not fit in memory together."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -10,9 +11,9 @@ from broker.arrays import Floats
 Blocks = Sequence[Floats]
 
 # Blocks in one task, so that its work outweighs the sums that it returns. Being fixed, it fixes every sum's order.
-_GROUP = 4
+_GROUP = 16
 # Rows in a block made from an array.
-_ROWS = 1500
+_ROWS = 375
 
 
 def as_blocks(X: Floats) -> list[Floats]:
@@ -21,16 +22,17 @@ def as_blocks(X: Floats) -> list[Floats]:
 
 def map_groups(function: Callable[[Iterator[Floats]], Floats], blocks: Blocks) -> Iterator[Floats]:
     """The function's result for each group of blocks, in order. It runs on threads, or on joblib's active back end."""
-    groups = [range(len(blocks))[start : start + _GROUP] for start in range(0, len(blocks), _GROUP)]
-    if len(groups) < 2:
-        yield from (_run(function, blocks, group) for group in groups)
+    # Arguments are bound, because Dask would scatter large ones, and scattered data are lost with their worker.
+    tasks = [partial(_run, function, blocks, start) for start in range(0, len(blocks), _GROUP)]
+    if len(tasks) < 2:
+        yield from (task() for task in tasks)
     else:
         parallel = Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=1)
-        yield from parallel(delayed(_run)(function, blocks, group) for group in groups)
+        yield from parallel(delayed(task)() for task in tasks)
 
 
-def _run(function: Callable[[Iterator[Floats]], Floats], blocks: Blocks, group: range) -> Floats:
-    return function(blocks[index] for index in group)
+def _run(function: Callable[[Iterator[Floats]], Floats], blocks: Blocks, start: int) -> Floats:
+    return function(blocks[index] for index in range(len(blocks))[start : start + _GROUP])
 
 
 def sample_rows(blocks: Blocks, limit: int, rng: np.random.Generator) -> tuple[Floats, int]:

@@ -18,6 +18,8 @@ from broker.jit import kernel
 VARIANCE_FLOOR = 1e-6
 # S_k grows as 1 / (π_k σ_k), so a component that has collapsed on a few rows would outrank everything.
 MIN_MEMBERS = 10
+# A component needs this many times its least membership in the data, or most would starve at once.
+ROOM = 2
 # The top of the paper's range for 150,000 spectra.
 MAX_DEFAULT_COMPONENTS = 200
 
@@ -60,7 +62,7 @@ def fit_fisher(
 ) -> FisherModel:
     """A mixture of at most `n_components`, with the moments of its scores. Memory does not grow with the blocks."""
     rng = np.random.default_rng(seed)
-    room = 2 * min_members  # rows for each component: with fewer, most would starve at once
+    room = ROOM * min_members
     sample, n_rows = sample_rows(blocks, max(_SAMPLE_ROWS, n_components * room), rng)
     if not n_rows:
         raise BrokerError("there are no rows to fit")

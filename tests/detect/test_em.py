@@ -49,7 +49,7 @@ def test_steps_match_scikit_learn_from_the_same_start(pixels):
     start = {"weights_init": mixture.weights, "means_init": mixture.means, "precisions_init": 1 / mixture.variances}
     peer = GaussianMixture(4, covariance_type="diag", reg_covar=0, tol=0, max_iter=10, **start).fit(X)
     for _ in range(10):
-        mixture, likelihood = em_step(mixture, np.split(X, 10), Safeguards(X.mean(axis=0), X.var(axis=0), 0, 1))
+        mixture, likelihood = em_step(mixture, np.split(X, 20), Safeguards(X.mean(axis=0), X.var(axis=0), 0, 1))
     for ours, theirs in zip(astuple(mixture), (peer.weights_, peer.means_, peer.covariances_), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
     assert likelihood == pytest.approx(peer.lower_bound_)
