@@ -18,7 +18,7 @@ START_SECONDS = 1.5
 # Two workers halve the work that is left, so this much of it repays their start.
 WORTH_WORKERS_SECONDS = 3 * START_SECONDS
 # How far the workers may run ahead of whoever takes their results.
-TASKS_AHEAD_PER_WORKER = 16
+TASKS_AHEAD_PER_WORKER = 6
 CONNECT_SECONDS = 10
 
 _on_cluster = ContextVar("on_cluster", default=False)
@@ -53,12 +53,13 @@ def map_in_order(function: Callable[[Task], Result], tasks: Sequence[Task]) -> I
     """A picklable function's result for each task, in order, with only a few results in memory at once.
 
     Without a cluster, tasks run in this process until their pace shows that workers would finish the rest sooner.
+    The pace is in CPU time, because a machine that is slow for being busy gains nothing from more processes.
     """
     done = 0
     while done < len(tasks) and not _on_cluster.get():
-        start = time.perf_counter()
+        start = time.process_time()
         result = function(tasks[done])
-        pace = time.perf_counter() - start - (0 if done else START_SECONDS)
+        pace = time.process_time() - start - (0 if done else START_SECONDS)
         yield result
         done += 1
         if pace * (len(tasks) - done) > WORTH_WORKERS_SECONDS and len(tasks) - done > 1:

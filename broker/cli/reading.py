@@ -68,7 +68,7 @@ def map_files(
     from broker.parallel import map_in_order
     from broker.spectra.readers.walk import find_files, split
 
-    chunks = split(find_files(paths, leave_out), reading)
+    chunks = split(find_files(paths, [leave_out, reading.catalog]), reading)
     if not chunks:
         raise BrokerError(f"no spectrum files in {', '.join(map(str, paths))}")
     return iter(progress(map_in_order(function, chunks), description, len(chunks)))

@@ -12,7 +12,7 @@ from typer import Option
 from broker.cli.console import note
 from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, Paths, RegistryUrl
 from broker.cli.reading import Refusals, map_files, reads_files
-from broker.errors import BrokerError
+from broker.errors import BrokerError, Cause
 from broker.text import printable
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _keep_inputs_safe(output: Path, paths: list[Path], reading: "ReadOptions") -
         return
     named = any(output.samefile(path) for path in (*paths, reading.catalog) if path)
     among_inputs = any(output.resolve().is_relative_to(path.resolve()) for path in paths)
-    if named or (among_inputs and any(isinstance(item, Spectrum) for _, item in Chunk((output,), reading).read())):
+    if named or (among_inputs and any(isinstance(item, Spectrum) for _, item in Chunk.of([output], reading).read())):
         raise BrokerError(f"{output} is an input, and --output would overwrite it")
 
 
@@ -86,22 +86,40 @@ class Tally:
             for source, assessment in rows:
                 self.verdicts[assessment.verdict] += 1
                 if rejection := assessment.rejection:
-                    self.refusals.add(source, rejection)
-            ranked = (row for row in rows if row.assessment.verdict in ("novel", "normal"))
-            self.ranking = nsmallest(self.top, [*self.ranking, *ranked], key=lambda row: row.assessment.p_value or 0)
+                    # A file may hold many spectra, so the one meant is named too, if it could be read at all.
+                    unread = assessment.spectrum_id in source
+                    self.refusals.add(source if unread else f"{source} ({assessment.spectrum_id})", rejection)
+            candidates = (row for row in rows if row.assessment.verdict != "rejected")
+            self.ranking = nsmallest(self.top, [*self.ranking, *candidates], key=_rank)
             yield from rows
 
     def report(self, version: str, output: Path | None) -> None:
-        for rank, (source, assessment) in enumerate(self.ranking, 1):
-            print(printable(
-                f"{rank:>3}  {assessment.verdict:<6}  p={assessment.p_value:.1e}  {assessment.spectrum_id}  "
-                f"z={assessment.redshift:.4f}  {source}"
-                + (f"  [{', '.join(assessment.flags)}]" if assessment.flags else "")
-            ))  # fmt: skip
-            if assessment.explanation:
-                print(printable(f"     {assessment.explanation.summary}"))
+        for place, row in enumerate(self.ranking, 1):
+            print(*map(printable, _lines(place, row)), sep="\n")
         self.refusals.report()
+        if self.refusals.counts[Cause.BAD_REDSHIFT]:
+            note("Redshifts can be given with --redshift or --catalog.")
         counts = ", ".join(f"{self.verdicts[verdict]:,} {verdict}" for verdict in VERDICTS if self.verdicts[verdict])
         note(f"Model {version}: {counts or 'no spectra'}." + (f" Wrote {output}." if output else ""))
         if self.verdicts.total() == self.verdicts["rejected"]:
             raise BrokerError("no spectrum could be scored")
+
+
+def _rank(row: "Row") -> tuple[bool, float]:
+    """Spectra that were set aside come after all the others."""
+    return row.assessment.verdict not in ("novel", "normal"), row.assessment.p_value or 0
+
+
+def _lines(place: int, row: "Row") -> Iterator[str]:
+    assessment = row.assessment
+    parts = (
+        f"{place:>3}  {assessment.verdict:<6}",
+        "" if assessment.p_value is None else f"p={assessment.p_value:.1e}",
+        assessment.spectrum_id,
+        "" if assessment.redshift is None else f"z={assessment.redshift:.4f}",
+        row.source,
+    )
+    yield "  ".join(filter(None, parts))
+    story = assessment.explanation.summary if assessment.explanation else assessment.reason
+    if details := "  ".join(filter(None, (story, f"[{', '.join(assessment.flags)}]" if assessment.flags else ""))):
+        yield f"     {details}"

@@ -2,11 +2,11 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import ValidationError
 
@@ -33,18 +33,27 @@ log = logging.getLogger(__name__)
 class Chunk:
     """A few hundred spectra, not yet read: whole files, or some rows of one large file. It is small and picklable."""
 
-    files: tuple[Path, ...]
+    names: str
+    """The files' paths, joined by NUL, because millions of Path objects would take gigabytes."""
     options: ReadOptions
     rows: tuple[int, int] | None = None
     folder: Path = field(default_factory=Path.cwd)
     """Where relative paths start, which a worker's own folder need not be."""
 
+    @classmethod
+    def of(cls, files: Iterable[Path], options: ReadOptions, rows: tuple[int, int] | None = None) -> Self:
+        return cls("\0".join(map(str, files)), options, rows)
+
+    @property
+    def files(self) -> list[Path]:
+        return list(map(Path, self.names.split("\0")))
+
     def read(self) -> Iterator[tuple[str, Spectrum | Rejection]]:
         """Each spectrum, or why it cannot be read, with the file that it came from."""
         for path in self.files:
-            source = printable_path(path)
-            for item in self._read(self.folder / path):
-                yield source, item if isinstance(item, Rejection) else self._with_redshift(item, self.folder / path)
+            source, whole = printable_path(path), self.folder / path
+            for item in self._read(whole):
+                yield source, item if isinstance(item, Rejection) else self._with_redshift(item, whole)
 
     def _read(self, path: Path) -> Iterator[Spectrum | Rejection]:
         try:
@@ -75,57 +84,55 @@ class Chunk:
         return spectrum.model_copy(update={"redshift": float(redshift), "redshift_warning": None})
 
 
-def find_files(paths: Iterable[Path], leave_out: Path | None = None) -> list[Path]:
+def find_files(paths: Sequence[Path], leave_out: Iterable[Path | None] = ()) -> Iterator[Path]:
     """The files named, and those anywhere inside the folders named, in order and once each."""
+    named = {_place(path) for path in paths if not path.is_dir()}
+    done = {_place(Path(path)) for path in leave_out if path}
     visited: set[Path] = set()
 
     def inside(folder: Path) -> Iterator[Path]:
         if (real := folder.resolve()) in visited:
             return
         visited.add(real)
-        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            if entry.name.startswith("."):
+        for name, is_folder in sorted((entry.name, entry.is_dir()) for entry in os.scandir(folder)):
+            if name.startswith(".") or (real, name) in named or (real, name) in done:
                 continue
-            if entry.is_dir():
-                yield from inside(folder / entry.name)
-            elif not entry.name.lower().endswith(NOT_SPECTRA):
-                yield folder / entry.name
+            if is_folder:
+                yield from inside(folder / name)
+            elif not name.lower().endswith(NOT_SPECTRA):
+                yield folder / name
 
-    found = dict.fromkeys(file for path in paths for file in (inside(path) if path.is_dir() else [path]))
-    return _without(leave_out, found)
+    for path in paths:
+        if path.is_dir():
+            yield from inside(path)
+        elif (place := _place(path)) not in done:
+            done.add(place)
+            yield path
 
 
-def _without(other: Path | None, files: Iterable[Path]) -> list[Path]:
-    return [file for file in files if not (other and file.name == other.name and file.resolve() == other.resolve())]
+def _place(file: Path) -> tuple[Path, str]:
+    return file.parent.resolve(), file.name
 
 
-def split(files: list[Path], options: ReadOptions) -> list[Chunk]:
-    """The files as chunks, in order. The catalogue is left out, should it lie among them."""
+def split(files: Iterable[Path], options: ReadOptions) -> list[Chunk]:
+    """The files as chunks, in order."""
     chunks: list[Chunk] = []
     waiting: list[Path] = []
     waiting_bytes = 0
-
-    def close() -> None:
-        nonlocal waiting_bytes
-        if waiting:
-            chunks.append(Chunk(tuple(waiting), options))
-        waiting.clear()
-        waiting_bytes = 0
-
-    for file in _without(Path(options.catalog) if options.catalog else None, files):
+    for file in files:
         size = 0
         with suppress(OSError):  # reading will name the cause
             size = file.stat().st_size
-        if size > MANY_SPECTRA_BYTES and (count := count_spectra(file)) > 1:
-            close()
-            chunks += (Chunk((file,), options, (at, at + CHUNK_SPECTRA)) for at in range(0, count, CHUNK_SPECTRA))
-            continue
-        waiting.append(file)
-        waiting_bytes += size
-        if len(waiting) == CHUNK_SPECTRA or waiting_bytes > CHUNK_BYTES:
-            close()
-    close()
-    return chunks
+        count = count_spectra(file) if size > MANY_SPECTRA_BYTES else 1
+        if waiting and (count > 1 or len(waiting) == CHUNK_SPECTRA or waiting_bytes > CHUNK_BYTES):
+            chunks.append(Chunk.of(waiting, options))
+            waiting, waiting_bytes = [], 0
+        if count > 1:
+            chunks += (Chunk.of([file], options, (at, at + CHUNK_SPECTRA)) for at in range(0, count, CHUNK_SPECTRA))
+        else:
+            waiting.append(file)
+            waiting_bytes += size
+    return [*chunks, Chunk.of(waiting, options)] if waiting else chunks
 
 
 def read_spectra(path: str | os.PathLike[str], **options: Any) -> Iterator[Spectrum]:
@@ -136,7 +143,8 @@ def read_spectra(path: str | os.PathLike[str], **options: Any) -> Iterator[Spect
     start = Path(path).expanduser()
     if not start.exists():
         raise BrokerError(f"no such file or folder: {start}")
-    return _spectra(split(find_files([start]), ReadOptions(**options)), skip=start.is_dir())
+    reading = ReadOptions(**options)
+    return _spectra(split(find_files([start], [reading.catalog]), reading), skip=start.is_dir())
 
 
 def _spectra(chunks: list[Chunk], *, skip: bool) -> Iterator[Spectrum]:

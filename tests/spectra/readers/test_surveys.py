@@ -181,9 +181,7 @@ def test_a_file_cut_anywhere_is_refused(whole_files, which, share, between_block
         said = str(error)
     else:  # cut just after the pixels, which leaves a whole table without a redshift
         said = f"redshift {spectrum.redshift}"
-    assert any(
-        cause in said for cause in ("truncated", "empty", "no table", "neither", "redshift None")
-    )
+    assert any(cause in said for cause in ("truncated", "empty", "no table", "neither", "redshift None"))
 
 
 def test_a_flipped_bit_in_a_gzipped_file_is_noticed(tmp_path):

@@ -20,8 +20,8 @@ def test_folders_are_walked_in_order_and_each_file_is_found_once(tmp_path):
     folder = tmp_path / "in"
     (folder / "link").symlink_to(tmp_path / "elsewhere")
     (folder / "loop").symlink_to(folder)
-    found = find_files([folder, folder / "b.fits", folder / "README.md"])
-    assert [str(file.relative_to(folder)) for file in found] == ["a/c", "b.fits", "link/d.fits", "README.md"]
+    found = find_files([folder, folder / "b.fits", folder / "README.md", folder / "b.fits"])
+    assert [str(file.relative_to(folder)) for file in found] == ["a/c", "link/d.fits", "b.fits", "README.md"]
 
 
 def test_whatever_is_not_a_readable_file_is_named(tmp_path):

@@ -1,0 +1,141 @@
+import csv
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from broker import read_spectra
+from broker.cli.main import main
+from broker.model.registry import Registry, load_model
+from broker.model.training import train
+from broker.spectra.simulate import simulate
+from broker.stream.alert import Alert
+from tests.parts import run, shared
+from tests.rig.cluster import kill_a_worker
+from tests.rig.files import write_spec, write_specs, write_text
+
+GALAXY = next(simulate(1, seed=5))
+
+
+@pytest.fixture(scope="module")
+def sdss_like(tmp_path_factory):
+    """A registry whose model takes simulated galaxies in SDSS files for its own survey."""
+    path = tmp_path_factory.mktemp("registry")
+    Registry(path).add(train(galaxy.model_copy(update={"survey": "SDSS"}) for galaxy in simulate(700)))
+    return path
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Forty galaxies, two of them novel; a star; one without a redshift; and a truncated file."""
+    folder = tmp_path / "night"
+    first, *_ = write_specs(folder, simulate(40, seed=5, novelties=2, snr=20))
+    write_spec(folder / "star.fits", GALAXY, CLASS="STAR")
+    write_spec(folder / "no-redshift.fits", GALAXY, Z=float("nan"))
+    (folder / "cut.fits").write_bytes(first.read_bytes()[:9000])
+    return folder
+
+
+@pytest.fixture
+def score(sdss_like, monkeypatch, capsys):
+    """Runs the command in this process, which spares loading the kernels again. Gives its status and what it said."""
+
+    def in_process(*arguments):
+        monkeypatch.setattr("broker.cli.main.start_logging", lambda: None)
+        monkeypatch.setattr(
+            sys, "argv", list(map(str, ["novelty-broker", "score", "--registry", sdss_like, *arguments]))
+        )
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code, *capsys.readouterr()
+
+    return in_process
+
+
+def rows(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return {Path(row["source"]).name: row for row in csv.DictReader(file)}
+
+
+def test_every_input_gets_a_row_and_the_novelties_lead_the_ranking(folder, sdss_like, tmp_path):
+    result = run("score", folder, "--registry", sdss_like, "--output", tmp_path / "a.csv", "--top", 2)
+    found = rows(tmp_path / "a.csv")
+    assert list(found) == sorted(path.name for path in folder.iterdir())
+    verdicts = [found[f"{name}.fits"]["verdict"] for name in ("cut", "no-redshift", "star", "spec-0010", "spec-0030")]
+    assert verdicts == ["rejected", "rejected", "out_of_scope", "novel", "novel"]
+    assert "truncated" in found["cut.fits"]["reason"]
+    [expected] = load_model(sdss_like).assess(read_spectra(folder / "spec-0003.fits"))
+    assert float(found["spec-0003.fits"]["p_value"]) == pytest.approx(expected.p_value, rel=1e-3)
+    assert result.stdout.count(".fits") == 2
+    for name in ("spec-0010.fits", "spec-0030.fits"):
+        assert name in result.stdout
+        assert found[name]["summary"] in result.stdout
+    assert all(said in result.stderr for said in ("cut.fits: unreadable", "Refused 2 in all", "1 out_of_scope"))
+
+
+def test_the_alert_rate_decides_the_verdicts_and_novel_lines_are_alerts(folder, score, tmp_path):
+    score(folder, "--output", tmp_path / "a.jsonl", "--alert-rate", 0.4)
+    records = list(map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()))
+    scored = [record for record in records if record["verdict"] in ("normal", "novel")]
+    assert all((record["verdict"] == "novel") == (record["p_value"] <= 0.4) for record in scored)
+    alerts = [Alert.model_validate(record) for record in scored if record["verdict"] == "novel"]
+    assert len(alerts) > 5
+    assert all(alert.preview for alert in alerts)
+
+
+def test_every_real_format_is_scored_or_set_aside(score, tmp_path):
+    status, *_ = score(shared("data/formats"), "--redshift", 0.02, "--output", tmp_path / "a.jsonl")
+    records = list(map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()))
+    unreadable = [Path(record["source"]).name for record in records if "unreadable" in str(record["reason"])]
+    assert (status, len(records), unreadable) == (0, 18, ["expected.csv"])
+
+
+def test_it_fails_when_nothing_can_be_scored(folder, score):
+    status, _, said = score(folder / "cut.fits")
+    assert status == 1
+    assert "no spectrum could be scored" in said
+
+
+def test_earlier_scores_in_the_folder_are_replaced_but_a_spectrum_is_not(folder, score):
+    for _ in range(2):
+        assert score(folder, "--output", folder / "scores.csv")[0] == 0
+    assert "scores.csv" not in rows(folder / "scores.csv")
+    spectrum = write_text(folder / "mine.csv", "wave,flux", GALAXY.wavelength, GALAXY.flux)
+    before = spectrum.read_bytes()
+    for path in (folder, spectrum):
+        assert "would overwrite" in score(path, "--output", spectrum)[2]
+    assert spectrum.read_bytes() == before
+
+
+def test_a_file_name_cannot_steer_the_terminal(tmp_path, score):
+    write_spec(tmp_path / "a.fits", GALAXY).rename(tmp_path / "\x1b[2Ja.fits")
+    (tmp_path / "\x1b[2Jb.fits").touch()
+    _, ranking, said = score(tmp_path)
+    assert "\\x1b[2Ja.fits" in ranking
+    assert "\x1b" not in ranking + said
+
+
+def test_a_model_that_is_not_current_can_be_chosen(folder, score, sdss_like, model, tmp_path):
+    both = shutil.copytree(sdss_like, tmp_path / "registry")
+    version = Registry(both).add(model)
+    score(folder, "--registry", both, "--model-version", version, "--output", tmp_path / "a.csv")
+    assert {row["model_version"] for row in rows(tmp_path / "a.csv").values()} == {version}
+    assert version != Registry(both).current()
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_file(folder, score, sdss_like, dask_cluster, tmp_path):
+    for copy in range(600):
+        (folder / f"copy-{copy}.fits").hardlink_to(folder / f"spec-{copy % 40:04}.fits")
+    kill_a_worker(dask_cluster, tmp_path / "killed")
+    cluster = ("--cluster", dask_cluster.scheduler_address)
+    run("score", "night", "--registry", sdss_like, "--output", "far.csv", *cluster, cwd=tmp_path)
+    assert (tmp_path / "killed").exists()
+    score(folder, "--output", tmp_path / "near.csv")
+    far, near = (
+        [(name, row | {"source": None}) for name, row in rows(tmp_path / file).items()]
+        for file in ("far.csv", "near.csv")
+    )
+    assert len(far) == 643
+    assert far == near
