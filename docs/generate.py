@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from broker.stream.metrics import PREFIX, ServeMetrics
+from broker.stream.metrics import PREFIX, ServeMetrics, WatchMetrics
 
-COMMANDS = {"serve": ServeMetrics}
+COMMANDS = {"serve": ServeMetrics, "watch": WatchMetrics}
 SUFFIXES = {"counter": "_total", "info": "_info"}
 INTRODUCTION = """\
 # Metrics

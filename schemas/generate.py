@@ -26,7 +26,6 @@ def example_spectrum() -> SpectrumMessage:
     return SpectrumMessage(
         spectrum_id="example-0001",
         object_id="example-galaxy",
-        survey="example",
         exposure_id="night1-tile7",
         fiber=42,
         observed_at=MOMENT,

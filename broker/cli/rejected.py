@@ -4,14 +4,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
-from broker.cli.console import note, printable
+from broker.cli.console import note
 from broker.cli.kafka import with_connection
 from broker.cli.options import option_group
 from broker.errors import BrokerError, Cause
+from broker.text import printable
 
 if TYPE_CHECKING:
-    from datetime import datetime
-
     from broker.stream.kafka import Connection
     from broker.stream.replay import Selection
 
@@ -27,23 +26,13 @@ def _selection(
     ] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Only before this time or age.")] = None,
 ) -> "Selection":
+    from broker.stream.bookmark import parse_time
     from broker.stream.replay import Selection
 
-    selection = Selection(reason or (), _time(since), _time(until))
+    selection = Selection(reason or (), parse_time(since) if since else None, parse_time(until) if until else None)
     if selection.since and selection.until and selection.since >= selection.until:
         raise BrokerError("--since must be earlier than --until")
     return selection
-
-
-def _time(text: str | None) -> "datetime | None":
-    from datetime import UTC, datetime
-
-    from broker.stream.bookmark import parse_start
-
-    moment = parse_start(text) if text else None
-    if isinstance(moment, str):
-        return datetime.now(UTC) if moment == "now" else datetime.fromtimestamp(0, UTC)
-    return moment
 
 
 with_selection = option_group("selection", _selection)

@@ -23,8 +23,8 @@ def create(
         int | None, Option(min=1, help="Copies of each message. Default: 3, or the number of nodes if fewer.")
     ] = None,
     retention_days: Annotated[
-        float, Option(min=0.01, help="How long spectra, scores and rejected inputs stay. Alerts stay for good.")
-    ] = 30,
+        float, Option(min=0.01, help="How long spectra stay. Results stay 30 days or more, alerts for good.")
+    ] = 7,
 ) -> None:
     """Create the topics. Those that exist are left as they are."""
     from broker.stream.topics import create_topics

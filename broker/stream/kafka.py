@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from broker.errors import BrokerError
-from broker.stream.trouble import KafkaTroubleError, Troubles, explain
+from broker.stream.trouble import Troubles, explain
 
 Role = Literal["spectra", "scores", "alerts", "rejected", "heartbeat"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -137,8 +137,9 @@ class Connection:
                 return {topic: _partitions(client, topic, self.bootstrap) for topic in topics or [""]}
             except KafkaException as error:
                 client.poll(0.05)
-                trouble = max((explain(each, self.bootstrap) for each in [*errors, error.args[0]]), key=_is_refusal)
-                if _is_refusal(trouble) or time.monotonic() > deadline:
+                troubles = [explain(each, self.bootstrap) for each in [error.args[0], *errors]]
+                trouble = max(troubles, key=lambda each: each.is_refusal)
+                if trouble.is_refusal or time.monotonic() > deadline:
                     raise trouble from None
 
 
@@ -151,10 +152,6 @@ def produce(
             return producer.produce(topic, value, key, headers=headers)
         except BufferError:
             producer.poll(0.01)
-
-
-def _is_refusal(trouble: KafkaTroubleError) -> bool:
-    return trouble.kind in ("credentials", "tls")
 
 
 def _partitions(client: Producer, topic: str, bootstrap: str) -> list[int]:

@@ -46,8 +46,8 @@ class Metrics:
         )
         self.model_load_failures = self.counter("model_load_failures", "Failed attempts to read or load a model.")
 
-    def gauge(self, name: str, meaning: str) -> Gauge:
-        return Gauge(name, meaning, namespace=PREFIX, registry=self.registry)
+    def gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(name, meaning, labels, namespace=PREFIX, registry=self.registry)
 
     def counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(name, meaning, labels, namespace=PREFIX, registry=self.registry)
@@ -85,3 +85,25 @@ class ServeMetrics(Metrics):
             registry=self.registry,
             buckets=LATENCY_BUCKETS,
         )
+
+
+class WatchMetrics(Metrics):
+    """What `watch` adds."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.records = self.counters(
+            "watched_records",
+            "Score records read, by what became of them. A restart reads its window again.",
+            "outcome",
+            ["counted", "repeat", "set_aside", "no_reference", "unreadable"],
+        )
+        self.alerts = self.alert_counters("emerging", "instrument")
+        self.window = self.gauge("window_spectra", "Science spectra in the window of the model that scored last.")
+        family = self.gauge(
+            "drift_ratio",
+            "The share of the latest science spectra that would have to change for them to be spread like the "
+            "training set, beyond chance. 0 is no drift, and over 0.3 for hours calls for a refit.",
+            "quantity",
+        )
+        self.drift = {quantity: family.labels(quantity) for quantity in ("snr", "redshift", "cluster")}

@@ -49,9 +49,8 @@ class Publisher:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is KeyboardInterrupt:
-            self._at_exit.detach()
-        else:
+        self._at_exit.detach()
+        if kind is not KeyboardInterrupt:
             self.flush()
 
     def send(self, spectrum: Spectrum) -> None:

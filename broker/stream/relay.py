@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, Self
 
 from confluent_kafka import KafkaException, Message, Producer, TopicPartition
 
+from broker.stream.bookmark import position
 from broker.stream.health import Health
 from broker.stream.heartbeat import HEARTBEAT_SECONDS, Heartbeat
 from broker.stream.kafka import Connection, Headers, Role, produce
@@ -117,7 +118,7 @@ class Relay:
             for role, key, value, headers in (*outputs, *heartbeat):
                 produce(producer, names[role], key, value, headers)
             if batch:
-                ends = {message.partition(): message.offset() for message in batch}
+                ends = dict(map(position, batch))
                 offsets = [TopicPartition(self._source, partition, end + 1) for partition, end in ends.items()]
                 producer.send_offsets_to_transaction(offsets, reader.membership, CALL_SECONDS)
             producer.commit_transaction(CALL_SECONDS)

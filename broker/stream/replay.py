@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from hashlib import sha256
 
 from confluent_kafka import Message
-from pydantic import AwareDatetime, ValidationError
+from pydantic import AwareDatetime
 
 from broker.errors import Rejection
 from broker.stream.bookmark import Bookmark, Start, position
@@ -50,8 +50,10 @@ def read_rejected(connection: Connection, selection: Selection) -> Iterator[tupl
     for message in _scan(connection, "rejected", selection.since or "beginning"):
         own = {"spectrum_id": _spectrum_id(message), "rejected_at": sent_at(message)}
         try:
-            entry = Rejected.model_validate(dict(message.headers() or []) | own)
-        except ValidationError:
+            headers = dict(message.headers() or [])
+            texts = {name: text.decode() for name, text in headers.items() if isinstance(text, bytes)}
+            entry = Rejected.model_validate(texts | own)
+        except ValueError:
             log.warning("skipped partition %d, offset %d: `serve` did not write it", *position(message))
             continue
         if entry in selection:
@@ -90,7 +92,7 @@ def _scored_since_rejection(connection: Connection, selection: Selection) -> dic
 
 def _scan(connection: Connection, role: Role, start: Start) -> Iterator[Message]:
     with closing(Bookmark(connection, connection.topic(role), None)) as bookmark:
-        yield from bookmark.scan(bookmark.open(start, rewind=False))
+        yield from bookmark.scan(bookmark.at(start))
 
 
 def _original(connection: Connection, entry: Rejected) -> Message | None:

@@ -39,7 +39,8 @@ class Scorer:
 
     def __init__(self, alert_rate: float | None, metrics: ServeMetrics) -> None:
         self._alert_rate, self._metrics = alert_rate, metrics
-        self._known_good = Message(value=encode(next(iter(simulate(1)))))
+        undeclared = next(iter(simulate(1))).model_copy(update={"survey": None, "spectral_class": None})
+        self._known_good = Message(value=encode(undeclared))
 
     def results(self, model: Model, batch: list[Message]) -> list[Result]:
         chunks = (batch[start : start + CHUNK] for start in range(0, len(batch), CHUNK))

@@ -12,6 +12,8 @@ from broker.stream.trouble import KafkaTroubleError, explain
 
 DAY_MS = 86_400_000
 FOR_GOOD = -1
+RESULT_DAYS = 30
+"""The least time for which scores and rejected inputs stay."""
 KAFKA_MESSAGE_BYTES = 2**20
 """Room for a message of 1 MB with its key and framing."""
 
@@ -23,9 +25,12 @@ class Topic(NamedTuple):
 
 
 def create_topics(
-    connection: Connection, partitions: int = 12, replication: int | None = None, retention_days: float = 30
+    connection: Connection, partitions: int = 12, replication: int | None = None, retention_days: float = 7
 ) -> list[Topic]:
-    """Create the topics that do not exist yet. By default each has three replicas, or one on every node if fewer."""
+    """Create the topics that do not exist yet. By default each has three replicas, or one on every node if fewer.
+
+    Spectra stay as long as Kafka by default keeps the offsets of a stopped group, which thus cannot score them twice.
+    """
     connection.check()
     admin = connection.admin()
     try:
@@ -47,12 +52,12 @@ def create_topics(
 
 
 def _layout(name: str, role: Role, partitions: int, replication: int, retention_days: float) -> NewTopic:
-    retention = {"alerts": FOR_GOOD, "heartbeat": DAY_MS}.get(role, int(retention_days * DAY_MS))
+    days = {"spectra": retention_days, "heartbeat": 1}.get(role, max(retention_days, RESULT_DAYS))
     config = {
         "min.insync.replicas": replication // 2 + 1 if replication > 2 else 1,
         "max.message.bytes": KAFKA_MESSAGE_BYTES * (2 if role == "rejected" else 1),
         "cleanup.policy": "delete",
-        "retention.ms": retention,
+        "retention.ms": FOR_GOOD if role == "alerts" else int(days * DAY_MS),
         "retention.bytes": FOR_GOOD,
     }
     # Only the input needs partitions to scale. Each output partition adds work to every transaction.

@@ -36,6 +36,11 @@ class KafkaTroubleError(BrokerError):
         super().__init__(text)
         self.kind = kind
 
+    @property
+    def is_refusal(self) -> bool:
+        """Kafka answered and said no. Being unable to reach it then follows, and is no news."""
+        return self.kind in ("credentials", "tls")
+
 
 def explain(error: KafkaError, bootstrap: str, topic: str | None = None) -> KafkaTroubleError:
     """What went wrong, and what to check."""
@@ -60,10 +65,12 @@ def explain(error: KafkaError, bootstrap: str, topic: str | None = None) -> Kafk
     if code in (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE):
         return KafkaTroubleError("too_large", f"a message is larger than {subject} allows (max.message.bytes)")
     if code in _UNREACHABLE:
-        return KafkaTroubleError(
-            "unreachable", f"cannot reach Kafka at {bootstrap}: check the address and security.protocol"
-        )
+        return KafkaTroubleError("unreachable", _unreachable(bootstrap))
     return KafkaTroubleError("other", f"Kafka: {detail}")
+
+
+def _unreachable(bootstrap: str) -> str:
+    return f"cannot reach Kafka at {bootstrap}: check the address and security.protocol"
 
 
 class Troubles:
@@ -79,6 +86,8 @@ class Troubles:
         self.on_trouble(trouble.kind)
         now = time.monotonic()
         self._said = {text: said for text, said in self._said.items() if now - said < REPEAT_SECONDS}
+        if trouble.is_refusal:
+            self._said[_unreachable(self._bootstrap)] = now
         if str(trouble) not in self._said:
             self._said[str(trouble)] = now
             log.error("%s", trouble)

@@ -11,7 +11,8 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
-from confluent_kafka.admin import NewTopic
+from confluent_kafka import IsolationLevel, TopicPartition
+from confluent_kafka.admin import NewTopic, OffsetSpec
 
 from broker.stream.kafka import Connection
 from broker.stream.reader import Reader
@@ -29,6 +30,9 @@ SETTINGS = {
     "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
     "auto.create.topics.enable": "false",
     "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "log.message.timestamp.after.max.ms": 2**63 - 1,  # As before Kafka 4: a sender may give any time.
+    "log.segment.bytes": 2**26,
     "offsets.topic.num.partitions": 3,
     "transaction.state.log.num.partitions": 3,
     "log.cleaner.dedupe.buffer.size": 2**21,
@@ -150,8 +154,22 @@ def create_topic(connection, config, partitions=1):
 
 def read_all(connection, role):
     """Every committed message of a topic, such as "scores"."""
-    messages = []
-    with Reader(connection, [connection.topic(role)]) as reader:
+    messages, admin, topic = [], connection.admin(), connection.topic(role)
+    latest = {TopicPartition(topic, partition): OffsetSpec.latest() for partition in connection.check(topic)[topic]}
+
+    def ends(level):
+        answers = admin.list_offsets(latest, isolation_level=level)
+        return {place.partition: answer.result().offset for place, answer in answers.items()}
+
+    # A commit returns a moment before readers can see it.
+    written, deadline = ends(IsolationLevel.READ_UNCOMMITTED), time.monotonic() + 2
+    wait_until(
+        lambda: (
+            all(end >= written[each] for each, end in ends(IsolationLevel.READ_COMMITTED).items())
+            or time.monotonic() > deadline
+        )
+    )
+    with Reader(connection, [topic]) as reader:
         while not reader.idle_for(0):
             messages += reader.read()
     return messages
@@ -159,10 +177,11 @@ def read_all(connection, role):
 
 def produce(connection, role, values, **options):
     """Write bytes to a topic, as a foreign client would."""
-    producer = connection.producer()
+    producer, errors = connection.producer({"batch.size": 100_000}), []
     for value in values:
-        producer.produce(connection.topic(role), value, **options)
+        producer.produce(connection.topic(role), value, on_delivery=lambda error, _: errors.append(error), **options)
     assert producer.flush(60) == 0
+    assert not any(errors)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,204 @@
+"""Break things under load, and count every identifier."""
+
+import random
+import signal
+import sys
+import time
+from collections import Counter
+from contextlib import ExitStack
+from threading import Event
+
+import pytest
+
+from broker.stream import relay
+from broker.stream.kafka import Connection
+from tests.rig.kafka import Cluster, wait_until
+from tests.rig.service import IMPATIENT, Ledger, Serve, metric, serving
+
+QUICK = [option for name, value in IMPATIENT.items() for option in ("-X", f"{name}={value}")]
+
+# The service, made to signal itself once, at the worst moment: its outputs are in Kafka, and not yet committed.
+SIGNALS_ITSELF = """
+import os, sys
+from broker.cli.main import main
+from broker.stream import relay
+signals, produce = [int(sys.argv.pop(1))], relay.produce
+def produce_and_signal(producer, topic, *message):
+    produce(producer, topic, *message)
+    if topic.endswith("alerts") and signals:
+        producer.flush()
+        print("struck", file=sys.stderr, flush=True)
+        os.kill(os.getpid(), signals.pop())
+relay.produce = produce_and_signal
+main()
+"""
+
+
+def doomed(connection, registry, number, *options):
+    return Serve(connection, registry, *options, command=[sys.executable, "-c", SIGNALS_ITSELF, int(number)])
+
+
+def test_killed_inside_a_transaction_on_default_settings(kafka, registry):
+    with ExitStack() as processes, Ledger(kafka).running():
+        assert processes.enter_context(doomed(kafka, registry, signal.SIGKILL)).process.wait(240) == -signal.SIGKILL
+        processes.enter_context(Serve(kafka, registry))
+
+
+def test_killed_at_random_moments(kafka, registry):
+    chance = random.Random(0)
+    with ExitStack() as processes, Ledger(kafka, per_second=300).running():
+        for _ in range(3):
+            with Serve(kafka, registry, *QUICK) as victim:
+                wait_until(lambda: victim.metric("inputs_total"))
+                time.sleep(chance.uniform(0, 0.3))
+        processes.enter_context(Serve(kafka, registry))
+
+
+def test_frozen_inside_a_transaction_past_its_group_timeout_and_woken(kafka, registry):
+    with ExitStack() as processes, Ledger(kafka).running() as ledger:
+        # Its transaction outlives its membership, so that only the group's generation can fence it.
+        frozen = processes.enter_context(
+            doomed(kafka, registry, signal.SIGSTOP, *QUICK, "-X", "transaction.timeout.ms=120000")
+        )
+        wait_until(lambda: "struck" in frozen.log, 240)
+        with serving(kafka, registry) as heir:
+            wait_until(lambda: heir.verdicts["novel"])
+            frozen.process.send_signal(signal.SIGCONT)
+            wait_until(lambda: frozen.metric("transactions_total", outcome="aborted"))
+        ledger.settle(more=50)
+
+
+def test_scaling_from_one_to_three_and_back(kafka, registry):
+    with serving(kafka, registry), Ledger(kafka, per_second=300).running() as ledger:
+        ledger.settle(more=100)
+        with Serve(kafka, registry) as second, Serve(kafka, registry) as third:
+            wait_until(lambda: second.metric("inputs_total") > 100 and third.metric("inputs_total") > 100)
+            assert (second.stop(), third.stop()) == (0, 0)
+        ledger.settle(more=100)
+
+
+def test_a_stall_inside_a_transaction_shows_in_liveness_and_it_rejoins(kafka, registry, monkeypatch):
+    stalled, released, produce = Event(), Event(), relay.produce
+
+    def stall_once(*message):
+        produce(*message)
+        if message[1] == kafka.topic("alerts") and not stalled.is_set():
+            stalled.set()
+            released.wait(120)
+
+    monkeypatch.setattr(relay, "produce", stall_once)
+    settings = IMPATIENT | {"max.poll.interval.ms": 2000}
+    impatient = Connection(kafka.bootstrap, settings=settings)
+    with serving(impatient, registry) as first, Ledger(kafka).running() as ledger:
+        wait_until(lambda: stalled.is_set() and not first.health.alive)
+        with serving(kafka, registry) as second:
+            wait_until(lambda: second.verdicts["novel"])
+            released.set()
+            wait_until(lambda: metric(first, "transactions_total", outcome="aborted"))
+        ledger.settle(more=50)
+        wait_until(lambda: first.health.alive and first.health.ready)
+
+
+def test_after_an_abort_it_seeks_back(kafka, registry, monkeypatch):
+    produce, calls = relay.produce, Counter()
+
+    def spoil_some(producer, topic, *message):
+        calls[topic] += 1
+        produce(producer, topic, *message)
+        if topic == kafka.topic("alerts") and calls[topic] in (2, 9):
+            producer.produce(topic, bytes(1_500_000))  # More than the topic takes.
+
+    monkeypatch.setattr(relay, "produce", spoil_some)
+    with serving(kafka, registry) as service, Ledger(kafka).running() as ledger:
+        ledger.settle(more=200)
+    assert metric(service, "transactions_total", outcome="aborted")
+    assert service.verdicts.total() == ledger.sent
+
+
+def test_kafka_restarts_and_sigterm_comes_while_it_is_down(registry):
+    with Cluster() as cluster:
+        kafka = cluster.fresh_topics()
+        with Serve(kafka, registry) as survivor, Serve(kafka, registry) as leaver, Ledger(kafka).running() as ledger:
+            wait_until(lambda: survivor.metric("inputs_total") and leaver.metric("inputs_total"), 240)
+            cluster.kill()
+            assert leaver.stop() == 0  # An overrun of the grace period would exit with 1.
+            wait_until(lambda: survivor.get("/readyz")[0] == 503)
+            assert survivor.get("/healthz")[0] == 200
+            assert survivor.metric("kafka_errors_total", kind="unreachable")
+            cluster.start(0)
+            ledger.settle(more=50)
+            survivor.ready()
+            assert "rdkafka" not in survivor.log
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_each_node_of_three_is_killed_in_turn(registry):
+    """That takes down every partition's leader, both coordinators and the controller."""
+    with Cluster(nodes=3) as cluster:
+        kafka = cluster.fresh_topics()
+        admin = kafka.admin()
+
+        def all_in_sync():
+            topics = admin.list_topics(timeout=60).topics.values()
+            return all(len(partition.isrs) == 3 for topic in topics for partition in topic.partitions.values())
+
+        with Serve(kafka, registry), Serve(kafka, registry), Ledger(kafka).running() as ledger:
+            for node in range(3):
+                ledger.settle(more=200)
+                cluster.kill(node)
+                print(f"node {node} killed; flowing again after {ledger.settle(more=10):.0f} s")
+                cluster.start(node)
+                wait_until(all_in_sync, 180)
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(7200)
+def test_200_000_spectra_and_50_faults_with_flat_memory(registry):
+    """On default settings. One instance lives through it all, and its memory is watched."""
+    chance = random.Random(0)
+    with Cluster() as cluster, ExitStack() as processes:
+        kafka = cluster.fresh_topics(partitions=6)
+
+        def start():
+            return processes.enter_context(Serve(kafka, registry))
+
+        def kill():
+            others[0].process.kill()
+            others[0] = start()
+
+        def freeze():
+            victim = chance.choice([survivor, *others]).process
+            victim.send_signal(signal.SIGSTOP)
+            time.sleep(chance.uniform(11, 14))
+            victim.send_signal(signal.SIGCONT)
+
+        def rescale():
+            assert others[0].stop() == 0
+            others[0], third = start(), start()
+            assert third.ready().stop() == 0
+
+        def restart_kafka():
+            cluster.kill()
+            time.sleep(chance.uniform(0, 12))
+            cluster.start(0)
+
+        def sigterm_with_kafka_down():
+            cluster.kill()
+            assert others[0].stop() == 0
+            others[0] = start()
+            cluster.start(0)
+
+        faults = [kill] * 22 + [freeze] * 10 + [rescale] * 8 + [restart_kafka] * 6 + [sigterm_with_kafka_down] * 4
+        chance.shuffle(faults)
+        survivor, others, megabytes = start().ready(), [start()], []
+        with Ledger(kafka, per_second=250).running() as ledger:
+            for number, fault in enumerate(faults, 1):
+                others[0].ready()
+                ledger.settle(more=max(chance.randrange(100, 400), 4000 * number - ledger.sent))
+                fault()
+                seconds = ledger.settle(more=10)
+                megabytes.append(survivor.metric("process_resident_memory_bytes") / 1e6)
+                print(f"{number} {fault.__name__}: caught up in {seconds:.1f} s, {megabytes[-1]:.0f} MB", flush=True)
+    print(ledger.sent, "sent;", {role: seen.total() for role, seen in ledger.seen.items()})
+    assert max(megabytes[30:]) < 1.15 * max(megabytes[:20])
