@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from broker.arrays import Floats
 from broker.detect.calibration import Combiner, Tail
-from broker.detect.embedding import Reference
 from broker.detect.fisher import FisherModel
 from broker.detect.misfit import Misfit
+from broker.detect.sample import Sample
 from broker.detect.statistics import Statistics
 
 
@@ -18,7 +18,7 @@ class MisfitTest:
     statistics: Statistics
     combiner: Combiner
     tail: Tail
-    reference: Reference
+    reference: Sample
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,6 @@ from joblib import Parallel, delayed
 
 from broker.arrays import Floats, Ints
 from broker.detect.calibration import Combiner, Tail
-from broker.detect.embedding import Reference
 from broker.detect.examination import examine
 from broker.detect.fisher import FisherModel
 from broker.detect.learning import learn_misfit
@@ -16,27 +15,33 @@ from broker.detect.misfit import Misfit
 from broker.detect.statistics import Statistics
 from broker.model.detectors import MisfitTest
 from broker.model.recipe import Recipe
+from broker.model.reference import Examiner, reference_sample
 from broker.model.training_set import TrainingSet
 from broker.spectra.preprocess import Batch
 
 FOLDS = 5
 MOST_FITTED = 6_000  # more spectra no longer improve bases of this rank
 MOST_HELD_OUT = 30_000  # enough to measure p-values down to 0.001
-MOST_REFERENCE = 5_000
 MOST_NOISE = 6.0  # times a spectrum's own, in the degraded copies
 
 
 def train_misfit(
-    spectra: TrainingSet, folds: Ints, fisher: FisherModel, recipe: Recipe, withheld: float
+    everything: TrainingSet, all_folds: Ints, fisher: FisherModel, recipe: Recipe, withheld: float
 ) -> tuple[MisfitTest, Floats]:
-    """The calibrated test, and the held-out scores behind it."""
+    """The calibrated test, and the held-out scores behind it. Spectra that alerted enter only the reference."""
+    ordinary = ~everything.column("alerted")
+    spectra, folds = everything.where(ordinary), all_folds[ordinary]
     statistics = Statistics.on(recipe.preprocessing.grid)
+    examiner = partial(partial, examine, statistics=statistics, settings=recipe.preprocessing)
+    unseen: dict[int, Examiner] = {}
     measured: list[Floats] = []
     wanted = MOST_HELD_OUT
     for fold in np.unique(folds):
         if wanted > MOST_HELD_OUT // 10:
             held_out = spectra.where(folds == fold).sample(wanted, recipe.seed)
-            measure = partial(_measure, _learn(spectra.where(folds != fold), recipe), statistics, recipe)
+            model = _learn(spectra.where(folds != fold), recipe)
+            unseen[fold] = examiner(misfit=model)
+            measure = partial(_measure, model, statistics, recipe)
             parts = (replace(held_out, parts=(part,)) for part in held_out.parts)
             measured += Parallel(n_jobs=-1, prefer="threads")(delayed(partial(measure, part))() for part in parts)
             wanted -= held_out.count
@@ -45,7 +50,7 @@ def train_misfit(
     combiner = Combiner.fit(values, snr, coverage)
     scores = combiner.score(values, snr, coverage)[original]
     model = _learn(spectra, recipe)
-    reference = _reference(spectra.sample(MOST_REFERENCE, recipe.seed), model, statistics, fisher, recipe)
+    reference = reference_sample(everything, all_folds, unseen, examiner(misfit=model), fisher, recipe.seed)
     return MisfitTest(model, statistics, combiner, Tail.fit(scores, withheld), reference), scores
 
 
@@ -73,17 +78,3 @@ def _degraded(batch: Batch, recipe: Recipe, seed: int) -> Batch:
     coverage = (ivar > 0).mean(axis=1)
     copies = replace(batch, flux=batch.flux + added, ivar=ivar, snr=batch.snr / factor[:, 0], coverage=coverage)
     return copies[(copies.snr >= settings.min_snr) & (coverage >= settings.min_coverage)]
-
-
-def _reference(
-    spectra: TrainingSet, model: Misfit, statistics: Statistics, fisher: FisherModel, recipe: Recipe
-) -> Reference:
-    columns = []
-    for batch in spectra.batches():
-        found = examine(batch, model, statistics, recipe.preprocessing)
-        wavelength, cluster = (
-            recipe.preprocessing.grid.wavelength(found.residual_pixel),
-            fisher.score(batch.flux).cluster,
-        )
-        columns.append((found.embedding, wavelength, found.residual_strength, batch.redshift, batch.snr, cluster))
-    return Reference(*map(np.concatenate, zip(*columns, strict=True)))

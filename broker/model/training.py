@@ -74,7 +74,7 @@ def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
     if recipe.rare_share < 1:
         log.info("Fitting and calibrating the misfit test")
         share = 1 - recipe.rare_share
-        misfit, scores = train_misfit(spectra.where(~alerted), folds[~alerted], fisher, recipe, withheld * share)
+        misfit, scores = train_misfit(spectra, folds, fisher, recipe, withheld * share)
         tail = misfit.tail
 
     detectors = Detectors(spectra.template, fisher, rare_tail, misfit)
