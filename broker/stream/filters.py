@@ -39,7 +39,7 @@ def _haversine(degrees: float) -> float:
 
 def _words(value: Any) -> set[str]:
     """Lower-case words from a list, from text with commas, or from a list of such text."""
-    text = value if isinstance(value, str) else ",".join(value)
+    text = value if isinstance(value, str) else ",".join(value or ())
     return {word.strip().casefold() for word in text.split(",")} - {""}
 
 

@@ -65,6 +65,7 @@ class _Subscription(Generic[Item]):
         self._topic, self._group = connection.topic(self._role), group
         self._where = where or Filter()
         self._passes = self._where.sieve()
+        self._purposes_known = {"science", *self._where.include}
         self._exit_when_idle, self._stop = exit_when_idle, stop or Event()
         self._held: list[Item] = []
         self._next_save = self._next_lag_report = 0.0
@@ -169,6 +170,9 @@ class _Subscription(Generic[Item]):
             self._note(record)
             if self._passes(record):
                 self._held.append(record)
+            elif record.purpose not in self._purposes_known:
+                self._purposes_known.add(record.purpose)
+                log.info("%s spectra are arriving, and are hidden unless you include them", record.purpose)
         self._read[partition] = offset + 1
 
     def _decode(self, message: Message) -> Item:

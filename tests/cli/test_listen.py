@@ -18,7 +18,9 @@ def listen(*options, **more):
 def test_lines_hide_tests_and_mark_suspects(kafka):
     notice = group_alert("instrument", [alert("faulty")])
     publish(kafka, "sound", alert("drill", purpose="test"), "faulty", notice)
-    sound, faulty, told = listen("--from-start").stdout.splitlines()
+    result = listen("--from-start")
+    sound, faulty, told = result.stdout.splitlines()
+    assert "test spectra are arriving" in result.stderr
     assert sound == "misfit      p=1.0e-04  sound  z=0.1000  excess in sound"
     assert f"[suspect: instrument notice {notice.alert_id}]" in faulty
     assert "now suspect: faulty" in told

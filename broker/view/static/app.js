@@ -158,6 +158,8 @@ addEventListener("input", () => {
   clearTimeout(typing);
   typing = setTimeout(applyFilters, TYPING_MS);
 });
+// A menu that kept the focus would take the arrow keys that are meant for the list.
+addEventListener("change", ({ target }) => target.matches("select") && target.blur());
 addEventListener("popstate", recall);
 byId("rest").onclick = () => setFrame(false);
 byId("observed").onclick = () => setFrame(true);

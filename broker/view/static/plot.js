@@ -74,7 +74,7 @@ export class Plot {
     const named = this.#namedLines(span, pixels);
     const band = { yaxis: "y2", line: { width: 0 }, hoverinfo: "skip" };
     const traces = [
-      ...this.#spectrumTraces(),
+      ...this.#spectrumTraces(Boolean(this.#span)),
       this.#trace("−1σ", sigma.map((value) => -value), band),
       this.#trace("+1σ", sigma, { ...band, fill: "tonexty", fillcolor: colour("noise") }),
       this.#trace("residual", residual, { yaxis: "y2", line: { color: colour("flux"), width: 0.9 } }),
@@ -140,13 +140,14 @@ export class Plot {
         yaxis: axis(this.#fit([this.#preview.flux, this.#preview.model], span, 0), { nticks: 4 }),
         shapes: this.#shades(span, node.clientWidth),
       };
-      Plotly.newPlot(node, this.#spectrumTraces(), layout, { staticPlot: true });
+      Plotly.newPlot(node, this.#spectrumTraces(true), layout, { staticPlot: true });
     });
   }
 
-  #spectrumTraces() {
+  #spectrumTraces(steps) {
+    const line = { color: colour("flux"), width: 1, shape: steps ? "hvh" : "linear" };
     return [
-      this.#trace("spectrum", this.#preview.flux, { line: { color: colour("flux"), width: 1 } }),
+      this.#trace("spectrum", this.#preview.flux, { line }),
       this.#trace("model", this.#preview.model, { line: { color: colour("model"), width: 1.3 }, opacity: 0.9 }),
     ];
   }
