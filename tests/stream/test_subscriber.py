@@ -75,7 +75,7 @@ def test_an_unfinished_batch_comes_again(kafka, team):
 
 def test_a_new_group_that_dies_at_once_loses_nothing(kafka, team):
     publish(kafka, "before")
-    code = f"import os, broker; broker.Subscriber({kafka.bootstrap!r}, {team!r}); os._exit(0)"
+    code = f"import os, broker; alerts = broker.Subscriber({kafka.bootstrap!r}, {team!r}); os._exit(0)"
     subprocess.run([sys.executable, "-c", code], check=True)
     publish(kafka, "while it was down")
     with Subscriber(kafka, team) as alerts:
@@ -262,3 +262,8 @@ def test_only_the_alerts_topic_is_needed(kafka, caplog):
     assert "heartbeats cannot be followed" in caplog.text
     with pytest.raises(BrokerError, match=r"absent\.scores does not exist"):
         ScoreSubscriber(lone)
+
+
+def test_subscribing_loads_no_numerical_library():
+    code = "import sys; from broker import Subscriber; print({'numba', 'sklearn', 'numpy'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

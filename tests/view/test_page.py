@@ -4,20 +4,12 @@ import csv
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from broker.view.server import Viewer
-from tests.parts import program
 from tests.rig.alerts import HOSTILE, alert, feature, group_alert, preview
 
 expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = program("chromium", "install it (Debian: chromium)")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture
