@@ -1,19 +1,26 @@
 """Passes over blocks of rows that need not fit in memory together."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 from joblib import Parallel, delayed
 
 from broker.arrays import Floats
 
-Blocks = Sequence[Floats]
-
 # Blocks in one task, so that its work outweighs the sums that it returns. Being fixed, it fixes every sum's order.
 _GROUP = 16
 # Rows in a block made from an array.
 _ROWS = 375
+
+
+class Blocks(Protocol):
+    """2-D arrays with the same columns, such as a list of them. Each may be read from disk whenever it is asked for."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Floats: ...
 
 
 def as_blocks(X: Floats) -> list[Floats]:
@@ -37,7 +44,7 @@ def _run(function: Callable[[Iterator[Floats]], Floats], blocks: Blocks, start: 
 
 def sample_rows(blocks: Blocks, limit: int, rng: np.random.Generator) -> tuple[Floats, int]:
     """At most `limit` rows, each as likely as any other, and the number of rows in all."""
-    edges = np.cumsum([0, *(len(block) for block in blocks)])
+    edges = np.cumsum([0, *(len(blocks[index]) for index in range(len(blocks)))])
     chosen = np.sort(rng.choice(edges[-1], min(limit, edges[-1]), replace=False))
     cuts, sample = np.searchsorted(chosen, edges), np.empty((0, 0))
     for index in np.flatnonzero(np.diff(cuts)):
