@@ -10,9 +10,10 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from benchmarks.common import GALAXIES, Figure
+from benchmarks.common import GALAXIES, Figure, galaxies
 from broker.spectra.readers.fits import Fits, contents
 from tests.parts import COMMAND, SHARED
+from tests.rig.files import write_specs
 from tests.rig.kafka import Cluster, environment
 
 FULL_SIZE_SAMPLE = SHARED / "data/formats/sdss/NGC3073_SDSS_DR18.fits"
@@ -33,13 +34,18 @@ def wall_seconds(*command: object, repeats: int = 3, env: dict[str, str] | None 
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
-        subprocess.run(list(map(str, command)), check=True, capture_output=True, env=os.environ | (env or {}))
+        ran = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=os.environ | (env or {}))
         times.append(time.perf_counter() - start)
+        if ran.returncode:
+            sys.exit(ran.stderr)
     return median(times)
 
 
 def folders(scratch: Path) -> Iterator[tuple[str, Path]]:
-    """The real galaxies, gzipped and plain; then with the line table and single exposures of a full-size file."""
+    """The real galaxies, gzipped and plain; then with the line table and single exposures of a full-size file.
+
+    Last come files whose summary is cut to eight columns, which the survey does not issue. They flatter astropy most.
+    """
     files, sample = sorted(GALAXIES.iterdir()), contents(FULL_SIZE_SAMPLE)
     exposures = sample[Fits(sample).at(2).end :]
     yield "gzipped", GALAXIES
@@ -56,12 +62,14 @@ def folders(scratch: Path) -> Iterator[tuple[str, Path]]:
             else:
                 (folder / str(serial)).hardlink_to(folder / str(serial % distinct))
         yield name, folder
+    write_specs(scratch / "cut-down", galaxies())
+    yield "cut-down", scratch / "cut-down"
 
 
 def measure() -> Iterator[Figure]:
     with TemporaryDirectory() as temporary, Cluster() as kafka:
         scratch = Path(temporary)
-        wall_seconds(*COMMAND, "train", GALAXIES, "--registry", scratch / "registry", repeats=1)
+        wall_seconds(*COMMAND, "train", GALAXIES, "--registry", scratch / "registry", "--shards", scratch, repeats=1)
         score = (*COMMAND, "score", "--registry", scratch / "registry", "--output", scratch / "scores.csv")
         yield Figure("--help", wall_seconds(*COMMAND, "--help", repeats=7), "s")
         yield Figure("score, one file, warm", wall_seconds(*score, min(GALAXIES.iterdir()), repeats=5), "s")

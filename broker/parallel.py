@@ -35,6 +35,7 @@ def on_cluster(address: str | None) -> Iterator[None]:
     with needs_extra("cluster"):
         from distributed import Client, KilledWorker
         from distributed.client import FutureCancelledError
+        from distributed.comm.core import CommClosedError
     try:
         client = Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
@@ -43,8 +44,9 @@ def on_cluster(address: str | None) -> Iterator[None]:
     try:
         with client, parallel_config(backend="dask"):
             yield
-    except (KilledWorker, FutureCancelledError, TimeoutError) as error:
-        raise BrokerError(f"the Dask cluster at {address} could not finish the work: {error}") from error
+    except (KilledWorker, FutureCancelledError, CommClosedError, TimeoutError) as error:
+        cause = str(error).partition(". ")[0]  # the rest is advice for programmers
+        raise BrokerError(f"the Dask cluster at {address} could not finish the work: {cause}") from error
     finally:
         _on_cluster.reset(token)
 

@@ -1,12 +1,11 @@
 """One row of results for each input."""
 
 import json
-from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from broker.errors import Rejection
+from broker.errors import BrokerError, Cause, Rejection
 from broker.model.assessment import Assessment
 from broker.model.frozen import Model
 from broker.model.registry import load_model
@@ -48,14 +47,25 @@ def model_at(registry: str, version: str) -> Model:
 
 
 def score_chunk(chunk: Chunk, *, registry: str, version: str, alert_rate: float | None) -> list[Row]:
-    inputs = list(chunk.read())
-    spectra = (item for _, item in inputs if isinstance(item, Spectrum))
-    assessments: Iterator[Assessment] = iter(model_at(registry, version).assess(spectra, alert_rate))
+    model, inputs = model_at(registry, version), list(chunk.read())
+    assessments = iter(_assess(model, [item for _, item in inputs if isinstance(item, Spectrum)], alert_rate))
     return [
-        Row(source, _unread(source, item, version) if isinstance(item, Rejection) else next(assessments))
+        Row(source, next(assessments) if isinstance(item, Spectrum) else _rejected(stem(Path(source)), item, model))
         for source, item in inputs
     ]
 
 
-def _unread(source: str, rejection: Rejection, version: str) -> Assessment:
-    return Assessment(spectrum_id=stem(Path(source)), model_version=version, verdict="rejected", reason=str(rejection))
+def _assess(model: Model, spectra: list[Spectrum], alert_rate: float | None) -> list[Assessment]:
+    """After an unexpected error, find the spectrum behind it, so that it does not cost a run of millions."""
+    try:
+        return model.assess(spectra, alert_rate)
+    except BrokerError:
+        raise
+    except Exception as error:
+        if len(spectra) == 1:
+            return [_rejected(spectra[0].spectrum_id, Rejection(Cause.INTERNAL_ERROR, repr(error)), model)]
+        return [assessment for spectrum in spectra for assessment in _assess(model, [spectrum], alert_rate)]
+
+
+def _rejected(name: str, rejection: Rejection, model: Model) -> Assessment:
+    return Assessment(spectrum_id=name, model_version=model.version, verdict="rejected", reason=str(rejection))

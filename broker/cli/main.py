@@ -1,5 +1,7 @@
 """The `novelty-broker` command."""
 
+import atexit
+import gc
 import sys
 from typing import Any
 
@@ -52,6 +54,7 @@ def _read_environment(command: Any) -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # collecting numba's objects on the way out would take a quarter of a short run
     command = typer.main.get_command(app)
     _read_environment(command)
     try:

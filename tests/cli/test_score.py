@@ -8,6 +8,7 @@ import pytest
 
 from broker import read_spectra
 from broker.cli.main import main
+from broker.model.frozen import Model
 from broker.model.registry import Registry, load_model
 from broker.model.training import train
 from broker.spectra.simulate import simulate
@@ -90,6 +91,25 @@ def test_every_real_format_is_scored_or_set_aside(score, tmp_path):
     records = list(map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()))
     unreadable = [Path(record["source"]).name for record in records if "unreadable" in str(record["reason"])]
     assert (status, len(records), unreadable) == (0, 18, ["expected.csv"])
+
+
+def test_a_spectrum_that_breaks_the_model_costs_only_its_own_row(folder, score, tmp_path, monkeypatch):
+    sound = Model.assess
+
+    def fragile(model, spectra, alert_rate):
+        if any(spectrum.fiber == 7 for spectrum in spectra):
+            raise ZeroDivisionError
+        return sound(model, spectra, alert_rate)
+
+    monkeypatch.setattr(Model, "assess", fragile)
+    assert score(folder, "--output", tmp_path / "a.csv")[0] == 0
+    broken = [name for name, row in rows(tmp_path / "a.csv").items() if row["reason"].startswith("internal_error")]
+    assert broken == ["spec-0006.fits"]
+
+
+def test_a_spectrum_set_aside_is_printed_with_the_reason(folder, score):
+    _, printed, _ = score(folder / "star.fits", folder / "spec-0001.fits")
+    assert printed.index("spec-0001.fits") < printed.index("star.fits") < printed.index("STAR")
 
 
 def test_it_fails_when_nothing_can_be_scored(folder, score):

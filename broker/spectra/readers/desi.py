@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from broker.arrays import Floats, Ints
 from broker.spectra.readers.fits import Fits, Hdu, Table, contents
-from broker.spectra.readers.headers import from_mjd, position
+from broker.spectra.readers.headers import fiber_number, from_mjd, position
 from broker.spectra.spectrum import Spectrum
 
 ARMS = ("B", "R", "Z", "BRZ")
@@ -93,7 +93,7 @@ def _describe(file: Fits, targets: Table, path: Path, rows: range) -> Iterator[d
             "survey": "DESI",
             "program": header.text("PROGRAM") or header.text("FAPRGRM") or None,
             "exposure_id": f"{tile}-{night}" if tile and night else None,
-            "fiber": seen.cell("fiber", row=visit),
+            "fiber": fiber_number(seen.cell("fiber", row=visit)),
             "observed_at": from_mjd(seen.cell("mjd", row=visit)),
             **position(targets.cell("target_ra", row=row), targets.cell("target_dec", row=row)),
             **fit,

@@ -51,13 +51,13 @@ def contents(path: Path) -> Contents:
 
 def _gunzip(file: BinaryIO) -> bytes:
     """Unpack to the end, where the checksum is. ISA-L does it twice as fast as zlib."""
-    unpacked, pieces = igzip.GzipFile(fileobj=file), []
+    unpacked, pieces = igzip.GzipFile(fileobj=file), []  # type: ignore[no-untyped-call]
     try:
         while piece := unpacked.read(_PIECE):
             pieces.append(piece)
             if unpacked.tell() > MAX_UNPACKED_BYTES:
                 raise Rejection(Cause.TOO_LARGE, "it unpacks to over the limit of 256 MB: gunzip it first")
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
         raise ValueError(f"the gzipped file is truncated or damaged ({error})") from error
     return b"".join(pieces)
 

@@ -22,6 +22,10 @@ def position(ra: float | None, dec: float | None) -> dict[str, float]:
     return {}
 
 
+def fiber_number(value: object) -> int | None:
+    return value if isinstance(value, int) and value >= 0 else None
+
+
 def logarithmic_grid(header: Hdu) -> Floats:
     """The wavelengths of an SDSS or LAMOST image."""
     first, step = header.number("COEFF0"), header.number("COEFF1")

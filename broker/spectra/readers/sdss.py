@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from broker.arrays import Bools
 from broker.spectra.noise import to_ivar
 from broker.spectra.readers.fits import Fits, Hdu
-from broker.spectra.readers.headers import from_mjd, logarithmic_grid, position
+from broker.spectra.readers.headers import fiber_number, from_mjd, logarithmic_grid, position
 from broker.spectra.spectrum import Spectrum
 
 # FULLREJECT, NODATA and COMBINEREJ. The other bits are cautions, and some are set on every pixel of a good spectrum.
@@ -46,7 +46,7 @@ def read_spec(file: Fits) -> Spectrum:
         survey="SDSS",
         program=cell("programname"),
         exposure_id=exposure,
-        fiber=fiber if isinstance(fiber, int) and fiber >= 0 else None,
+        fiber=fiber_number(fiber),
         observed_at=_time(file.primary, cell("mjd")),
         **position(cell("plug_ra", "fiber_ra", "racat"), cell("plug_dec", "fiber_dec", "deccat")),
         spectral_class="SKY" if (warning or 0) & SKY_FIBER else cell("class"),

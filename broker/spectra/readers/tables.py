@@ -2,16 +2,18 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
 import numpy as np
 from astropy.io import fits
 from astropy.table import Table
+from astropy.units import Unit
 
 from broker.arrays import Floats
 from broker.errors import Cause, Rejection
-from broker.spectra.noise import ERROR_KINDS, recognise_errors
+from broker.spectra.noise import ERROR_KINDS, ERROR_POWERS, ErrorKind, recognise_errors
 from broker.spectra.readers import text
 from broker.spectra.readers.columns import IGNORED, UNCLEAR, Heading, interpret, parse_roles
 from broker.spectra.readers.fits import Contents
@@ -138,6 +140,35 @@ def _assemble(
             raise ValueError(f"{roles.count(role)} columns could be the {role}: {_SAY_COLUMNS}")
     unused = {IGNORED, UNCLEAR, *ERROR_KINDS} - {errors}
     arrays: dict[str, Any] = {role: values(at) for at, role in enumerate(roles) if role not in unused}
+    _settle_errors(arrays, errors, roles)
+    _settle_mask(arrays, declared=bool(options.columns))
+    if "redshift" in arrays:
+        column = arrays.pop("redshift")
+        if len(redshifts := np.unique(column[np.isfinite(column)])) > 1:
+            raise ValueError(f"the table has {len(redshifts):,} redshifts, but must hold one spectrum")
+        fields["redshift"] = next(iter(redshifts), None)
+    wavelength, flux = (headings[roles.index(role)] for role in ("wavelength", "flux"))
+    for kind in ERROR_KINDS:
+        if kind in arrays and kind in roles:
+            arrays[kind] = arrays[kind] * _error_scale(headings[roles.index(kind)].unit, flux.unit, kind)
+    fields |= {
+        "wavelength_unit": options.wavelength_unit or wavelength.unit,
+        "flux_unit": options.flux_unit or flux.unit,
+        "air": options.air or wavelength.air or fields.get("air", False),
+    }
+    return Spectrum.from_arrays(name=name, **arrays | fields)
+
+
+def _error_scale(unit: str, flux_unit: str, kind: ErrorKind) -> float:
+    """What puts errors on the flux's scale. Where either unit is absent or unknown, they are taken to be on it."""
+    if unit and flux_unit and unit != flux_unit:
+        with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            return float(Unit(unit).to(Unit(flux_unit) ** ERROR_POWERS[kind]))
+    return 1
+
+
+def _settle_errors(arrays: dict[str, Any], errors: str | None, roles: list[str]) -> None:
+    """Leave the errors under the name of their kind, or not at all."""
     if errors and errors != "ivar" and not np.nan_to_num(arrays[errors]).any():  # a placeholder for unknown errors
         del arrays[errors]
     if UNCLEAR in arrays:
@@ -149,19 +180,11 @@ def _assemble(
                 + _SAY_COLUMNS
             )
         arrays[kind] = unclear
-    if "mask" in arrays and not options.columns and np.mean(arrays["mask"] != 0) > 0.5:
+
+
+def _settle_mask(arrays: dict[str, Any], *, declared: bool) -> None:
+    """Leave at most one mask, which is not zero for bad pixels."""
+    if "mask" in arrays and not declared and np.mean(arrays["mask"] != 0) > 0.5:
         raise ValueError(f"the mask is set on most pixels, so it is unclear whether it marks bad ones: {_SAY_COLUMNS}")
     if "and_mask" in arrays:
         arrays["mask"] = bad_pixels(np.nan_to_num(arrays.pop("and_mask"))) + np.abs(arrays.get("mask", 0.0))
-    if "redshift" in arrays:
-        column = arrays.pop("redshift")
-        if len(redshifts := np.unique(column[np.isfinite(column)])) > 1:
-            raise ValueError(f"the table has {len(redshifts):,} redshifts, but must hold one spectrum")
-        fields["redshift"] = next(iter(redshifts), None)
-    wavelength, flux = (headings[roles.index(role)] for role in ("wavelength", "flux"))
-    fields |= {
-        "wavelength_unit": options.wavelength_unit or wavelength.unit,
-        "flux_unit": options.flux_unit or flux.unit,
-        "air": options.air or wavelength.air or fields.get("air", False),
-    }
-    return Spectrum.from_arrays(name=name, **arrays | fields)

@@ -14,6 +14,7 @@ from broker.errors import BrokerError, Cause, Rejection, describe
 from broker.spectra.readers.formats import FILE_ERRORS, count_spectra, printable_path, read_file
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.spectrum import Spectrum
+from broker.text import printable
 
 CHUNK_SPECTRA = 256
 # Files of a few spectra each are not opened to count them, so their size bounds a chunk too.
@@ -155,7 +156,7 @@ def _spectra(chunks: list[Chunk], *, skip: bool) -> Iterator[Spectrum]:
                 yield item
             elif skip:
                 skipped += 1
-                log.warning("Skipped %r: %s", source, item)
+                log.warning("Skipped %s", printable(f"{source}: {item}"))
             else:
                 raise Rejection(item.cause, f"{source}: {item.detail}")
     if skipped:

@@ -184,9 +184,10 @@ def test_a_file_cut_anywhere_is_refused(whole_files, which, share, between_block
     assert any(cause in said for cause in ("truncated", "empty", "no table", "neither", "redshift None"))
 
 
-def test_a_flipped_bit_in_a_gzipped_file_is_noticed(tmp_path):
+@pytest.mark.parametrize("place", [10, 12, 20_000])
+def test_damage_to_a_gzipped_file_is_noticed(tmp_path, place):
     damaged = bytearray(write_spec(tmp_path / "a.fits.gz", GALAXY).read_bytes())
-    damaged[len(damaged) // 2] ^= 1
+    damaged[place] ^= 0x16
     (tmp_path / "a.fits.gz").write_bytes(damaged)
-    with pytest.raises(BrokerError, match="unreadable"):
+    with pytest.raises(BrokerError, match="truncated or damaged"):
         list(read_spectra(tmp_path / "a.fits.gz"))

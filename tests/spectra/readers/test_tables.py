@@ -121,6 +121,11 @@ def test_a_column_of_errors_with_none_in_it_has_the_noise_estimated(tmp_path, pl
     assert read(tmp_path, CLEAN.replace("0.125", placeholder)).noise_estimated
 
 
+def test_errors_in_another_unit_are_put_on_the_scale_of_the_flux(tmp_path):
+    spectrum = read(tmp_path, "wave,flux [Jy],err [mJy]\n" + ROWS.replace("0.125", "125"))
+    assert_allclose(spectrum.flux * spectrum.ivar**0.5, FLUX / SIGMA)
+
+
 def test_columns_says_what_the_table_does_not(tmp_path):
     assert_clean(read(tmp_path, "x,y,dy\n" + ROWS, columns="Wavelength, flux, sigma"))
     assert read(tmp_path, CLEAN, columns="wavelength,flux,variance").ivar[0] == 8
