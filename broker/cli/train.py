@@ -14,7 +14,32 @@ from broker.cli.reading import Refusals, map_files, reads_files
 from broker.errors import Rejection
 
 if TYPE_CHECKING:
+    from broker.model.recipe import Recipe
+    from broker.model.shards import Shard
     from broker.spectra.readers.options import ReadOptions
+
+RecipeFile = Annotated[Path | None, Option(exists=True, dir_okay=False, help="A TOML file of settings.")]
+Components = Annotated[int | None, Option(metavar="K", min=1, help="The most that the mixture may have.")]
+Seed = Annotated[int | None, Option(min=0, help="Default: the recipe's.")]
+Shards = Annotated[
+    Path | None,
+    Option(file_okay=False, help="Where preprocessed spectra are kept for the next run. Default: your cache."),
+]
+
+
+def read_shards(paths: list[Path], reading: "ReadOptions", recipe: "Recipe", shards: Path | None) -> list["Shard"]:
+    """Preprocess the files, or find them in the cache, and name those that are refused."""
+    from broker.model.shards import cached_shard, prune
+
+    cache = (shards or Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "novelty-broker")).absolute()
+    cache.mkdir(parents=True, exist_ok=True)
+    prepared = list(map_files(partial(cached_shard, cache, recipe), paths, reading, "Reading"))
+    refusals = Refusals()
+    for source, cause, detail in (refusal for shard in prepared for refusal in shard.refused):
+        refusals.add(source, Rejection(cause, detail))
+    refusals.report()
+    prune(cache)
+    return prepared
 
 
 @reads_files
@@ -22,37 +47,25 @@ def train(
     paths: Paths,
     reading: "ReadOptions",
     registry: RegistryUrl = DEFAULT_REGISTRY,
-    recipe: Annotated[Path | None, Option(exists=True, dir_okay=False, help="A TOML file of settings.")] = None,
-    components: Annotated[int | None, Option(metavar="K", min=1, help="The most that the mixture may have.")] = None,
+    recipe: RecipeFile = None,
+    components: Components = None,
     alert_rate: AlertRate = None,
-    seed: Annotated[int | None, Option(min=0, help="Default: the recipe's.")] = None,
+    seed: Seed = None,
     promote: Annotated[bool, Option("--promote", help="Make the new version current at once.")] = False,
-    shards: Annotated[
-        Path | None,
-        Option(file_okay=False, help="Where preprocessed spectra are kept for the next run. Default: your cache."),
-    ] = None,
+    shards: Shards = None,
     cluster: Cluster = None,
 ) -> None:
     """Fit a model to ordinary galaxies, and add it to the registry."""
     from broker.model.recipe import Recipe
     from broker.model.registry import Registry
-    from broker.model.shards import cached_shard, prune
     from broker.model.training import train_on
     from broker.parallel import on_cluster
 
     settings = Recipe.read(recipe, components=components, alert_rate=alert_rate, seed=seed)
     models = Registry(registry)
     models.versions()  # a registry that cannot be reached fails now, not after the fit
-    cache = (shards or Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "novelty-broker")).absolute()
-    cache.mkdir(parents=True, exist_ok=True)
     with on_cluster(cluster):
-        prepared = list(map_files(partial(cached_shard, cache, settings), paths, reading, "Reading"))
-        refusals = Refusals()
-        for source, cause, detail in (refusal for shard in prepared for refusal in shard.refused):
-            refusals.add(source, Rejection(cause, detail))
-        refusals.report()
-        version = models.add(train_on(prepared, settings))
-    prune(cache)
+        version = models.add(train_on(read_shards(paths, reading, settings, shards), settings))
     if promote:
         models.promote(version)
     print(describe(models.manifest(version)))

@@ -62,6 +62,7 @@ def write_shard(
     batch, rejections = preprocess(spectra, recipe.preprocessing)
     refused += [(sources[position], why.cause, why.detail) for position, why in rejections.items()]
     spectra = [spectrum for position, spectrum in enumerate(spectra) if position not in rejections]
+    sources = [source for position, source in enumerate(sources) if position not in rejections]
     faint = batch.faults & Fault.NO_SIGNAL > 0
     whole = batch.mask[:, :END_PIXELS].any(axis=1) & batch.mask[:, -END_PIXELS:].any(axis=1)
     partial = ~faint & ~whole & recipe.selection.full_coverage
@@ -69,6 +70,8 @@ def write_shard(
     columns = {name: getattr(batch, name) for name in _PER_ROW} | {
         "content": np.array([_hash(row[::16].tobytes()) for row in batch.flux], np.uint64),
         "object": np.array([_hash(_object(spectrum).encode()) for spectrum in spectra], np.uint64),
+        "spectrum_id": np.array([spectrum.spectrum_id for spectrum in spectra], str),
+        "source": np.array(sources, str),
         "alerted": np.array([spectrum.spectrum_id in alerted for spectrum in spectra], bool),
         "survey": np.array([(spectrum.survey or "").upper() for spectrum in spectra], str),
     }

@@ -54,7 +54,7 @@ def write_shards(
 
 def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
     """Memory stays the same however many shards there are."""
-    spectra, left_out = _select(shards, recipe)
+    spectra, left_out = select(shards, recipe)
     spectra = replace(spectra, template=_template(spectra.sample(TEMPLATE_SPECTRA, recipe.seed)))
     assert spectra.template is not None
     folds = _folds(spectra, recipe.seed)
@@ -101,7 +101,7 @@ def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
     return Model(manifest.model_copy(update={"checksum": digest}), detectors)
 
 
-def _select(shards: Sequence[Shard], recipe: Recipe) -> tuple[TrainingSet, Counter[str]]:
+def select(shards: Sequence[Shard], recipe: Recipe) -> tuple[TrainingSet, Counter[str]]:
     """The spectra to train on, and how many inputs were left out for each reason."""
     left_out: Counter[str] = Counter()
     for shard in shards:
