@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-TOPICS = ("scoring", "serving", "fitting", "training", "files", "watching")
+TOPICS = ("scoring", "serving", "fitting", "training", "files", "subscribing", "watching")
 
 for topic in sys.argv[1:] or TOPICS:
     if topic not in TOPICS:
