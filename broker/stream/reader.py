@@ -46,7 +46,7 @@ class Reader:
         on_revoke: Hook | None = None,
         defaults: Settings | None = None,
     ) -> None:
-        self._connection = connection
+        self._connection, self._group = connection, group
         self._on_assign, self._on_revoke = on_assign, on_revoke
         self._batch: list[Message] = []
         self._behind: set[tuple[str | None, int | None]] = set()
@@ -58,7 +58,7 @@ class Reader:
         self.full = False
         """Whether the last batch was cut short by its limits."""
         partitions = {} if group else connection.check(*topics)
-        # librdkafka wants a group's name even from a consumer that joins none.
+        # librdkafka wants a group's name even from a consumer that joins none. No ACL need allow that name.
         name = group or f"{connection.topic_prefix}novelty-broker-reader"
         self.consumer = connection.consumer(name, defaults, _FIXED)
         if group:
@@ -90,7 +90,7 @@ class Reader:
                 self._behind.discard((message.topic(), message.partition()))
             elif error.fatal():
                 raise KafkaException(error)
-            else:
+            elif self._group or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
                 self._connection.troubles.report(explain(error, self._connection.bootstrap, message.topic()))
         if self._batch or self._behind:
             self._last_activity = time.monotonic()

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from threading import Event
 from typing import Literal, NamedTuple, Self
 
-from confluent_kafka import KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from broker.stream.bookmark import position
 from broker.stream.health import Health
@@ -26,7 +26,7 @@ BATCH_MESSAGES = 1000
 GATHER_SECONDS = 0.05
 """Short batches start at least this far apart. A transaction costs as much CPU as ten spectra."""
 CALL_SECONDS = 5
-"""The longest wait for one step of a transaction. It keeps the loop turning, and a stop quick, while Kafka is down."""
+"""The wait for one step of a transaction. It keeps the loop turning, and a stop quick, while Kafka is down."""
 RETRY_SECONDS = 0.5
 JOIN_SECONDS = 30
 """An instance that has been out of its group for this long starts over with new clients."""
@@ -70,6 +70,7 @@ class Relay:
         self._instance = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
         self._stall_ms = int(connection.settings().get("max.poll.interval.ms", STALL_MS))
         self._clients: tuple[Reader, Producer] | None = None
+        self._refusal: KafkaTroubleError | None = None
         self._processed = self._lag = 0
         self._heartbeat_due = self._lag_due = self._join_due = 0.0
         connection.troubles.on_trouble = lambda kind: metrics.troubles[kind].inc()
@@ -113,6 +114,7 @@ class Relay:
         if not (batch or outputs or heartbeat):
             return None
         names = {role: self._connection.topic(role) for role in self._sinks}
+        self._refusal = None
         try:
             producer.begin_transaction()
             for role, key, value, headers in (*outputs, *heartbeat):
@@ -124,7 +126,7 @@ class Relay:
             producer.commit_transaction(CALL_SECONDS)
         except KafkaException as error:
             self._metrics.transactions["aborted"].inc()
-            self._connection.troubles.report(trouble := self._trouble(error))
+            self._connection.troubles.report(trouble := self._refusal or self._trouble(error))
             self._take_back(batch)
             return trouble
         producer.poll(0)
@@ -154,15 +156,21 @@ class Relay:
     def _connect(self) -> tuple[Reader, Producer]:
         self._connection.check(*map(self._connection.topic, self._sinks), writing=True, seconds=CALL_SECONDS)
         self._connection.check(self._source, seconds=CALL_SECONDS)
-        producer = self._connection.producer(
-            _PRODUCER_DEFAULTS, {"transactional.id": f"{self._group}-{self._instance}"}
-        )
+        reports = {"on_delivery": self._note_refusal, "delivery.report.only.error": True}
+        identity = {"transactional.id": f"{self._group}-{self._instance}"}
+        producer = self._connection.producer(_PRODUCER_DEFAULTS, identity | reports)
         producer.init_transactions(2 * CALL_SECONDS)
         defaults = {"max.poll.interval.ms": self._stall_ms}
         reader = Reader(self._connection, [self._source], self._group, on_assign=self._on_assign, defaults=defaults)
         self._join_due = time.monotonic() + JOIN_SECONDS
         self._clients = reader, producer
         return self._clients
+
+    def _note_refusal(self, error: KafkaError, message: Message) -> None:
+        """A message that Kafka refuses can make the commit time out, which would hide the cause."""
+        trouble = explain(error, self._connection.bootstrap, message.topic())
+        if trouble.kind in ("too_large", "forbidden", "missing_topic"):
+            self._refusal = trouble
 
     def _disconnect(self) -> None:
         self._health.ready = False
@@ -175,12 +183,14 @@ class Relay:
     def _read(self, reader: Reader) -> list[Message]:
         batch, now = reader.read(BATCH_MESSAGES), time.monotonic()
         if reader.joined and not self._health.ready:
-            log.info("reading %d partitions of %s", len(reader.consumer.assignment()), self._source)
-        self._health.ready = reader.joined
-        if reader.joined:
+            log.info(
+                "reading %s, partitions %s", self._source, [each.partition for each in reader.consumer.assignment()]
+            )
+        if reader.joined or self._health.ready:
             self._join_due = now + JOIN_SECONDS
         elif now > self._join_due:
             raise KafkaTroubleError("other", f"could not join the group {self._group} within {JOIN_SECONDS} s")
+        self._health.ready = reader.joined
         if now >= self._lag_due:
             self._lag, self._lag_due = reader.lag(), now + 1
             self._metrics.lag.set(self._lag)

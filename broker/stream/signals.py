@@ -7,7 +7,7 @@ from threading import Event, Timer
 
 log = logging.getLogger(__name__)
 
-GRACE_SECONDS = 15
+GRACE_SECONDS = 20
 """A process that has not stopped by itself after this long is ended. Nothing is lost: uncommitted work is redone."""
 
 

@@ -46,10 +46,13 @@ def explain(error: KafkaError, bootstrap: str, topic: str | None = None) -> Kafk
     """What went wrong, and what to check."""
     code, detail = error.code(), error.str()
     subject = f"the topic {topic}" if topic else "a topic"
+    if "Failed to acquire SASL OAUTHBEARER token" in detail:  # The rest may quote the endpoint's answer.
+        advice = "check sasl.oauthbearer.token.endpoint.url and the client's id and secret"
+        return KafkaTroubleError("credentials", f"could not get a token for Kafka: {advice}")
     if code in (KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED):
         advice = "check sasl.mechanism and the user name and password, or the token"
         return KafkaTroubleError("credentials", f"Kafka at {bootstrap} refused the credentials: {advice}")
-    if code == KafkaError._SSL:
+    if code == KafkaError._SSL or "SSL alert" in detail:
         advice = (
             "its certificate is not trusted or names another host; check ssl.ca.location"
             if "verify failed" in detail

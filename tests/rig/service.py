@@ -73,14 +73,18 @@ class Serve:
         wait_until(lambda: self.get("/readyz")[0] == 200, 240)  # The first start compiles the kernels.
         return self
 
-    def metric(self, name, **labels):
-        """The sum of the series that have these labels."""
-        return sum(
+    def metrics(self):
+        """One scrape, as a function that sums the series with a name and these labels."""
+        families = text_string_to_metric_families(self.get("/metrics")[1])
+        samples = [sample for family in families for sample in family.samples]
+        return lambda name, **labels: sum(
             sample.value
-            for family in text_string_to_metric_families(self.get("/metrics")[1])
-            for sample in family.samples
+            for sample in samples
             if sample.name.removeprefix("novelty_broker_") == name and labels.items() <= sample.labels.items()
         )
+
+    def metric(self, name, **labels):
+        return self.metrics()(name, **labels)
 
     def stop(self):
         """SIGTERM, and the exit status."""

@@ -103,7 +103,9 @@ def secure(tmp_path_factory):
     for name in ("server", "client"):
         request = f"req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
         files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
-        subprocess.run([program("openssl", "install OpenSSL"), *request.split(), *files], cwd=keys, check=True)
+        subprocess.run(
+            [program("openssl", "install OpenSSL"), *request.split(), *files], cwd=keys, check=True, capture_output=True
+        )
     (keys / "server.both").write_text((keys / "server.key").read_text() + (keys / "server.pem").read_text())
     with SecureCluster(keys) as cluster:
         for user in {acl[0] for acl in least_acls()}:
@@ -131,8 +133,10 @@ def test_every_command_works_over_tls_and_scram_under_the_least_acls(secure, reg
     plain = Connection(secure.bootstrap, topic_prefix="least.")
     produce(plain, "spectra", [b"junk", (ROOT / "schemas/examples/spectrum.json").read_bytes()])
     command("serve", "--registry", registry, "--alert-rate", 1, "--exit-when-idle", 0, "--metrics-port", 0)
-    heard = command("listen", "--group", "least.my-team", "--from-start", "--json", "--exit-when-idle", 0)
-    assert json.loads(heard)["survey"] == "SDSS"
+    heard = command(
+        "listen", "--group=least.my-team", "--include=test", "--from-start", "--json", "--exit-when-idle", 0
+    )
+    assert json.loads(heard)["spectrum_id"] == "example-0001"
     assert "unreadable" in command("rejected", "list")
     assert command("rejected", "replay") == "1 sent again\n"
 
@@ -194,6 +198,7 @@ class TokenEndpoint(BaseHTTPRequestHandler):
         parts = [{"alg": "none"}, {"sub": "token", "iat": int(time.time()), "exp": int(time.time()) + 3600}]
         token = "".join(urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts)
         self.send_response(200 if known else 401)
+        self.send_header("Content-Type", "application/json")
         self.end_headers()
         self.wfile.write(json.dumps({"access_token": token} if known else {"error": "invalid_client"}).encode())
 
@@ -211,7 +216,7 @@ def test_oauthbearer(secure, registry, monkeypatch):
             "sasl.oauthbearer.client.id": "broker",
             "sasl.oauthbearer.client.secret": PASSWORD,
         }
-        with pytest.raises(BrokerError, match="refused the credentials"):
+        with pytest.raises(BrokerError, match="could not get a token"):
             Connection(secure.sasl, settings=settings | {"sasl.oauthbearer.client.secret": "wrong"}).check()
         assert sends_and_serves(secure, secure.sasl, settings, registry)
         endpoint.shutdown()
