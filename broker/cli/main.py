@@ -7,6 +7,7 @@ from typing import Any
 
 import typer
 
+from broker.cli.compare import compare
 from broker.cli.console import note, start_logging
 from broker.cli.download import download
 from broker.cli.listen import listen
@@ -41,6 +42,7 @@ app.command()(push)
 app.command()(serve)
 app.command()(listen)
 app.command()(view)
+app.command()(compare)
 app.add_typer(topics, name="topics")
 app.add_typer(rejected, name="rejected")
 
