@@ -23,6 +23,8 @@ from confluent_kafka.admin import (
 from broker import BrokerError, Publisher
 from broker.spectra.simulate import simulate
 from broker.stream.kafka import ROLES, Connection
+from broker.view.server import Viewer
+from broker.view.sources import TopicSource
 from tests.parts import ROOT, program, run, shared
 from tests.rig.kafka import Cluster, environment, free_port, produce, read_all, wait_until
 from tests.rig.service import Serve, serving
@@ -122,8 +124,8 @@ def test_every_command_works_over_tls_and_scram_under_the_least_acls(secure, reg
     connection = Connection(secure.sasl, topic_prefix="least.")
     secure.grant("least.", least_acls())
 
-    def command(user, *arguments):
-        result = run(user, *arguments, env=variables(connection, secure.scram(user)))
+    def command(name, *arguments, user=None):
+        result = run(name, *arguments, env=variables(connection, secure.scram(user or name)))
         assert PASSWORD not in result.stdout + result.stderr
         assert "error" not in result.stderr.lower()
         return result.stdout
@@ -137,6 +139,10 @@ def test_every_command_works_over_tls_and_scram_under_the_least_acls(secure, reg
         "listen", "--group=least.my-team", "--include=test", "--from-start", "--json", "--exit-when-idle", 0
     )
     assert json.loads(heard)["spectrum_id"] == "example-0001"
+    assert "example-0001" in command("listen", "--include=test", "--from-start", "--exit-when-idle", 0, user="view")
+    source = TopicSource(Connection(secure.sasl, topic_prefix="least.", settings=secure.scram("view")))
+    with Viewer(source) as viewer:
+        wait_until(lambda: b"example-0001" in viewer.answer("localhost", "/api/list").body)
     assert "unreadable" in command("rejected", "list")
     assert command("rejected", "replay") == "1 sent again\n"
 

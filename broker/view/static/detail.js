@@ -94,7 +94,7 @@ function members(group, alertIds) {
   const cut = rows.length < group.size ? ` The alert lists ${count(rows.length)} of ${count(group.size)}.` : "";
   return [
     element("h3", {}, "Members"),
-    element("p", {}, `In common: ${group.shared}. ${count(group.alert_ids.length)} also alerted alone.${cut}`),
+    element("p", {}, `In common: ${group.shared}.${cut}`),
     element("table", {}, row("th", ["Spectrum", "p-value", "Redshift", "RA", "Dec", ""]), rows),
   ];
 }
