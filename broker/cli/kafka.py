@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from broker.cli.options import Bootstrap, option_group
+from broker.errors import BrokerError
 
 if TYPE_CHECKING:
+    from broker.stream.history import TopicRange
     from broker.stream.kafka import Connection
 
 
@@ -48,3 +50,18 @@ _required, *_others = signature(_connection).parameters.values()
 _optional_connection.__signature__ = Signature([_required.replace(default=""), *_others])  # type: ignore[attr-defined]
 with_optional_connection = option_group("connection", _optional_connection)
 """The same for a command that can do without Kafka: with no --bootstrap its connection is None."""
+
+
+def topic_range(
+    connection: "Connection | None", since: str | None, until: str | None, *, files: bool
+) -> "TopicRange | None":
+    """What a command is to read from Kafka. Beside files that takes a time, as --bootstrap may just be in the shell."""
+    if files and not (since or until):
+        return None
+    if connection is None:
+        either = "give spectrum files, or --bootstrap to read the spectra topic"
+        raise BrokerError("--since and --until need --bootstrap" if since or until else either)
+    from broker.stream.bookmark import parse_range
+    from broker.stream.history import TopicRange
+
+    return TopicRange(connection, *parse_range(since, until))

@@ -6,8 +6,8 @@ from typer import Option, Typer
 
 from broker.cli.console import note
 from broker.cli.kafka import with_connection
-from broker.cli.options import option_group
-from broker.errors import BrokerError, Cause
+from broker.cli.options import Since, Until, option_group
+from broker.errors import Cause
 from broker.text import printable
 
 if TYPE_CHECKING:
@@ -21,18 +21,13 @@ def _selection(
     reason: Annotated[
         list[Cause] | None, Option(case_sensitive=False, help="Only this reason. May be repeated.")
     ] = None,
-    since: Annotated[
-        str | None, Option(metavar="TIME", help="Only from a time (2026-03-01T18:00, in UTC) or an age (90m, 12h, 7d).")
-    ] = None,
-    until: Annotated[str | None, Option(metavar="TIME", help="Only before this time or age.")] = None,
+    since: Since = None,
+    until: Until = None,
 ) -> "Selection":
-    from broker.stream.bookmark import parse_time
+    from broker.stream.bookmark import parse_range
     from broker.stream.replay import Selection
 
-    selection = Selection(reason or (), parse_time(since) if since else None, parse_time(until) if until else None)
-    if selection.since and selection.until and selection.since >= selection.until:
-        raise BrokerError("--since must be earlier than --until")
-    return selection
+    return Selection(reason or (), *parse_range(since, until))
 
 
 with_selection = option_group("selection", _selection)

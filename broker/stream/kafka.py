@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from broker.errors import BrokerError
-from broker.stream.trouble import Troubles, explain
+from broker.stream.trouble import KafkaTroubleError, Troubles, explain
 
 Role = Literal["spectra", "scores", "alerts", "rejected", "heartbeat"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -127,20 +127,24 @@ class Connection:
     def check(self, *topics: str, writing: bool = False, seconds: float = CONNECT_SECONDS) -> dict[str, list[int]]:
         """The partitions of each topic, or one plain error if Kafka or a topic is out of reach.
 
-        With `writing`, a cluster that creates topics on first use may do so.
+        With `writing`, a cluster that creates topics on first use may do so, and a new topic gets time to appear.
         """
         errors: list[KafkaError] = []
         client = self._client(Producer, {"allow.auto.create.topics": writing}, {"error_cb": errors.append})
-        deadline = time.monotonic() + seconds
+        start = time.monotonic()
         while True:
             try:
                 return {topic: _partitions(client, topic, self.bootstrap) for topic in topics or [""]}
+            except KafkaTroubleError as trouble:
+                if not (writing and trouble.kind == "missing_topic" and time.monotonic() - start < seconds / 2):
+                    raise
+                time.sleep(0.05)
             except KafkaException as error:
                 client.poll(0.05)
                 troubles = [explain(each, self.bootstrap) for each in [error.args[0], *errors]]
-                trouble = max(troubles, key=lambda each: each.is_refusal)
-                if trouble.is_refusal or time.monotonic() > deadline:
-                    raise trouble from None
+                worst = max(troubles, key=lambda each: each.is_refusal)
+                if worst.is_refusal or time.monotonic() - start > seconds:
+                    raise worst from None
 
 
 def produce(

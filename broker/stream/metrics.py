@@ -6,7 +6,15 @@ A label takes its values from a closed set, so that no sender can multiply the s
 from collections.abc import Iterable
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Info,
+    ProcessCollector,
+    disable_created_metrics,
+)
 
 from broker.errors import Cause
 from broker.model.assessment import Flag, Verdict
@@ -20,6 +28,7 @@ class Metrics:
     """What every long-running command reports."""
 
     def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.ready = self.gauge("ready", "1 while the instance has a model and its place in the consumer group.")

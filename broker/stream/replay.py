@@ -69,10 +69,10 @@ def replay(connection: Connection, selection: Selection) -> Counter[str]:
         for entry, copy in read_rejected(connection, selection):
             if entry.spectrum_id in scored and scored[entry.spectrum_id] >= entry.rejected_at:
                 fates["already scored"] += 1
-            elif (message := copy if entry.payload == "original" else _original(connection, entry)) is None:
-                fates["no longer in Kafka"] += 1
             elif entry.reason == "too_large":
                 fates["still too large"] += 1
+            elif (message := copy if entry.payload == "original" else _original(connection, entry)) is None:
+                fates["no longer in Kafka"] += 1
             elif (identity := (entry.spectrum_id, sha256(message.value() or b"").digest())) in seen:
                 fates["repeated"] += 1
             else:

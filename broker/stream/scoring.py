@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 CHUNK = 64
 """Spectra decoded and assessed together: few enough that their pixels stay in the processor's cache."""
+MAX_ERRORS_IN_A_ROW = 100
+"""So many unexpected errors, with nothing scored between them, mean that the service is broken and not the spectra."""
 
 
 class Scored(NamedTuple):
@@ -39,6 +41,7 @@ class Scorer:
 
     def __init__(self, alert_rate: float | None, metrics: ServeMetrics) -> None:
         self._alert_rate, self._metrics = alert_rate, metrics
+        self._errors_in_a_row = 0
         undeclared = next(iter(simulate(1))).model_copy(update={"survey": None, "spectral_class": None})
         self._known_good = Message(value=encode(undeclared))
 
@@ -49,7 +52,8 @@ class Scorer:
     def trial(self, model: Model) -> None:
         """Raise unless a spectrum that is known to be good gets all the way to an alert without an error."""
         try:
-            self._results(model, [self._known_good], alert_rate=1)
+            for alert_rate in (self._alert_rate, 1):
+                self._results(model, [self._known_good], alert_rate)
         except Exception as error:
             raise BrokerError(f"model {model.version} fails on a spectrum known to be good: {error!r}") from error
 
@@ -62,9 +66,14 @@ class Scorer:
                 return [result for message in messages for result in self._isolating(model, [message])]
             log.exception("unexpected error at partition %s, offset %s", messages[0].partition(), messages[0].offset())
             self.trial(model)
+            self._errors_in_a_row += 1
+            if self._errors_in_a_row >= MAX_ERRORS_IN_A_ROW:
+                raise BrokerError(
+                    f"{MAX_ERRORS_IN_A_ROW} spectra in a row met an unexpected error: {error!r}"
+                ) from error
             return [Rejection(Cause.INTERNAL_ERROR, repr(error))]
-        if isinstance(results[0], Scored) and results[0].assessment.verdict == "normal":
-            self._known_good = messages[0]
+        if any(isinstance(result, Scored) for result in results):
+            self._errors_in_a_row = 0
         return results
 
     def _results(self, model: Model, messages: Sequence[Message], alert_rate: float | None) -> list[Result]:

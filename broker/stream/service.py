@@ -57,7 +57,7 @@ class Service:
 
     def run(self) -> None:
         # Instances scale by partition. BLAS threads would only fight over the cores.
-        with threadpool_limits(1), self._follower as follower, self._relay as relay:
+        with self._follower as follower, threadpool_limits(1), self._relay as relay:
             for batch in relay.batches(self.stop, self._exit_when_idle):
                 model = follower.model
                 results = self._scorer.results(model, batch)

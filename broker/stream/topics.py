@@ -1,6 +1,5 @@
 """Creating the topics."""
 
-import time
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
@@ -8,7 +7,7 @@ from confluent_kafka.admin import NewTopic  # type: ignore[attr-defined]
 
 from broker.errors import BrokerError
 from broker.stream.kafka import CONNECT_SECONDS, ROLES, Connection, Role
-from broker.stream.trouble import KafkaTroubleError, explain
+from broker.stream.trouble import explain
 
 DAY_MS = 86_400_000
 FOR_GOOD = -1
@@ -47,7 +46,8 @@ def create_topics(
         failure = outcome.exception()
         if failure and failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
             raise explain(failure.args[0], connection.bootstrap, name)
-        topics.append(Topic(name, _partitions_once_visible(connection, name), created=not failure))
+        found = connection.check(name, writing=True, seconds=6 * CONNECT_SECONDS)[name]
+        topics.append(Topic(name, len(found), created=not failure))
     return topics
 
 
@@ -63,15 +63,3 @@ def _layout(name: str, role: Role, partitions: int, replication: int, retention_
     # Only the input needs partitions to scale. Each output partition adds work to every transaction.
     count = partitions if role == "spectra" else 1
     return NewTopic(name, count, replication, config={key: str(value) for key, value in config.items()})
-
-
-def _partitions_once_visible(connection: Connection, name: str) -> int:
-    """The controller confirms a new topic a moment before the nodes know of it."""
-    deadline = time.monotonic() + CONNECT_SECONDS
-    while True:
-        try:
-            return len(connection.check(name)[name])
-        except KafkaTroubleError as trouble:
-            if trouble.kind != "missing_topic" or time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)

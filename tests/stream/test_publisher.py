@@ -8,7 +8,7 @@ from broker.spectra.simulate import simulate
 from broker.stream.kafka import Connection
 from broker.stream.publisher import DeliveryError
 from broker.stream.wire import decode
-from tests.rig.kafka import create_topic, read_all
+from tests.rig.kafka import Cluster, create_topic, read_all
 
 SPECTRA = list(simulate(60))
 IDS = sorted(spectrum.spectrum_id for spectrum in SPECTRA)
@@ -34,6 +34,13 @@ def test_leaving_the_block_raises_and_names_what_kafka_refused(kafka):
 def test_a_missing_topic_is_named_before_anything_is_sent(kafka):
     with pytest.raises(BrokerError, match=r"the topic absent\.spectra does not exist"):
         Publisher(Connection(kafka.bootstrap, topic_prefix="absent."))
+
+
+def test_a_cluster_that_creates_topics_on_first_use_needs_no_setting_up():
+    with Cluster(settings={"auto.create.topics.enable": "true"}) as cluster:
+        with Publisher(cluster.bootstrap) as publisher:
+            publisher.send(SPECTRA[0])
+        assert len(read_all(Connection(cluster.bootstrap), "spectra")) == 1
 
 
 def test_a_script_without_the_with_block_loses_nothing_and_stays_light(kafka):

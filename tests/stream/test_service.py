@@ -135,6 +135,20 @@ def test_a_broken_service_stops_and_leaves_the_stream_for_a_sound_one(kafka, reg
     assert not read_all(kafka, "rejected")
 
 
+def test_it_stops_too_if_only_the_streams_own_spectra_all_fail(kafka, registry, monkeypatch):
+    assess = Model.assess
+    monkeypatch.setattr(Model, "assess", lambda *call: 1 / 0 if call[1][0].survey else assess(*call))
+    send(kafka, SPECTRA * 2)
+    with pytest.raises(BrokerError, match="100 spectra in a row"):
+        drain(kafka, registry)
+    assert len(read_all(kafka, "rejected")) < 100
+
+
+def test_an_impossible_alert_rate_is_refused_at_the_start(kafka, registry):
+    with pytest.raises(BrokerError, match="alert rate"):
+        drain(kafka, registry, alert_rate=float("nan"))
+
+
 def test_a_missing_topic_is_said_and_counted_until_it_appears(kafka, registry, caplog):
     later = Connection(kafka.bootstrap, topic_prefix=f"{kafka.topic_prefix}later.")
     with pytest.raises(BrokerError, match="does not exist"):
