@@ -9,6 +9,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Spectrum files, or folders of them.", exists=True)]
+OptionalPaths = Annotated[
+    list[Path] | None, Argument(metavar="[PATH]...", help="Spectrum files, or folders of them.", exists=True)
+]
+Since = Annotated[
+    str | None, Option(metavar="TIME", help="Only from a time (2026-03-01T18:00, in UTC) or an age (90m, 12h, 7d).")
+]
+Until = Annotated[str | None, Option(metavar="TIME", help="Only before this time or age.")]
 RegistryUrl = Annotated[str, Option("--registry", help="The model registry: a folder or an s3:// URL.")]
 AlertRate = Annotated[
     float | None, Option(min=0, max=1, help="Share of ordinary galaxies that alert. Default: the model's own.")
