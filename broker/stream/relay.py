@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
+from broker.errors import BrokerError
 from broker.stream.bookmark import position
 from broker.stream.health import Health
 from broker.stream.heartbeat import HEARTBEAT_SECONDS, Heartbeat
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 BATCH_MESSAGES = 1000
 GATHER_SECONDS = 0.05
-"""Short batches start at least this far apart. A transaction costs as much CPU as ten spectra."""
+"""Short batches start at least this far apart. A transaction costs about a millisecond of CPU."""
 CALL_SECONDS = 5
 """The wait for one step of a transaction. It keeps the loop turning, and a stop quick, while Kafka is down."""
 RETRY_SECONDS = 0.5
@@ -68,7 +69,10 @@ class Relay:
         self._source, self._sinks = connection.topic(source), [*sinks, "heartbeat"]
         self._metrics, self._health, self._on_assign = metrics, health, on_assign
         self._instance = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
-        self._stall_ms = int(connection.settings().get("max.poll.interval.ms", STALL_MS))
+        try:
+            self._stall_ms = int(connection.settings().get("max.poll.interval.ms", STALL_MS))
+        except ValueError:
+            raise BrokerError("bad Kafka settings: max.poll.interval.ms must be a whole number") from None
         self._clients: tuple[Reader, Producer] | None = None
         self._refusal: KafkaTroubleError | None = None
         self._processed = self._lag = 0
@@ -183,9 +187,8 @@ class Relay:
     def _read(self, reader: Reader) -> list[Message]:
         batch, now = reader.read(BATCH_MESSAGES), time.monotonic()
         if reader.joined and not self._health.ready:
-            log.info(
-                "reading %s, partitions %s", self._source, [each.partition for each in reader.consumer.assignment()]
-            )
+            partitions = sorted(each.partition for each in reader.consumer.assignment())
+            log.info("reading %s, partitions %s", self._source, partitions)
         if reader.joined or self._health.ready:
             self._join_due = now + JOIN_SECONDS
         elif now > self._join_due:

@@ -3,7 +3,8 @@
 import logging
 import os
 import signal
-from threading import Event, Timer
+import time
+from threading import Event, Thread
 
 log = logging.getLogger(__name__)
 
@@ -14,13 +15,11 @@ GRACE_SECONDS = 20
 def stop_on_signals() -> Event:
     """An event that SIGTERM or Ctrl-C sets. A second signal ends the process at once."""
     stop = Event()
-    deadline = Timer(GRACE_SECONDS, _give_up)
-    deadline.daemon = True
 
     def handle(*_: object) -> None:
         _on_signals(signal.SIG_DFL)
-        stop.set()
-        deadline.start()
+        # In a thread, because the code that the signal interrupted may be holding the event's lock.
+        Thread(target=_wind_down, args=[stop], daemon=True).start()
 
     _on_signals(handle)
     return stop
@@ -31,6 +30,8 @@ def _on_signals(handler: "signal._HANDLER") -> None:
     signal.signal(signal.SIGINT, handler)
 
 
-def _give_up() -> None:
+def _wind_down(stop: Event) -> None:
+    stop.set()
+    time.sleep(GRACE_SECONDS)
     log.error("still busy %d s after the signal to stop; exiting", GRACE_SECONDS)
     os._exit(1)

@@ -36,11 +36,16 @@ def test_a_missing_topic_is_named_before_anything_is_sent(kafka):
         Publisher(Connection(kafka.bootstrap, topic_prefix="absent."))
 
 
-def test_a_cluster_that_creates_topics_on_first_use_needs_no_setting_up():
+def test_a_cluster_that_creates_topics_on_first_use_and_then_dies():
     with Cluster(settings={"auto.create.topics.enable": "true"}) as cluster:
         with Publisher(cluster.bootstrap) as publisher:
             publisher.send(SPECTRA[0])
         assert len(read_all(Connection(cluster.bootstrap), "spectra")) == 1
+
+        publisher = Publisher(Connection(cluster.bootstrap, settings={"message.timeout.ms": 1000}))
+        cluster.kill()
+        with pytest.raises(DeliveryError, match=r"1 not delivered.*cannot reach Kafka"), publisher:
+            publisher.send(SPECTRA[1])
 
 
 def test_a_script_without_the_with_block_loses_nothing_and_stays_light(kafka):

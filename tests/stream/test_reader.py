@@ -16,6 +16,16 @@ def test_a_member_is_idle_only_once_it_has_joined_and_caught_up(kafka):
     assert sorted(int(message.value()) for message in seen) == list(range(50))
 
 
+def test_lag_counts_partitions_that_have_not_had_their_turn(kafka):
+    for partition in range(3):
+        produce(kafka, "spectra", [b"x"] * 100, partition=partition)
+    with Reader(kafka, [kafka.topic("spectra")], kafka.topic_prefix + "group") as reader:
+        wait_until(lambda: reader.read(limit=1))
+        wait_until(lambda: reader.lag() == 299)
+        wait_until(lambda: not reader.read() and reader.idle_for(0))
+        assert reader.lag() == 0
+
+
 def test_reading_from_a_time(kafka):
     now = int(datetime.now(UTC).timestamp())
     produce(kafka, "alerts", [b"old"], timestamp=(now - 100) * 1000)
