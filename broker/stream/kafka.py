@@ -120,7 +120,7 @@ class Connection:
         if "debug" not in settings:
             ours |= {"logger": self.troubles, "log_level": _LOG_WARNINGS}
         try:
-            return kind({**_DEFAULTS, **defaults, **settings, **ours, **fixed})
+            return kind({**_DEFAULTS, **_protocol(settings), **defaults, **settings, **ours, **fixed})
         except KafkaException as error:
             raise BrokerError(f"bad Kafka settings: {error.args[0].str()}") from None
 
@@ -156,6 +156,12 @@ def produce(
             return producer.produce(topic, value, key, headers=headers)
         except BufferError:
             producer.poll(0.01)
+
+
+def _protocol(settings: Settings) -> Settings:
+    """Credentials or certificates mean TLS by default. librdkafka would ignore them and speak plain text."""
+    families = {name.partition(".")[0] for name in settings}
+    return {"security.protocol": "sasl_ssl" if "sasl" in families else "ssl" if "ssl" in families else "plaintext"}
 
 
 def _partitions(client: Producer, topic: str, bootstrap: str) -> list[int]:

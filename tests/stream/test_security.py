@@ -171,6 +171,14 @@ def test_a_refusal_is_one_plain_line(secure, change, words):
     assert "horse" not in line
 
 
+def test_credentials_alone_turn_tls_on(secure):
+    settings = secure.scram("push")
+    del settings["security.protocol"]
+    Connection(secure.sasl, settings=settings).check()
+    with pytest.raises(BrokerError):
+        Connection(secure.bootstrap, settings=settings).check(seconds=1)
+
+
 def test_the_host_name_is_verified(secure):
     with pytest.raises(BrokerError, match="names another host"):
         Connection(secure.sasl.replace("127.0.0.1", "localhost"), settings=secure.scram("push")).check()
