@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from broker.detect.emerging import EmergingDetector
     from broker.detect.estimator import FisherDetector
     from broker.errors import BrokerError
     from broker.model.registry import load_model
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BrokerError",
+    "EmergingDetector",
     "Filter",
     "FisherDetector",
     "Publisher",
@@ -28,6 +30,7 @@ __all__ = [
 # Imported on first use, so that publishing and subscribing load neither numba nor scikit-learn.
 _HOMES = {
     "BrokerError": "errors",
+    "EmergingDetector": "detect.emerging",
     "Filter": "stream.filters",
     "FisherDetector": "detect.estimator",
     "Publisher": "stream.publisher",

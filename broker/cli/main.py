@@ -18,7 +18,9 @@ from broker.cli.score import score
 from broker.cli.serve import serve
 from broker.cli.topics import topics
 from broker.cli.train import train
+from broker.cli.versions import compare_versions
 from broker.cli.view import view
+from broker.cli.watch import watch
 from broker.errors import BrokerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -35,11 +37,13 @@ def _start() -> None:
 
 # commands
 app.command()(train)
+models.command("compare")(compare_versions)
 app.add_typer(models, name="models")
 app.command()(download)
 app.command()(score)
 app.command()(push)
 app.command()(serve)
+app.command()(watch)
 app.command()(listen)
 app.command()(view)
 app.command()(compare)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from broker.model.manifest import Manifest
     from broker.model.registry import Registry
 
-models = Typer(no_args_is_help=True, help="List, show, promote and roll back model versions.")
+models = Typer(no_args_is_help=True, help="List, show, compare, promote and roll back model versions.")
 
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 VERSION_HELP = "A version's full name, or its number, such as v2."

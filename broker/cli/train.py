@@ -3,13 +3,15 @@
 import os
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from broker.cli.console import note
+from broker.cli.kafka import topic_range, with_optional_connection
 from broker.cli.models import describe
-from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, Paths, RegistryUrl
+from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, OptionalPaths, RegistryUrl, Since, Until
 from broker.cli.reading import Refusals, map_files, reads_files
 from broker.errors import Rejection
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from broker.model.recipe import Recipe
     from broker.model.shards import Shard
     from broker.spectra.readers.options import ReadOptions
+    from broker.stream.kafka import Connection
 
 RecipeFile = Annotated[Path | None, Option(exists=True, dir_okay=False, help="A TOML file of settings.")]
 Components = Annotated[int | None, Option(metavar="K", min=1, help="The most that the mixture may have.")]
@@ -31,8 +34,7 @@ def read_shards(paths: list[Path], reading: "ReadOptions", recipe: "Recipe", sha
     """Preprocess the files, or find them in the cache, and name those that are refused."""
     from broker.model.shards import cached_shard, prune
 
-    cache = (shards or Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "novelty-broker")).absolute()
-    cache.mkdir(parents=True, exist_ok=True)
+    cache = _cache(shards)
     prepared = list(map_files(partial(cached_shard, cache, recipe), paths, reading, "Reading"))
     refusals = Refusals()
     for source, cause, detail in (refusal for shard in prepared for refusal in shard.refused):
@@ -42,10 +44,20 @@ def read_shards(paths: list[Path], reading: "ReadOptions", recipe: "Recipe", sha
     return prepared
 
 
+def _cache(shards: Path | None) -> Path:
+    cache = (shards or Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "novelty-broker")).absolute()
+    cache.mkdir(parents=True, exist_ok=True)
+    return cache
+
+
 @reads_files
+@with_optional_connection
 def train(
-    paths: Paths,
     reading: "ReadOptions",
+    connection: "Connection | None",
+    paths: OptionalPaths = None,
+    since: Since = None,
+    until: Until = None,
     registry: RegistryUrl = DEFAULT_REGISTRY,
     recipe: RecipeFile = None,
     components: Components = None,
@@ -55,17 +67,28 @@ def train(
     shards: Shards = None,
     cluster: Cluster = None,
 ) -> None:
-    """Fit a model to ordinary galaxies, and add it to the registry."""
+    """Fit a model to ordinary galaxies, and add it to the registry.
+
+    It learns from files, from a time range of the spectra topic, or from both.
+    """
     from broker.model.recipe import Recipe
     from broker.model.registry import Registry
     from broker.model.training import train_on
     from broker.parallel import on_cluster
 
+    topic = topic_range(connection, since, until, files=bool(paths))
     settings = Recipe.read(recipe, components=components, alert_rate=alert_rate, seed=seed)
     models = Registry(registry)
     models.versions()  # a registry that cannot be reached fails now, not after the fit
-    with on_cluster(cluster):
-        version = models.add(train_on(read_shards(paths, reading, settings, shards), settings))
+    with on_cluster(cluster), TemporaryDirectory(prefix="topic-", dir=_cache(shards)) as scratch:
+        prepared = []
+        if topic:  # First, because the first of two identical spectra stays, and only this one knows if it alerted.
+            from broker.stream.refit import topic_shards
+
+            prepared += topic_shards(topic, models, settings, Path(scratch))
+        if paths:
+            prepared += read_shards(paths, reading, settings, shards)
+        version = models.add(train_on(prepared, settings))
     if promote:
         models.promote(version)
     print(describe(models.manifest(version)))

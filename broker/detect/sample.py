@@ -18,6 +18,7 @@ class Sample:
     residual_strength: Floats
     redshift: Floats
     snr: Floats
+    coverage: Floats
     cluster: Ints
     faults: Ints  # Fault bits
 

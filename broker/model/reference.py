@@ -35,5 +35,6 @@ def reference_sample(
             found.embedding[:, TYPE] = final(batch).embedding[:, TYPE]
             residual = found.residual_pixel.astype(np.float32), found.residual_strength
             cluster = fisher.score(batch.flux).cluster
-            parts.append(Sample(found.embedding, *residual, batch.redshift, batch.snr, cluster, batch.faults))
+            conditions = batch.redshift, batch.snr, batch.coverage
+            parts.append(Sample(found.embedding, *residual, *conditions, cluster, batch.faults))
     return Sample.join(parts)

@@ -35,6 +35,10 @@ class Group(Record):
     members: list[Member]
     alert_ids: list[str]
     """Alerts already sent for the members."""
+    exposure_id: str | None = None
+    """The exposure that an instrument notice blames, if it blames one."""
+    fingerprints: list[list[float]] = Field(default_factory=list)
+    """Numbers by which `watch` knows the group again after a restart. They mean nothing to other readers."""
 
 
 class Alert(Observation):

@@ -3,7 +3,8 @@
 import logging
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from threading import Event
 from typing import Literal, TypeVar
@@ -49,6 +50,13 @@ def parse_time(moment: str | datetime) -> datetime:
     return max(moment if moment.tzinfo else moment.replace(tzinfo=UTC), datetime.fromtimestamp(0, UTC))
 
 
+def parse_range(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
+    start, end = (parse_time(moment) if moment else None for moment in (since, until))
+    if start and end and start >= end:
+        raise BrokerError("--since must be earlier than --until")
+    return start, end
+
+
 def parse_start(start: str | datetime) -> Start:
     return "now" if start == "now" else "beginning" if start == "beginning" else parse_time(start)
 
@@ -59,7 +67,8 @@ class Bookmark:
     def __init__(self, connection: Connection, topic: str, group: str | None) -> None:
         self._connection, self._topic, self._group = connection, topic, group
         self._partitions = connection.check(topic)[topic]
-        self._consumer = connection.consumer(group or f"{connection.topic_prefix}novelty-broker-reader")
+        self._name = group or f"{connection.topic_prefix}novelty-broker-reader"
+        self._consumer = connection.consumer(self._name)
         self.origin: Offsets = {}
         """Where the group first started. It is saved beside the offsets, as their metadata."""
 
@@ -99,7 +108,9 @@ class Bookmark:
     def _places(self, offsets: Offsets) -> list[TopicPartition]:
         return [TopicPartition(self._topic, partition, offset) for partition, offset in offsets.items()]
 
-    def scan(self, start: Offsets, end: Offsets | None = None, stop: Event | None = None) -> Iterator[Message]:
+    def scan(
+        self, start: Offsets, end: Offsets | None = None, stop: Event | None = None
+    ) -> Generator[Message, None, None]:
         """The messages from one place to another, or to the present end. No group moves."""
         end = end or self.at("now")
         left = {partition: offset for partition, offset in start.items() if offset < end.get(partition, 0)}
@@ -125,6 +136,16 @@ class Bookmark:
         found = self._ask(self._consumer.offsets_for_times, self._places(times), CONNECT_SECONDS)
         return ends | {place.partition: place.offset for place in found if place.offset >= 0}
 
+    def settled_end(self, stop: Event) -> Offsets:
+        """The present end, once the transactions that are open now have ended, since each hides all that follows."""
+        uncommitted = {"isolation.level": "read_uncommitted"}
+        with closing(self._connection.consumer(self._name, fixed=uncommitted)) as consumer:
+            written = {p: end for p, (_, end) in self._extent(consumer).items()}
+        while True:
+            ends = self.at("now")
+            if all(ends[p] >= end for p, end in written.items()) or stop.wait(0.1):
+                return ends
+
     def _still_kept(self, saved: Offsets) -> Offsets:
         """A saved place, moved to the beginning of partitions that are new or that no longer hold it."""
         offsets = {}
@@ -135,9 +156,9 @@ class Bookmark:
             offsets[partition] = max(first, offset)
         return offsets
 
-    def _extent(self) -> dict[int, tuple[int, int]]:
+    def _extent(self, consumer: Consumer | None = None) -> dict[int, tuple[int, int]]:
         """Each partition's first offset and its end, which stops short of any open transaction."""
-        watermarks = self._consumer.get_watermark_offsets
+        watermarks = (consumer or self._consumer).get_watermark_offsets
         return {p: self._ask(watermarks, TopicPartition(self._topic, p), CONNECT_SECONDS) for p in self._partitions}
 
     def _claim(self, offsets: Offsets) -> bool:

@@ -1,0 +1,90 @@
+"""How two model versions differ on the same spectra."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
+
+from broker.errors import Rejection
+from broker.model.assessment import Assessment
+from broker.model.frozen import BATCH, Model
+from broker.model.registry import load_model
+from broker.spectra.readers.walk import Chunk
+from broker.spectra.spectrum import Spectrum
+
+SIDES = ("old", "new")
+
+
+class Change(NamedTuple):
+    """A spectrum that alerts under one version only."""
+
+    spectrum_id: str
+    source: str
+    old_verdict: str
+    old_p_value: float | None
+    new_verdict: str
+    new_p_value: float | None
+    summary: str
+
+
+@dataclass
+class Difference:
+    pairs: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """How many spectra have each old and new verdict."""
+    changes: list[Change] = field(default_factory=list)
+    refused: list[tuple[str, Rejection]] = field(default_factory=list)
+
+    def __iadd__(self, other: Self) -> Self:
+        self.pairs += other.pairs
+        self.changes += other.changes
+        self.refused += other.refused
+        return self
+
+    def add(self, source: str, old: Assessment, new: Assessment) -> None:
+        if old.rejection and new.rejection:
+            self.refused.append((source, new.rejection))
+            return
+        self.pairs[old.verdict, new.verdict] += 1
+        if (old.verdict == "novel") != (new.verdict == "novel") and (why := old.explanation or new.explanation):
+            sides = old.verdict, old.p_value, new.verdict, new.p_value
+            self.changes.append(Change(old.spectrum_id, source, *sides, why.summary))
+
+    def report(self, versions: tuple[str, str]) -> dict[str, Any]:
+        """Plain data, with the surest lost and gained alerts first."""
+        report: dict[str, Any] = {"spectra": self.pairs.total(), "alert_in_both": self.pairs["novel", "novel"]}
+        for n, (side, version) in enumerate(zip(SIDES, versions, strict=True)):
+            verdicts = sum((Counter({pair[n]: count}) for pair, count in self.pairs.items()), Counter[str]())
+            only = [change._asdict() for change in self.changes if getattr(change, f"{side}_verdict") == "novel"]
+            report[side] = {
+                "version": version,
+                "verdicts": dict(verdicts),
+                "alert_rate": verdicts["novel"] / max(verdicts["novel"] + verdicts["normal"], 1),
+                "alert_only_here": sorted(only, key=itemgetter(f"{side}_p_value")),
+            }
+        return report
+
+
+def difference(
+    inputs: Iterable[tuple[str, Spectrum | Rejection]], registry: str, versions: tuple[str, str], rate: float | None
+) -> Difference:
+    """Spectra that are marked as tests are left out, since they are meant to alert."""
+    result, rest = Difference(), iter(inputs)
+    while some := list(islice(rest, BATCH)):
+        result.refused += [(source, item) for source, item in some if isinstance(item, Rejection)]
+        named = [(source, item) for source, item in some if isinstance(item, Spectrum) and item.purpose == "science"]
+        old, new = (model.assess((item for _, item in named), rate) for model in _models(registry, versions))
+        for (source, _), *pair in zip(named, old, new, strict=True):
+            result.add(source, *pair)
+    return result
+
+
+def chunk_difference(chunk: Chunk, *, registry: str, versions: tuple[str, str], rate: float | None) -> Difference:
+    return difference(chunk.read(), registry, versions, rate)
+
+
+@lru_cache(maxsize=1)
+def _models(registry: str, versions: tuple[str, str]) -> list[Model]:
+    return [load_model(registry, version) for version in versions]

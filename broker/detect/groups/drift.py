@@ -1,0 +1,81 @@
+"""Changes in the stream as a whole, which are no discoveries."""
+
+import numpy as np
+
+from broker.arrays import Floats, Ints
+from broker.detect.groups.candidate import STRANGE, Candidate
+from broker.detect.groups.neighbours import distances, types
+from broker.detect.groups.window import Window
+from broker.detect.sample import Sample
+
+BINS = 10
+PEERS, NEAREST_PEERS = 40, 12  # for each member. Few galaxies are like one of an extreme type.
+MEMBERS_MATCHED = 16
+PEER_NOISE = 1.25  # what chance adds to the count of peers, which would otherwise cost real groups their power
+PEERS_TO_EACH = 3  # in the window, for a group to be a minority of its kind
+BEYOND, SPREADS = 0.005, 5  # this share of the reference lies past each end of a range so many σ wide
+
+
+def drift(reference: Sample, recent: Sample) -> dict[str, float]:
+    """For each quantity, from 0 to 1: the share of the recent spectra that is out of place, beyond chance."""
+    shares = {"cluster": _variation(reference.cluster, recent.cluster)}
+    for name in ("snr", "redshift"):
+        edges = np.quantile(getattr(reference, name), np.arange(1, BINS) / BINS)
+        shares[name] = _variation(*(np.digitize(getattr(each, name), edges) for each in (reference, recent)))
+    return shares
+
+
+def _variation(usual: Ints, recent: Ints) -> float:
+    """The total variation distance of two sets of labels, rescaled so that its value under chance is zero."""
+    labels = np.union1d(usual, recent)
+    a, b = (np.bincount(np.searchsorted(labels, each), minlength=len(labels)) for each in (usual, recent))
+    pooled = (a + b) / (len(usual) + len(recent))
+    chance = np.sqrt(pooled * (1 - pooled) * (1 / len(usual) + 1 / len(recent)) / (2 * np.pi)).sum()
+    distance = abs(a / len(usual) - b / len(recent)).sum() / 2
+    return float((distance - chance) / (1 - chance)) if distance > chance else 0.0
+
+
+def explained_by_drift(candidate: Candidate, reference: Sample, window: Window) -> bool:
+    """Whether a group is no more than the stream's turn to galaxies like its members.
+
+    Each member is matched with peers outside the group: once by redshift, S/N and coverage, and once by type as well.
+    If the window has three times its share of those, it may have three times its share of the group.
+    """
+    recent, members = window[-candidate.span :], window[candidate.members]
+    inside = candidate.region(recent)
+    low, high = np.quantile(_conditions(reference), [BEYOND, 1 - BEYOND], axis=0)
+    spread = (high - low) / SPREADS + 1e-2
+    beyond = (abs(_conditions(members) - (low + high) / 2) > (SPREADS + 0.5) / 2 * spread).any(axis=1).mean() > 0.5
+    outside = ~np.concatenate([inside, candidate.region(reference)])
+    if outside.sum() <= PEERS:
+        return True
+    own = _context(members[:: -(-len(members) // MEMBERS_MATCHED)], spread)
+    pooled = np.concatenate([_context(recent, spread), _context(reference, spread)])[outside]
+    tilt, peers = 1.0, np.empty(0, int)
+    for columns, count in ((slice(len(spread)), PEERS), (slice(None), NEAREST_PEERS), (slice(None), PEERS)):
+        nearest = np.argpartition(distances(own[:, columns], pooled[:, columns]), count)[:, :count]
+        peers = np.flatnonzero(outside)[nearest]
+        share = np.mean(peers < len(recent))
+        tilt = max(tilt, share / max(1 - share, 1e-3) * len(reference) / len(recent) / PEER_NOISE)
+    peers = np.unique(peers[peers < len(recent)])
+    if len(peers) >= PEERS_TO_EACH * len(members) and _unlike_peers(candidate, members, recent[peers], reference):
+        return False
+    return bool(beyond or not candidate.holds_at(tilt))
+
+
+def _unlike_peers(candidate: Candidate, members: Window, peers: Window, reference: Sample) -> bool:
+    """Signs that need no reference spectra like the members, so that a faint stream is not left unwatched.
+
+    P-values allow for noise. And noise can hide a line of ordinary galaxies, but cannot put one at a rest wavelength.
+    """
+    strange = np.mean(members.p_value <= STRANGE) >= 0.25 > 5 * np.mean(peers.p_value <= STRANGE)
+    line = candidate.trait == "narrow" and not (candidate.observed_frame or candidate.on_line)
+    return bool(strange or (line and np.median(members.snr) < np.quantile(reference.snr, 0.25)))
+
+
+def _conditions(sample: Sample) -> Floats:
+    return np.column_stack([np.log1p(sample.redshift), np.log(sample.snr), sample.coverage])
+
+
+def _context(sample: Sample, spread: Floats) -> Floats:
+    return np.hstack([_conditions(sample) / spread, types(sample)], dtype=np.float32)

@@ -1,0 +1,38 @@
+"""Does what a group shares move with its members' redshifts? An instrument does not know them."""
+
+import numpy as np
+
+from broker.arrays import Floats
+from broker.detect.embedding import PROFILE_BINS
+from broker.detect.groups.candidate import Candidate, Mark
+from broker.detect.groups.neighbours import profiles
+from broker.detect.sample import Sample
+from broker.spectra.grid import Grid
+
+MOVES, MOVES_SURELY = 0.4, 3.0  # the share of a fixed feature's drift that must show, and that in units of its error
+
+
+def shifts(sample: Sample, grid: Grid) -> Floats:
+    """Pixels from the rest frame to the observed frame."""
+    return np.asarray(np.log10(1 + sample.redshift) / grid.step)
+
+
+def needs_redshift(candidate: Candidate, members: Sample, grid: Grid) -> bool:
+    """Whether the members' redshifts differ by more than the width of a feature that they share at rest."""
+    spread = np.ptp(np.quantile(shifts(members, grid), [0.2, 0.8]))
+    return not candidate.observed_frame and any(spread > mark.last - mark.first for mark in candidate.marks)
+
+
+def in_true_frame(candidate: Candidate, members: Sample, grid: Grid) -> Candidate:
+    """At similar redshifts a broad fault looks alike at rest too. But there it drifts blueward as they rise."""
+    if candidate.trait not in ("profile", "broad") or candidate.observed_frame:
+        return candidate
+    shapes, shift = profiles(members), shifts(members, grid)
+    slope = np.gradient(shapes.mean(axis=0)) * PROFILE_BINS / grid.size
+    blueward = shapes @ slope / (slope @ slope + 1e-20)
+    y, x = (each - each.mean() for each in (blueward, shift.clip(*np.quantile(shift, [0.1, 0.9]))))
+    if x @ y <= max(MOVES * (x @ x), MOVES_SURELY * np.sqrt((x @ x) * (y @ y) / len(members))):
+        return candidate
+    usual = float(np.median(shift))
+    marks = tuple(Mark(first + usual, last + usual, strength) for first, last, strength in candidate.marks)
+    return candidate._replace(observed_frame=True, marks=marks)

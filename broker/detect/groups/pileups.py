@@ -1,0 +1,159 @@
+"""Do the strongest residuals of many spectra fall at one wavelength?
+
+The background comes from the window itself, on either side of the place, so it follows any drift. The reference says
+how much more popular than its surroundings the place is among ordinary galaxies.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from broker.arrays import Bools, Floats, Ints
+from broker.detect.embedding import PEAKS
+from broker.detect.excess import excess_p
+from broker.detect.groups.candidate import (
+    FALSE_GROUPS,
+    MIN_MEMBERS,
+    MOST_CANDIDATES,
+    Candidate,
+    Mark,
+    Trait,
+    merit,
+    per_spectrum,
+)
+from broker.detect.groups.frames import shifts
+from broker.detect.groups.window import Window
+from broker.detect.sample import Sample
+from broker.spectra.grid import Grid
+from broker.spectra.instruments import BRIGHT_SKY_LINES, SKY_LINES, TELLURIC_BANDS
+from broker.spectra.lines import ABSORPTION, EMISSION
+
+CELLS: dict[Trait, int] = {"narrow": 1, "medium": 3, "broad": 12}  # pixels
+CORE, SIDES = 2, 40  # cells on either side of a place that count for it, and for its background
+TIERS = (0.0, 0.75, 0.95)  # quantiles of strength: all peaks, the strong and the strongest
+SMOOTHNESS = 3.0  # the belief that a place is like its surroundings, worth this many peaks of the reference
+UNLISTED_LINE = 1e-3  # the reference alone must make it this unlikely that the place is a line of ordinary galaxies
+POPULAR = 2.5  # times its surroundings in the reference, which makes a place as good as a known line
+MILKY_WAY = [wavelength for name, wavelength in ABSORPTION if name.startswith("Ca II ")]
+HIGHEST_REDSHIFT = 9.0
+TRIALS = (
+    2 * 4 * len(TIERS) * (1 - np.array(TIERS))
+)  # frames, peaks of a spectrum, tiers, and a peak's chance to be in one
+
+
+class Axis(NamedTuple):
+    """Cells of wavelength for one width of peak, in one frame. Deficits come first, then excesses."""
+
+    grid: Grid
+    trait: Trait
+    observed: bool
+
+    @property
+    def half(self) -> int:
+        reach = np.log10(1 + HIGHEST_REDSHIFT) / self.grid.step if self.observed else 0
+        return int(self.grid.size + reach) // CELLS[self.trait] + 2 * SIDES + 2
+
+    def place(self, sample: Sample) -> tuple[Ints, Floats]:
+        """The cell and height of each spectrum's peaks, of shape (spectra, peaks)."""
+        peaks = sample.embedding[:, PEAKS].reshape(-1, 3, 2)[:, [list(CELLS).index(self.trait)]]
+        pixel, strength = peaks[..., 0], peaks[..., 1]
+        if self.trait == "narrow":
+            pixel = np.column_stack([sample.residual_pixel, pixel])
+            strength = np.column_stack([sample.residual_strength, strength])
+        if self.observed:
+            pixel = pixel + shifts(sample, self.grid)[:, None]
+        return self._cell(pixel) + self.half * (strength > 0), abs(strength)
+
+    def holds(self, cell: int, least: float, sample: Sample) -> Bools:
+        cells, heights = self.place(sample)
+        return np.asarray(((abs(cells - cell) <= CORE) & (heights >= least)).any(axis=1))
+
+    def mark(self, cell: int, height: float) -> Mark:
+        excess, middle = divmod(cell, self.half)
+        first, last = ((middle - SIDES + side * (CORE + 0.5)) * CELLS[self.trait] for side in (-1, 1))
+        return Mark(first, last, height if excess else -height)
+
+    def on_known_line(self, cells: Ints) -> Bools:
+        lines = (
+            [*BRIGHT_SKY_LINES, *SKY_LINES, *MILKY_WAY]
+            if self.observed
+            else [each for _, each in EMISSION + ABSORPTION]
+        )
+        ranges = [(line, line) for line in lines] + list(TELLURIC_BANDS) * self.observed
+        (first, last), cells = self._cell(self.grid.pixel(ranges)).T, cells[:, None] % self.half
+        return np.asarray(((cells >= first - CORE) & (cells <= last + CORE)).any(axis=1))
+
+    def _cell(self, pixel: Floats) -> Ints:
+        return np.asarray(np.rint(pixel / CELLS[self.trait]).clip(0, self.half - 2 * SIDES - 2).astype(int) + SIDES)
+
+
+class PileUps:
+    """The test on one axis."""
+
+    def __init__(self, reference: Sample, axis: Axis) -> None:
+        self.axis, self._size = axis, len(reference)
+        cells, heights = axis.place(reference)
+        self._reference = [np.sort(cells[heights >= least]) for least in np.quantile(heights, TIERS)]
+
+    def __call__(self, window: Window, centres: Ints) -> Iterator[Candidate]:
+        cells, heights = self.axis.place(window)
+        bars, spans = np.quantile(heights, TIERS), window.spans
+        places = np.unique(cells[centres])
+        crowd = np.bincount(cells.ravel(), minlength=2 * self.axis.half).cumsum()
+        places = places[crowd[places + CORE] - crowd[places - CORE - 1] >= MIN_MEMBERS]
+        # Arrays are indexed by tier, span and place.
+        tiers = [[cells[-span:][heights[-span:] >= least] for span in spans] for least in bars]
+        counts = np.array([[self._around(places, np.sort(peaks)) for peaks in tier] for tier in tiers])
+        count, background = counts[:, :, 0], counts[:, :, 1]
+        usual = np.array([self._around(places, peaks) for peaks in self._reference])[:, None]
+        seen, odds = np.broadcast_arrays(usual[:, :, 0], np.array(spans)[:, None] / self._size, count)[:2]
+        side_odds = background / (SMOOTHNESS + usual[:, :, 1])
+        known = self.axis.on_known_line(places) | (seen > POPULAR * (usual[:, :, 1] + 1))
+        expected = np.where(known, (seen + 1) * odds, (seen + SMOOTHNESS) * side_odds)
+        centred = np.array([np.isin(places, cells[centres][heights[centres] >= least]) for least in bars])[:, None]
+        worth = np.where(centred & (count >= MIN_MEMBERS), merit(count, expected), 0)
+
+        def chance(at: tuple[Ints, ...], tilt: float = 1) -> Floats:
+            others, trials = count[at] - 1, TRIALS[at[0]] * len(spans)  # the centre is there by choice
+            alone = excess_p(others, seen[at], odds[at] * tilt)
+            smooth = excess_p(others, seen[at] + SMOOTHNESS - 1, side_odds[at])
+            return np.where(alone > UNLISTED_LINE, 1, per_spectrum(np.where(known[at], alone, smooth), trials))
+
+        p = np.ones(count.shape)
+        p[worth > 0] = chance(np.nonzero(worth > 0))
+        worth[p > FALSE_GROUPS] = 0
+        for _ in range(MOST_CANDIDATES):
+            if not (worth > 0).any():
+                return
+            tier, span, place = at = np.unravel_index(worth.argmax(), worth.shape)
+            cell, same = int(places[place]), abs(places - places[place]) <= 2 * CORE
+            rivals = np.nonzero((worth > 0) & same)
+            worth[:, :, same] = 0
+            region = partial(self.axis.holds, cell, bars[tier])
+            height = np.where(abs(cells - cell) <= CORE, heights, 0).max(axis=1)
+            members = np.flatnonzero(region(window))
+            members = members[members >= len(window) - spans[span]]
+            typical = float(np.median(height[members]))
+            yield Candidate(
+                self.axis.trait,
+                region,
+                members[np.argsort(-height[members], kind="stable")],
+                spans[span],
+                float(expected[at]),
+                float(p[rivals].min()),
+                partial(lambda rivals, tilt: bool(chance(rivals, tilt).min() <= FALSE_GROUPS), rivals),
+                (self.axis.mark(cell, typical),),
+                self.axis.observed,
+                bool(known[at]),
+            )
+
+    def _around(self, places: Ints, peaks: Ints) -> tuple[Ints, Floats]:
+        """How many of the sorted peaks are at each place, and how many would be if it were like its surroundings."""
+        far_left, left, right, far_right = np.searchsorted(
+            peaks, np.add.outer([-SIDES, -CORE, CORE + 1, SIDES + 1], places)
+        )
+        sides = np.maximum(left - far_left, far_right - right) / (SIDES - CORE)  # one side may be beyond the spectra
+        even = len(peaks) * CELLS[self.axis.trait] / (2 * self.axis.grid.size)
+        return right - left, (2 * CORE + 1) * np.maximum(sides, even)

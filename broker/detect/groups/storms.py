@@ -1,0 +1,73 @@
+"""Groups that belong to one exposure, and so to the instrument."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from scipy.special import bdtrc
+
+from broker.arrays import Bools, Ints
+from broker.detect.groups.candidate import FALSE_GROUPS, MIN_MEMBERS, STRANGE, Candidate, Trait, per_spectrum
+from broker.detect.groups.window import NO_EXPOSURE, Window
+from broker.detect.sample import Sample
+from broker.spectra.faults import Fault
+
+WEATHER, LEAST_RATE = 8.0, 0.02  # sound exposures have up to this many times the usual rate of a flag, and this more
+MOST_RATE = 0.9
+RICHEST = 0.3  # no sky has a larger share of novelties
+FAR_MORE, SURELY_MORE = 2.5, 1e-4  # a group's share of an exposure against the window's, and the chance of that
+
+
+def storms(reference: Sample, window: Window, centres: Ints, *, alerts: bool) -> Iterator[Candidate]:
+    """Exposures in which a flag, or an alert, is far more common than in the reference and in the other exposures."""
+    exposures, which, sizes = np.unique(window.exposure, return_inverse=True, return_counts=True)
+    signs: list[tuple[Trait, Bools, float]] = [
+        ("flag", window.faults & fault > 0, float(np.mean(reference.faults & fault > 0))) for fault in Fault
+    ]
+    signs += [("alerts", window.p_value <= STRANGE, STRANGE)] * alerts
+    for trait, marked, usual in signs:
+        counts = np.bincount(which, marked, len(exposures)).astype(int)
+        usual_rates = np.maximum(usual, (counts.sum() - counts) / np.maximum(len(window) - sizes, 1))
+        limits = (WEATHER * usual_rates + LEAST_RATE).clip(RICHEST if trait == "alerts" else 0, MOST_RATE)
+        for n in np.unique(which[centres][counts[which[centres]] >= MIN_MEMBERS]):
+            p = float(per_spectrum(bdtrc(counts[n] - 1, sizes[n], limits[n]), len(signs)))
+            if p <= FALSE_GROUPS:
+                members = np.flatnonzero(marked & (which == n))
+                fault = int(np.bitwise_and.reduce(window.faults[members])) if trait == "flag" else 0
+                expected = float(usual_rates[n] * sizes[n])
+                region = partial(_marked, exposures[n], fault)
+                yield Candidate(trait, region, members, len(window), expected, p, lambda _: True)
+
+
+def _marked(exposure: int, fault: int, sample: Sample) -> Bools:
+    if not isinstance(sample, Window):
+        return np.zeros(len(sample), bool)
+    return np.asarray(
+        (sample.exposure == exposure) & (sample.faults & fault > 0 if fault else sample.p_value <= STRANGE)
+    )
+
+
+def blamed_exposure(window: Window, members: Ints, *, floods: bool) -> int | None:
+    """The exposure that the members share far more than the window does, or, with `floods`, that they swamp."""
+    exposures, counts = np.unique(window.exposure[members], return_counts=True)
+    counts[exposures == NO_EXPOSURE] = 0
+    order, size = np.argsort(-counts, kind="stable"), len(members)
+    large = order[counts[order] >= MIN_MEMBERS]
+    swamped = [counts[n] for n in large if counts[n] > RICHEST * np.count_nonzero(window.exposure == exposures[n])]
+    if floods and 2 * sum(swamped) >= size:
+        return int(exposures[order[0]])
+    for most in order[:1], order[:2]:  # A field is often observed twice.
+        rows, count = np.flatnonzero(np.isin(window.exposure, exposures[most])), counts[most].sum()
+        share, later = len(rows) / len(window), len(window) - 1 - rows[-1]
+        crowded = count >= max(0.5, FAR_MORE * share) * size and bdtrc(count - 1, size, share) <= SURELY_MORE
+        goes_on = FAR_MORE * np.count_nonzero(members > rows[-1]) > max(later * count / len(rows), FAR_MORE)
+        if crowded and not goes_on:
+            return int(exposures[order[0]])
+    return None
+
+
+def main_exposure(window: Window, members: Ints) -> int | None:
+    """The exposure that most of the members are from, if there is one."""
+    exposures, counts = np.unique(window.exposure[members], return_counts=True)
+    main = int(exposures[counts.argmax()])
+    return main if 2 * counts.max() > len(members) and main != NO_EXPOSURE else None
