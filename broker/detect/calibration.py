@@ -5,12 +5,16 @@ from typing import Self
 
 import numpy as np
 
-from broker.arrays import Floats
+from broker.arrays import Bools, Floats
 
 TAIL_POINTS = 30  # ranks rest on at least this many calibration spectra; a fitted tail takes over above
-TAIL_SHARE = 0.05
-KNOTS = 400
-BULK_QUANTILE = 0.9
+TAIL_SHARE = 0.05  # where a statistic's tail begins: high enough to matter, low enough to regress on few spectra
+KNOTS = 400  # ranks stored, evenly spaced in ln p
+FEWEST_POINTS = 5
+LEAST_SCALE = 0.1  # of the scores' spread, in case the few highest happen to be alike
+TAIL_GROWTH = 0.2  # tails widen as this power of S/N, since less of what they hold is noise
+RIDGE, REWEIGHTINGS = 0.5, 60
+TEMPERATURE = 2.0  # above 1, several mild signs count for more against one strong sign
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +34,10 @@ class Tail:
         last = max(min(TAIL_POINTS, int(count * 2 * TAIL_SHARE)) - alerted, 2)
         ranks = np.unique(np.geomspace(last, len(scores) - 1, KNOTS).astype(int))[::-1]
         knots, distinct = np.unique(ranked[ranks], return_index=True)
-        above = min(3 * last, len(scores) - 1)
+        above = min(2 * last, len(scores) - 1)
         # The mean excess, as it is estimated when the withheld scores are known only to exceed the highest.
         excess = (ranked[:above] - ranked[above]).sum() + alerted * (ranked[0] - ranked[above])
-        scale = max(excess / above, 0.1 * float(np.std(scores)), 1e-9)
+        scale = max(excess / above, LEAST_SCALE * float(np.std(scores)), 1e-9)
         return cls(knots, np.log((ranks[distinct] + alerted + 1) / (count + 1)), np.array(scale))
 
     def log_p(self, scores: Floats) -> Floats:
@@ -51,57 +55,64 @@ def combined(log_p: Floats, share: float) -> Floats:
     return np.asarray(-np.expm1(np.log1p(-p) / share))
 
 
-def conditions(snr: Floats, coverage: Floats) -> Floats:
-    """The circumstances, one row for each spectrum, on which an ordinary galaxy's statistics depend."""
-    depth, missing = np.log(snr / 10), 1 - coverage
-    return np.column_stack([depth, depth**2, missing, missing * depth])
-
-
 @dataclass(frozen=True, eq=False)
 class Combiner:
-    """Puts statistics on one scale, given a spectrum's S/N and coverage, and adds up their evidence."""
+    """Puts statistics on one scale, given the conditions of each spectrum, and adds up their evidence."""
 
-    snr_range: Floats
-    level: Floats  # regression of each log statistic's bulk quantile on the conditions
-    scale: Floats
-    shift: Floats  # the same for the combined score
+    limits: Floats  # the lowest and highest of each condition in calibration; nothing is extrapolated beyond
+    level: Floats  # the regression on the conditions of where each statistic's tail begins
+    scale: Floats  # each tail's mean excess
+    shift: Floats  # the same regression for the combined score
 
     @classmethod
-    def fit(cls, statistics: Floats, snr: Floats, coverage: Floats) -> Self:
-        snr_range = np.quantile(snr, [0.005, 0.995])
-        design = _design(snr, coverage, snr_range)
-        logs = _log(statistics)
-        level = np.column_stack([_quantile_regression(design, column, BULK_QUANTILE) for column in logs.T])
-        excess = np.sort(logs - design @ level, axis=0)[-max(int(TAIL_SHARE * len(logs)), 5) :]
-        scale = np.maximum((excess[1:] - excess[0]).mean(axis=0), 0.02)
-        unshifted = cls(snr_range, level, scale, np.zeros(design.shape[1]))
-        shift = _quantile_regression(design, unshifted.score(statistics, snr, coverage), 1 - TAIL_SHARE)
-        return cls(snr_range, level, scale, shift)
+    def fit(cls, statistics: Floats, conditions: Floats, allowed: Bools) -> Self:
+        """`allowed` says, for each statistic, which conditions may excuse it."""
+        limits = np.quantile(conditions, [0.005, 0.995], axis=0)
+        design, roots = _design(conditions, limits), _root(statistics)
+        terms = np.column_stack([np.ones(len(allowed), bool), allowed, allowed])
+        level = np.column_stack([_quantile_regression(design * on, y) for y, on in zip(roots.T, terms, strict=True)])
+        excess = np.sort(roots - design @ level, axis=0)[-max(int(TAIL_SHARE * len(roots)), FEWEST_POINTS) :]
+        scale = np.maximum((excess[1:] - excess[0]).mean(axis=0), LEAST_SCALE * roots.std(axis=0) + 1e-3)
+        unshifted = cls(limits, level, scale, np.zeros(design.shape[1]))
+        return cls(
+            limits,
+            level,
+            scale,
+            _quantile_regression(design * terms.all(axis=0), unshifted.score(statistics, conditions)),
+        )
 
-    def surprise(self, statistics: Floats, snr: Floats, coverage: Floats) -> Floats:
+    def surprise(self, statistics: Floats, conditions: Floats) -> Floats:
         """Each statistic as about −ln of its own tail probability, up to a constant."""
-        design = _design(snr, coverage, self.snr_range)[:, :, None]
-        return np.asarray((_log(statistics) - (design * self.level).sum(axis=1)) / self.scale)
+        level = (_design(conditions, self.limits)[:, :, None] * self.level).sum(axis=1)
+        depth = conditions[:, :1].clip(*self.limits[:, 0]) - self.limits[:, 0].mean()
+        return np.asarray((_root(statistics) - level) / self.scale / np.exp(TAIL_GROWTH * depth))
 
-    def score(self, statistics: Floats, snr: Floats, coverage: Floats) -> Floats:
-        total = np.logaddexp.reduce(self.surprise(statistics, snr, coverage), axis=1)
-        return np.asarray(total - (_design(snr, coverage, self.snr_range) * self.shift).sum(axis=1))
-
-
-def _log(statistics: Floats) -> Floats:
-    return np.log(np.maximum(statistics, 0.1, dtype=np.float64))
+    def score(self, statistics: Floats, conditions: Floats) -> Floats:
+        total = np.logaddexp.reduce(self.surprise(statistics, conditions) / TEMPERATURE, axis=1)
+        return np.asarray(total - (_design(conditions, self.limits) * self.shift).sum(axis=1))
 
 
-def _design(snr: Floats, coverage: Floats, snr_range: Floats) -> Floats:
-    return np.column_stack([np.ones(len(snr)), conditions(snr.clip(*snr_range), coverage)])
+def _root(statistics: Floats) -> Floats:
+    """On this scale the statistics' tails are about exponential."""
+    return np.sqrt(np.maximum(statistics, 0, dtype=np.float64))
 
 
-def _quantile_regression(design: Floats, values: Floats, quantile: float) -> Floats:
-    """By iteratively reweighted least squares, with a light ridge on the slopes for small samples."""
-    ridge = np.diag([0.0] + [5.0] * (design.shape[1] - 1)) / max(np.std(values), 1e-3)
-    residual = values - np.quantile(values, quantile)
-    for _ in range(40):
-        weights = np.where(residual > 0, quantile, 1 - quantile) / np.maximum(abs(residual), 1e-3)
-        slopes = np.linalg.solve((design.T * weights) @ design + 0.1 * ridge, (design.T * weights) @ values)
+def _design(conditions: Floats, limits: Floats) -> Floats:
+    """A constant, each condition from −1 to 1, and the product of each with the first."""
+    low, high = limits
+    scaled = (2 * conditions.clip(low, high) - low - high) / (high - low + 1e-9)
+    return np.column_stack([np.ones(len(scaled)), scaled, scaled * scaled[:, :1]])
+
+
+def _quantile_regression(design: Floats, values: Floats) -> Floats:
+    """For the value that TAIL_SHARE exceed, by reweighted least squares. A light ridge steadies small samples."""
+    spread = max(float(np.std(values)), 1e-3)
+    ridge = np.diag([0.0] + [RIDGE / spread] * (design.shape[1] - 1))
+    residual = values - np.quantile(values, 1 - TAIL_SHARE)
+    for _ in range(REWEIGHTINGS):
+        weighted = (
+            design.T * np.where(residual > 0, 1 - TAIL_SHARE, TAIL_SHARE) / np.maximum(abs(residual), spread / 50)
+        )
+        slopes = np.linalg.solve(weighted @ design + ridge, weighted @ values)
         residual = values - design @ slopes
     return np.asarray(slopes)

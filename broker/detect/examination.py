@@ -1,44 +1,43 @@
-"""Test a batch for misfit, mending its faults and testing again until none is left."""
+"""Test a batch for misfit, mending its faults and testing again."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from broker.arrays import Bools, Floats, Ints
-from broker.detect.artefacts import mend, skies
+from broker.arrays import Floats, Ints
+from broker.detect.artefacts import mend
 from broker.detect.embedding import embed, strongest_residual
-from broker.detect.misfit import Misfit
-from broker.detect.statistics import Statistics
+from broker.detect.misfit import Misfit, Scan
+from broker.detect.statistics import Statistics, conditions
 from broker.spectra.preprocess import Batch, Preprocessing
 
-MOST_REPAIRS = 4
+MOST_REPAIRS = 3  # a spectrum that still seems faulty after these is more likely no galaxy at all
 
 
 class Examination(NamedTuple):
     """One entry of each for every row."""
 
     statistics: Floats
+    conditions: Floats
     embedding: Floats
     residual_pixel: Ints
     residual_strength: Floats
-    unmended: Bools  # faults kept appearing
 
 
 def examine(batch: Batch, misfit: Misfit, statistics: Statistics, settings: Preprocessing) -> Examination:
     """The batch is mended in place."""
-    rows, part, found = np.arange(len(batch)), batch, None
-    for _ in range(MOST_REPAIRS + 1):
-        scan = misfit.scan(part.flux, part.ivar)
-        changed = np.zeros(len(rows), bool)
-        if settings.mask_artefacts:
-            changed = mend(batch, rows, scan, misfit, skies(settings), settings.grid.step)
-        latest = Examination(statistics(scan), embed(scan), *strongest_residual(scan), changed)
-        found = found or latest
-        for whole, new in zip(found, latest, strict=True):
-            whole[rows] = new
-        if not changed.any():
+
+    def summarise(scan: Scan, part: Batch) -> Examination:
+        return Examination(statistics(scan), conditions(scan, part), embed(scan), *strongest_residual(scan))
+
+    rows, scan = np.arange(len(batch)), misfit.scan(batch.flux, batch.ivar)
+    found = summarise(scan, batch)
+    for _ in range(MOST_REPAIRS if settings.mask_artefacts else 0):
+        rows = rows[mend(batch, rows, scan, misfit, statistics, settings)]
+        if not len(rows):
             break
-        rows = rows[changed]
         part = batch[rows]
-    assert found
+        scan = misfit.scan(part.flux, part.ivar)
+        for whole, new in zip(found, summarise(scan, part), strict=True):
+            whole[rows] = new
     return found

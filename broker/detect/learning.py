@@ -4,32 +4,37 @@ from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from sklearn.utils.extmath import randomized_svd
 
-from broker.arrays import Floats
+from broker.arrays import Bools, Floats
 from broker.detect.basis import Basis
 from broker.detect.misfit import Misfit, line_residual, shape_residual
 from broker.detect.split import Broad, Narrow, Splitter
-from broker.detect.windows import Evidence
+from broker.detect.windows import Evidence, Slack, by_fours
 from broker.spectra.grid import Grid
+from broker.spectra.lines import STRONG_EMISSION, WEAK_EMISSION
 from broker.spectra.preprocess import Batch
 
-LINE_RANK = 10
-SHAPE_RANK = 14
+LINE_RANK, SHAPE_RANK = 8, 14  # twice as many vectors detect no more
 ROWS_PER_VECTOR = 10  # a basis any larger would learn single spectra
-PASSES = 4
-RIDGE = 10.0  # pulls a pixel that almost nobody observed to zero
+PASSES = 4  # the basis has settled by then
+RIDGE = 10.0  # steadies a pixel that almost nobody observed
 OUTLIER_DEGREES = 5  # of the Student t that discounts outlying pixels
 ORDINARY_SHARE = 0.97  # the rest fit worst, and do not shape the continuum's basis
-LEAST_SCATTER = 0.005
-SLACK_QUANTILE = 0.99
-FEW_OBSERVERS = 10
-BLOCK = 256
+LEAST_SCATTER = 0.003  # no bin of the continuum is predicted better than this
+LEVEL_FREEDOM = 0.3  # σ of the logarithm of a spectrum's normalisation
+SLACK_QUANTILE = 0.99  # the rarest that a thousand spectra measure, and too common for oddities to set
+WING_QUANTILE = 0.975  # lower, or the few active nuclei would excuse any second peak beside a line
+QUIET_SHARE = 0.3  # of galaxies, whose emission is too weak to matter
+STRONG_WINGS, WEAK_WINGS = 20, 8  # pixels
+FEW_OBSERVERS = 10  # no more than this say nothing of a place
+BLOCK = 256  # rows worked on at once
 
 
-def learn_misfit(batch: Batch, grid: Grid, seed: int) -> Misfit:
+def learn_misfit(batch: Batch, grid: Grid, template: Floats, seed: int) -> Misfit:
     """Fit both bases to a batch, and measure how well they fit it."""
-    split = Splitter.on(grid)
+    split = Splitter.on(grid, template)
     parts = [split(batch.flux[rows], batch.ivar[rows]) for rows in _blocks(len(batch))]
     narrow = Narrow(*map(np.concatenate, zip(*(part[0] for part in parts), strict=True)))
     broad = Broad(*map(np.concatenate, zip(*(part[1] for part in parts), strict=True)))
@@ -41,7 +46,10 @@ def learn_misfit(batch: Batch, grid: Grid, seed: int) -> Misfit:
         + shape_residual(shape, scatter, Broad(*(array[rows] for array in broad))).evidence
         for rows in _blocks(len(batch))
     ]
-    return Misfit(split, lines, shape, scatter, *map(_slack, zip(*evidence, strict=True)))
+    near = grid.near(STRONG_EMISSION, STRONG_WINGS) | grid.near(WEAK_EMISSION, WEAK_WINGS)
+    zones = near, by_fours(near[None].astype(np.float32))[0] > 0, np.zeros(len(scatter), bool)
+    slacks = (_slack(blocks, narrow.emission, zone) for *blocks, zone in zip(*evidence, zones, strict=True))
+    return Misfit(split, lines, shape, scatter, *slacks)
 
 
 def _blocks(count: int) -> Iterator[slice]:
@@ -104,11 +112,17 @@ def _learn_shape(broad: Broad, seed: int) -> tuple[Basis, Floats]:
         badness = ((values - model) ** 2 * weights).sum(axis=1) / (precision > 0).sum(axis=1).clip(1)
         badness += (coefficients**2).mean(axis=1)
         ordinary = badness <= np.quantile(badness, ORDINARY_SHARE)
-    return basis, scatter
+    # A partial spectrum's median differs from a whole one's, so the overall level must be free.
+    known = np.flatnonzero((precision > 0).sum(axis=0) > FEW_OBSERVERS)
+    mean = np.interp(np.arange(len(scatter)), known, basis.mean[known]).astype(np.float32)
+    return Basis(mean, np.vstack([basis.vectors, LEVEL_FREEDOM * np.tanh(mean)])), scatter
 
 
-def _slack(blocks: Sequence[Evidence]) -> Floats:
-    """The least model variance, at each place, that makes extreme scores there as rare as noise alone would."""
+def _slack(blocks: Sequence[Evidence], emission: Floats, near_lines: Bools) -> Slack:
+    """The least model variance at each place that makes extreme scores there as rare as noise alone would.
+
+    Near emission lines, it is found for galaxies with little emission, and rises as the others need.
+    """
     limit = NormalDist().inv_cdf((1 + SLACK_QUANTILE) / 2)
     needs = np.concatenate(
         [
@@ -116,8 +130,20 @@ def _slack(blocks: Sequence[Evidence]) -> Floats:
             for score, information in blocks
         ]
     )
-    needs.sort(axis=0)
+    base, rise = _high(needs), np.zeros(needs.shape[1], np.float32)
+    quiet = emission <= np.quantile(emission, QUIET_SHARE)
+    if near_lines.any() and not quiet.all():
+        needs = needs[:, near_lines]
+        base[near_lines] = np.minimum(base[near_lines], _high(needs[quiet]))
+        rise[near_lines] = _high(
+            (needs[~quiet] - base[near_lines]) / np.maximum(emission[~quiet, None], 0.05) ** 2, WING_QUANTILE
+        )
+    return Slack(*uniform_filter1d(np.stack([base, rise]), 3).clip(0))
+
+
+def _high(needs: Floats, quantile: float = SLACK_QUANTILE) -> Floats:
+    """Each column's quantile among the rows that observed it, or 100% error if too few did."""
     observers = np.isfinite(needs).sum(axis=0)
-    slack = needs[(len(needs) - 1 - (1 - SLACK_QUANTILE) * observers).astype(int), np.arange(needs.shape[1])]
-    slack = np.where(observers > FEW_OBSERVERS, slack.clip(0), 1)
-    return np.convolve(slack, np.full(3, 1 / 3), "same").astype(np.float32)
+    ranks = (len(needs) - 1 - (1 - quantile) * observers).astype(int)
+    high = np.sort(needs, axis=0)[ranks, np.arange(needs.shape[1])]
+    return np.where(observers > FEW_OBSERVERS, high.clip(0), 1).astype(np.float32)

@@ -7,20 +7,21 @@ import numpy as np
 
 from broker.arrays import Floats
 from broker.detect.basis import Basis, Fit
-from broker.detect.split import LINE_ERROR, SHAPE_BIN, Broad, Narrow, Splitter
-from broker.detect.windows import Evidence, Map, Window, bin_sums, convolve, gaussian
+from broker.detect.split import BIN, Broad, Narrow, Splitter
+from broker.detect.windows import Evidence, Map, Slack, Window, by_fours, convolve, gaussian
+from broker.jit import kernel
 
-NARROW = Window(1, 1.5)  # 100 km/s on the default grid: an unresolved line
-MEDIUM = Window(4, 1.25)  # 350 km/s: blends and outflows
-BROAD = Window(SHAPE_BIN, 1.0)  # 1,700 km/s: broad lines
-VAST = Window(SHAPE_BIN, 2.5)  # 4,100 km/s: supernovae and the continuum
+NARROW = Window(1, gaussian(1.5))  # σ of 100 km/s on the default grid: one line
+MEDIUM = Window(4, gaussian(1.4))  # 400 km/s: blends and outflows
+BROAD = Window(BIN, gaussian(1.8))  # 3,000 km/s: broad lines, supernovae and the continuum
+LINE_ERROR = np.float32(0.3)  # a modelled line is trusted to this share of its height
 
 
 class Residual(NamedTuple):
-    """A basis fitted to rows, and what it leaves."""
+    """A basis fitted to rows, and the evidence against it under each window."""
 
     fit: Fit
-    values: Floats
+    weighted: Floats  # weights × (data − model)
     weights: Floats
     evidence: list[Evidence]
 
@@ -29,34 +30,10 @@ class Scan(NamedTuple):
     """A batch, fitted and tested at every scale."""
 
     continuum: Floats
+    emission: Floats
     lines: Residual
     shape: Residual
-    maps: list[Map]
-
-
-def line_residual(basis: Basis, narrow: Narrow) -> Residual:
-    fit = basis.fit(narrow.values, narrow.weights)
-    t = gaussian(2.5)
-    line = convolve(np.maximum(fit.model, -0.5 * fit.model), t / t.sum())
-    weights = narrow.precision / (1 + narrow.precision * (LINE_ERROR * line) ** 2)
-    residual = narrow.values - fit.model
-    weighted = weights * residual
-    medium = MEDIUM.evidence(bin_sums(weighted, MEDIUM.width), bin_sums(weights, MEDIUM.width))
-    return Residual(fit, residual, weights, [NARROW.evidence(weighted, weights), medium])
-
-
-def shape_residual(basis: Basis, scatter: Floats, broad: Broad) -> Residual:
-    weights = broad.precision / (1 + broad.precision * scatter)
-    fit = basis.fit(broad.values, weights)
-    residual = broad.values - fit.model
-    # The fit has already used part of a wide window's information, and the test must not count that again.
-    used = fit.root @ basis.vectors * weights[:, None]
-    evidence = []
-    for window in (BROAD, VAST):
-        score, information = window.evidence(weights * residual, weights)
-        spent = (convolve(used.reshape(-1, used.shape[2]), window.taps) ** 2).reshape(used.shape).sum(axis=1)
-        evidence.append(Evidence(score, np.maximum(information - spent, 0)))
-    return Residual(fit, residual, weights, evidence)
+    maps: list[Map]  # narrow, medium and broad
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +44,46 @@ class Misfit:
     lines: Basis
     shape: Basis
     shape_scatter: Floats
-    narrow_slack: Floats
-    medium_slack: Floats
-    broad_slack: Floats
-    vast_slack: Floats
+    narrow: Slack
+    medium: Slack
+    broad: Slack
 
     def scan(self, flux: Floats, ivar: Floats) -> Scan:
         narrow, broad = self.split(flux, ivar)
         lines, shape = line_residual(self.lines, narrow), shape_residual(self.shape, self.shape_scatter, broad)
-        slacks = (self.narrow_slack, self.medium_slack, self.broad_slack, self.vast_slack)
-        tests = zip((NARROW, MEDIUM, BROAD, VAST), lines.evidence + shape.evidence, slacks, strict=True)
-        return Scan(
-            narrow.continuum, lines, shape, [Map(w, evidence.significance(slack)) for w, evidence, slack in tests]
-        )
+        windows, slacks = (NARROW, MEDIUM, BROAD), (self.narrow, self.medium, self.broad)
+        maps = [
+            Map(window, slack.significance(evidence, narrow.emission))
+            for window, slack, evidence in zip(windows, slacks, lines.evidence + shape.evidence, strict=True)
+        ]
+        return Scan(narrow.continuum, narrow.emission, lines, shape, maps)
+
+
+def line_residual(basis: Basis, narrow: Narrow) -> Residual:
+    fit = basis.fit(narrow.values, narrow.weights)
+    weighted, weights = _weigh(narrow.values, narrow.precision, fit.model)
+    evidence = [NARROW.evidence(weighted, weights), MEDIUM.evidence(by_fours(weighted), by_fours(weights))]
+    return Residual(fit, weighted, weights, evidence)
+
+
+def shape_residual(basis: Basis, scatter: Floats, broad: Broad) -> Residual:
+    weights = broad.precision / (1 + broad.precision * scatter)
+    fit = basis.fit(broad.values, weights)
+    weighted = weights * (broad.values - fit.model)
+    score, information = BROAD.evidence(weighted, weights)
+    # The fit has already used part of a wide window's information, which the test must not count again.
+    used = fit.root @ basis.vectors * weights[:, None]
+    spent = convolve(used.reshape(-1, used.shape[2]), BROAD.taps).reshape(used.shape)
+    left = np.maximum(information - np.einsum("nkb,nkb->nb", spent, spent), 0)
+    return Residual(fit, weighted, weights, [Evidence(score, left)])
+
+
+@kernel
+def _weigh(values: Floats, precision: Floats, model: Floats) -> tuple[Floats, Floats]:
+    weighted, weights = np.empty_like(values), np.empty_like(values)
+    for n in range(len(values)):
+        for j in range(values.shape[1]):
+            error = LINE_ERROR * model[n, j]
+            weight = precision[n, j] / (np.float32(1) + precision[n, j] * error * error)
+            weighted[n, j], weights[n, j] = weight * (values[n, j] - model[n, j]), weight
+    return weighted, weights

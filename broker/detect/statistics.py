@@ -1,69 +1,105 @@
 """Reduce a scan to a few numbers, each of which grows with one way of being strange."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Self
 
 import numpy as np
 
-from broker.arrays import Bools, Floats, Ints
-from broker.detect.misfit import BROAD, MEDIUM, Scan
+from broker.arrays import Floats, Ints
+from broker.detect.misfit import Scan
+from broker.detect.windows import by_fours
 from broker.jit import kernel
 from broker.spectra.grid import Grid
-from broker.spectra.lines import ABSORPTION, STRONG_EMISSION, WEAK_EMISSION
+from broker.spectra.lines import ABSORPTION, H_ALPHA, STRONG_EMISSION, WEAK_EMISSION
+from broker.spectra.preprocess import Batch
 
-NAMES = "em ab ke ka mem mab mkn sysA sysE a0 a1 h0 h1 am cc cchi".split()
+LINE_CAP = np.float32(5)  # σ that one line may add to a system, so that it takes several
+SAME_SYSTEM = 4  # pixels of shift within which a system is the galaxy's own
+ROUGHNESS_CAP = np.float32(1.5)  # σ; a few strong features then add nothing to a spectrum's roughness
+
+
+class Statistic(IntEnum):
+    EMISSION = 0  # the strongest narrow excess anywhere
+    CLEAR_EMISSION = 1  # the same away from known lines, where ordinary galaxies vary far less
+    MEDIUM_FEATURE = 2  # the strongest medium feature away from known lines
+    ABSORPTION = 3  # the strongest narrow deficit away from known lines
+    SYSTEM = 4  # the usual absorption lines again, at any other redshift
+    BROAD_FEATURE = 5
+    SHAPE = 6  # the mean misfit of the continuum
+
+
+# Which conditions may excuse each statistic. Roughness makes narrow peaks by chance, but a blend or a diluted
+# spectrum is rough all over because it is novel, so it excuses nothing else.
+EXCUSES = np.array([[True, True, statistic <= Statistic.CLEAR_EMISSION, True] for statistic in Statistic])
 
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
-    """Where galaxies are known to vary."""
+    """Where each statistic looks: 1 or 0 for each pixel or bin."""
 
-    emitting: Bools
-    absorbing: Bools
-    blended: Bools
-    h_alpha: Bools
+    clear: Floats
+    clear_bins: Floats
+    unabsorbed: Floats
     absorption_lines: Ints
-    emission_lines: Ints
 
     @classmethod
     def on(cls, grid: Grid) -> Self:
-        return cls(
-            grid.near(STRONG_EMISSION + WEAK_EMISSION, 4),
-            grid.near(STRONG_EMISSION + ABSORPTION, 6),
-            grid.near(STRONG_EMISSION, 10)[:: MEDIUM.width].copy(),
-            grid.near(STRONG_EMISSION[5:6], 84)[:: BROAD.width].copy(),
-            grid.pixels_of(ABSORPTION),
-            grid.pixels_of(STRONG_EMISSION),
-        )
+        # Active nuclei give the forbidden lines wings of 1,400 km/s, and Hα wider ones.
+        near = grid.near(STRONG_EMISSION, 20) | grid.near([H_ALPHA], 45) | grid.near(WEAK_EMISSION, 5)
+        masks = ~near, by_fours(near[None].astype(np.float32))[0] == 0, ~grid.near(STRONG_EMISSION + ABSORPTION, 6)
+        clear, clear_bins, unabsorbed = (mask.astype(np.float32) for mask in masks)
+        lines = grid.pixels_of(ABSORPTION)
+        return cls(clear, clear_bins, unabsorbed, lines[grid.holds(lines)])
 
     def __call__(self, scan: Scan) -> Floats:
-        u, m, b, v = (each.values for each in scan.maps)
-        n = (scan.shape.weights > 0).sum(1).clip(1)
-        return np.column_stack(
-            [
-                (u * ~self.emitting).max(1),
-                (-u * ~self.absorbing).max(1),
-                (u * self.emitting).max(1),
-                (-u * self.absorbing * ~self.emitting).max(1),
-                (m * ~self.blended).max(1),
-                (-m * ~self.blended).max(1),
-                abs(m * self.blended).max(1),
-                _system(-u, self.absorption_lines),
-                _system(u, self.emission_lines),
-                abs(b * ~self.h_alpha).max(1),
-                abs(v * ~self.h_alpha).max(1),
-                abs(b * self.h_alpha).max(1),
-                abs(v * self.h_alpha).max(1),
-                abs(v * ~self.h_alpha).sum(1) / n,
-                np.sqrt((scan.shape.fit.coefficients**2).sum(1)),
-                np.sqrt(np.minimum(scan.shape.values**2 * scan.shape.weights, 16).sum(1) / n),
-            ]
-        )
+        """A column for each Statistic."""
+        narrow, medium, broad = (each.values for each in scan.maps)
+        values = np.empty((len(narrow), len(Statistic)), np.float32)
+        values[:, Statistic.EMISSION] = narrow.max(axis=1)
+        values[:, Statistic.CLEAR_EMISSION] = (narrow * self.clear).max(axis=1)
+        values[:, Statistic.MEDIUM_FEATURE] = abs(medium * self.clear_bins).max(axis=1)
+        values[:, Statistic.ABSORPTION] = -(narrow * self.unabsorbed).min(axis=1)
+        values[:, Statistic.SYSTEM] = self.systems(scan).max(axis=1)
+        values[:, Statistic.BROAD_FEATURE] = abs(broad).max(axis=1)
+        values[:, Statistic.SHAPE] = abs(broad).sum(axis=1) / np.maximum((scan.shape.weights > 0).sum(axis=1), 1)
+        return values
+
+    def systems(self, scan: Scan) -> Floats:
+        """The significance of the absorption lines together, at each shift from −size to size pixels."""
+        return _systems(scan.maps[0].values, self.absorption_lines)
 
 
-def _system(u, px):
-    px = px[(px >= 0) & (px < u.shape[1])]
-    pad = np.pad(u.clip(-5, 5), ((0, 0), (2000, 2000)))
-    t = sum(pad[:, 2000 + p - 1200 : 2000 + p + 1800] for p in px) / np.sqrt(len(px))
-    t[:, 1196:1205] = 0
-    return t.max(1)
+def conditions(scan: Scan, batch: Batch) -> Floats:
+    """What an ordinary galaxy's statistics depend on: ln S/N, coverage, roughness of the residual, and emission."""
+    roughness = _roughness(scan.maps[0].values) / np.maximum(batch.coverage, 0.01)
+    return np.array([np.log(np.maximum(batch.snr, 0.1)), batch.coverage, roughness, np.log1p(scan.emission)]).T
+
+
+@kernel
+def _roughness(narrow: Floats) -> Floats:
+    means = np.empty(len(narrow), np.float32)
+    for n in range(len(narrow)):
+        total = np.float32(0)
+        for j in range(narrow.shape[1]):
+            total += abs(narrow[n, j]) if abs(narrow[n, j]) < ROUGHNESS_CAP else ROUGHNESS_CAP
+        means[n] = total / narrow.shape[1]
+    return means
+
+
+@kernel
+def _systems(narrow: Floats, lines: Ints) -> Floats:
+    count, size = narrow.shape
+    totals, depth = np.zeros((count, 2 * size), np.float32), np.empty(size, np.float32)
+    scale = np.float32(-1 / np.sqrt(max(len(lines), 1)))
+    for n in range(count):
+        for j in range(size):
+            value = narrow[n, j]
+            depth[j] = scale * (LINE_CAP if value > LINE_CAP else -LINE_CAP if value < -LINE_CAP else value)
+        for line in lines:
+            shifted = totals[n, size - line :]
+            for j in range(size):
+                shifted[j] += depth[j]
+        for j in range(size - SAME_SYSTEM, size + SAME_SYSTEM + 1):
+            totals[n, j] = 0
+    return totals

@@ -1,43 +1,156 @@
-"""Say why a spectrum is novel: the wavelengths responsible, a summary and a preview."""
+"""Say why a spectrum is novel: the wavelengths responsible, in a list and in a sentence."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from broker.arrays import Floats
-from broker.detect.split import KNEE, SHAPE_BIN, SHAPE_KNEE
-from broker.detect.windows import unbin
-from broker.model.assessment import Explanation, Feature, Preview
+from broker.arrays import Bools, Floats
+from broker.detect.fisher import FisherModel
+from broker.detect.misfit import BROAD, MEDIUM, NARROW
+from broker.detect.statistics import Statistic, conditions
+from broker.detect.windows import Map, by_fours
+from broker.model.assessment import Explanation, Feature
+from broker.model.detectors import MisfitTest
+from broker.model.preview import preview
+from broker.spectra.grid import Grid
 from broker.spectra.lines import line_within
+from broker.spectra.preprocess import Batch
+
+MOST_FEATURES = 6
+NOTABLE = 4.0  # σ; the strongest feature is listed however weak
+MINOR_SHARE = 0.25  # of the strongest feature's strength, below which another is only its side effect
+MAIN_SHARE = 0.6  # and above which it might have raised the alert alone
+RIM = 2  # pixels
+BROAD_PIXELS = 30  # a wider feature is called broad, and needs no close-up
 
 
-def explain(row, detectors, recipe, kind, cluster):
-    grid = recipe.preprocessing.grid
-    model = detectors.fisher.means[cluster]
-    features = []
-    if detectors.misfit:
-        scan = detectors.misfit.model.scan(row.flux, row.ivar)
-        model = unbin(np.sinh(scan.shape.fit.model) * SHAPE_KNEE, SHAPE_BIN, grid.size)[0]
-        for window, values in scan.maps:
-            b = abs(values[0]).argmax()
-            rest = grid.wavelength([(b - 2) * window.width, (b + 3) * window.width])
-            line = line_within(*rest, emission=values[0, b] > 0)
-            features.append(
-                Feature(
-                    rest=tuple(rest.round(1)),
-                    observed=tuple((rest * (1 + row.redshift[0])).round(1)),
-                    sign="excess" if values[0, b] > 0 else "deficit",
-                    strength=round(float(abs(values[0, b])), 1),
-                    line=line and line.name,
-                )
-            )
-    features.sort(key=lambda f: -f.strength)
-    j = np.arange(0, grid.size, 5)
-    listed = lambda a: [None if v != v else v for v in a[j].astype(float).round(3).tolist()]
-    noise = np.where(row.ivar[0] > 0, row.ivar[0], np.nan) ** -0.5
-    preview = Preview(
-        wavelength=grid.wavelength(j).round(1).tolist(),
-        flux=listed(row.flux[0]),
-        model=listed(model),
-        noise=listed(noise),
+class Span(NamedTuple):
+    """A feature, in pixels."""
+
+    strength: float  # signed
+    peak: int
+    start: int
+    stop: int
+
+
+class Account(NamedTuple):
+    """What stands out in a spectrum, against which model, and what to say first."""
+
+    spans: list[Span]
+    model: Floats
+    headline: str | None
+
+    def is_remnant(self, observed: Bools) -> bool:
+        """Whether every main feature is narrow and peaks right beside masked pixels, as the rim of a fault does."""
+        main = [span for span in self.spans if abs(span.strength) > MAIN_SHARE * abs(self.spans[0].strength)]
+        return not self.headline and all(
+            span.stop - span.start <= BROAD_PIXELS and not observed[max(span.peak - RIM, 0) : span.peak + RIM + 1].all()
+            for span in main
+        )
+
+
+def misfit_account(row: Batch, test: MisfitTest, grid: Grid) -> Account:
+    """The windows where the score test fails."""
+    scan = test.model.scan(row.flux, row.ivar)
+    narrow, medium, broad = scan.maps
+    tested = np.where(narrow.values > 0, narrow.values, narrow.values * test.statistics.unabsorbed)
+    headline = None
+    leading = test.combiner.surprise(test.statistics(scan), conditions(scan, row)).argmax()
+    if leading == Statistic.SYSTEM:
+        shift = test.statistics.systems(scan).argmax() - grid.size
+        redshift = (1 + row.redshift[0]) * 10 ** (shift * grid.step) - 1
+        headline = f"a second set of absorption lines at z = {round(redshift, 3) + 0:.3f}"
+    elif leading == Statistic.SHAPE:
+        headline = "a continuum unlike any ordinary galaxy's"
+    model = test.model.split.join(scan.shape.fit.model, scan.lines.fit.model)[0]
+    return Account(_spans([Map(NARROW, tested), medium, broad], grid), model, headline)
+
+
+def rare_account(row: Batch, fisher: FisherModel, cluster: int, grid: Grid) -> Account:
+    """Where a member of a small family differs from galaxies at large, in units of their spread."""
+    mean = fisher.weights @ fisher.means
+    variance = fisher.weights @ (fisher.variances + (fisher.means - mean) ** 2)
+    weights = (row.ivar / (1 + row.ivar * variance)).astype(np.float32)
+    weighted = (weights * np.nan_to_num(row.flux - mean)).astype(np.float32)
+    score, information = MEDIUM.evidence(by_fours(weighted), by_fours(weights))
+    # Galaxies differ alike in neighbouring pixels, so a window is no surer than one of its pixels.
+    significance = score / np.sqrt((information + 1) * MEDIUM.width * np.square(MEDIUM.taps).sum())
+    headline = f"one of a rare family (cluster {cluster}, {fisher.weights[cluster]:.2%} of galaxies)"
+    return Account(_spans([Map(MEDIUM, significance)], grid), fisher.means[cluster], headline)
+
+
+def explain(account: Account, row: Batch, grid: Grid, room: int) -> Explanation:
+    """An explanation whose preview takes at most `room` bytes."""
+    features = [_feature(span, grid, row.redshift[0]) for span in account.spans]
+    phrases = [_phrase(span, feature, grid) for span, feature in zip(account.spans, features, strict=True)]
+    said = [account.headline, *phrases[:1]] if account.headline else phrases[:2]
+    if more := len(phrases) - len(said) + bool(account.headline):
+        said.append(f"and {more} more")
+    close_ups = [span.peak for span in account.spans if span.stop - span.start <= BROAD_PIXELS]
+    summary = "; ".join(said)
+    return Explanation(
+        summary=summary[:1].upper() + summary[1:],
+        features=features,
+        preview=preview(row.flux[0], row.ivar[0], account.model, grid, close_ups, room),
     )
-    summary = f"{features[0].sign} at {features[0].rest[0]:.0f} Å" if features else f"member of rare family {cluster}"
-    return Explanation(summary=summary, features=features[:1], preview=preview)
+
+
+def _spans(maps: list[Map], grid: Grid) -> list[Span]:
+    """The strongest features over all scales, each once."""
+    kept: list[Span] = []
+    for span in sorted((span for each in maps for span in _peaks(each, grid)), key=lambda span: -abs(span.strength)):
+        if kept and (abs(span.strength) < max(NOTABLE, MINOR_SHARE * abs(kept[0].strength))):
+            break
+        if not any(_same(span, stronger) for stronger in kept):
+            kept.append(span)
+    return kept[:MOST_FEATURES]
+
+
+def _same(span: Span, stronger: Span) -> bool:
+    """Whether a weaker span shows the same thing at another scale, or the dent that it makes in the model."""
+    margin = 0 if span.strength * stronger.strength > 0 else max(span.stop - span.start, BROAD.width // 2)
+    return span.start < stronger.stop + margin and stronger.start - margin < span.stop
+
+
+def _peaks(significance: Map, grid: Grid) -> Iterator[Span]:
+    """One row's highest peaks, each out to half its height."""
+    values, width = significance.values[0], significance.window.width
+    heights = abs(values)
+    for rank in range(MOST_FEATURES):
+        peak = int(heights.argmax())
+        if rank and heights[peak] < NOTABLE:
+            return
+        outside = values * np.sign(values[peak]) < heights[peak] / 2
+        start = peak + 1 - int(np.append(outside[peak::-1], True).argmax())
+        stop = peak + int(np.append(outside[peak:], True).argmax())
+        heights[start:stop] = 0
+        yield Span(
+            float(values[peak]),
+            min(peak * width + width // 2, grid.size - 1),
+            start * width,
+            min(stop * width, grid.size),
+        )
+
+
+def _feature(span: Span, grid: Grid, redshift: float) -> Feature:
+    first, last = grid.wavelength([span.start - 0.5, span.stop - 0.5]).tolist()
+    line = line_within(first, last, emission=span.strength > 0, strong_only=span.stop - span.start > BROAD_PIXELS)
+    return Feature(
+        rest=(round(first, 1), round(last, 1)),
+        observed=(round(first * (1 + redshift), 1), round(last * (1 + redshift), 1)),
+        sign="excess" if span.strength > 0 else "deficit",
+        strength=round(abs(span.strength), 1),
+        line=line.name if line else None,
+    )
+
+
+def _phrase(span: Span, feature: Feature, grid: Grid) -> str:
+    if span.stop - span.start > BROAD_PIXELS:
+        what = "broad {} at {:.0f}–{:.0f} Å".format(feature.sign, *feature.rest)
+        what += f", around {feature.line}" if feature.line else ""
+    elif feature.line:
+        what = f"{feature.sign} at {feature.line}, {grid.wavelength(span.peak):.0f} Å"
+    else:
+        what = f"unexpected {'emission' if span.strength > 0 else 'absorption'} at {grid.wavelength(span.peak):.0f} Å"
+    return f"{what} ({feature.strength:.0f}σ)"

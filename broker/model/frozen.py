@@ -7,11 +7,12 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_json
 
 from broker.errors import BrokerError
 from broker.model.assessment import Assessment, Flag
 from broker.model.detectors import Detectors
-from broker.model.explain import explain
+from broker.model.explain import explain, misfit_account, rare_account
 from broker.model.manifest import Manifest
 from broker.model.scoring import score
 from broker.spectra.faults import Fault
@@ -20,6 +21,10 @@ from broker.spectra.spectrum import Spectrum
 
 BATCH = 64  # spectra whose working arrays fit in the processor's cache together
 FAR_REDSHIFT = 0.15  # in ln(1 + z) beyond the training range, which moves a fifth of the grid past a survey's end
+ALERT_BYTES = 27_500  # for the sender's fields and the preview; with the rest, an alert stays under 30 kB
+LEAST_LEFT = 0.5  # of the least coverage, once faults are masked
+LOCAL = Fault.SPIKE | Fault.SKY_RESIDUAL | Fault.ARM_STEP | Fault.DROPOUT  # faults that can leave a rim
+DISTORTING = Fault.ARM_STEP | Fault.DROPOUT | Fault.EXCESS_NOISE  # faults that can change a spectrum's cluster
 
 Findings = dict[str, Any]
 
@@ -80,23 +85,36 @@ class Model:
             columns["residual_strength"] = found.residual_strength.astype(float).round(2)
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         for n, (spectrum, faults, row) in enumerate(zip(spectra, batch.faults.tolist(), rows, strict=True)):
-            findings = dict(zip(columns, row, strict=True))
-            unfamiliar = self._unfamiliar(spectrum)
+            findings, unfamiliar = dict(zip(columns, row, strict=True)), self._unfamiliar(spectrum)
             flags = [*_flags(faults, spectrum.noise_estimated, bool(spectrum.redshift_warning)), *unfamiliar]
             if Flag.NO_SIGNAL in flags:
                 reason = f"no signal: S/N {findings['snr']:g} is under {recipe.preprocessing.min_snr:g}"
-                yield {"verdict": "artefact", "reason": reason, "flags": flags, "snr": findings["snr"]}
-                continue
-            findings["flags"], findings["verdict"] = flags, "normal"
-            if findings["p_value"] <= rate:
-                if unfamiliar:
-                    findings |= {"verdict": "out_of_scope", "reason": "; ".join(unfamiliar.values())}
-                elif found and found.unmended[n]:
-                    findings |= {"verdict": "artefact", "reason": "too many faults to mask"}
-                else:
-                    why = explain(batch[n : n + 1], self.detectors, recipe, findings["kind"], findings["cluster"])
-                    findings |= {"verdict": "novel", "explanation": why}
+                findings = {"verdict": "artefact", "reason": reason, "snr": findings["snr"]}
+            elif findings["p_value"] > rate:
+                findings["verdict"] = "normal"
+            elif unfamiliar:
+                findings |= {"verdict": "out_of_scope", "reason": "; ".join(unfamiliar.values())}
+            elif batch.coverage[n] < LEAST_LEFT * recipe.preprocessing.min_coverage:
+                findings |= {"verdict": "artefact", "reason": "too much of the spectrum is faulty to judge the rest"}
+            else:
+                findings |= self._judged(spectrum, batch[n : n + 1], findings["kind"], findings["cluster"])
+            findings["flags"] = flags
             yield findings
+
+    def _judged(self, spectrum: Spectrum, row: Batch, kind: str, cluster: int) -> Findings:
+        """The verdict on a spectrum that scores high enough to alert."""
+        grid, faults = self.manifest.recipe.preprocessing.grid, Fault(int(row.faults[0]))
+        names = ", ".join(_flags(faults))
+        if kind == "misfit" and self.detectors.misfit:
+            account = misfit_account(row, self.detectors.misfit, grid)
+            if faults & LOCAL and account.is_remnant(row.mask[0]):
+                return {"verdict": "artefact", "reason": f"all that stands out borders on a masked fault ({names})"}
+        elif faults & DISTORTING:
+            return {"verdict": "artefact", "reason": f"a fault has put it in a rare family ({names})"}
+        else:
+            account = rare_account(row, self.detectors.fisher, cluster, grid)
+        room = ALERT_BYTES - len(to_json(spectrum.observation()))
+        return {"verdict": "novel", "explanation": explain(account, row, grid, room)}
 
     def _unfamiliar(self, spectrum: Spectrum) -> dict[Flag, str]:
         """How a spectrum lies outside what the model was calibrated on, so that looking strange means little."""
@@ -111,6 +129,6 @@ class Model:
 
 
 @cache
-def _flags(faults: int, noise_estimated: bool, redshift_warning: bool) -> tuple[Flag, ...]:
+def _flags(faults: int, noise_estimated: bool = False, redshift_warning: bool = False) -> tuple[Flag, ...]:
     declared = (Flag.NOISE_ESTIMATED,) * noise_estimated + (Flag.REDSHIFT_WARNING,) * redshift_warning
     return (*(Flag[str(fault.name)] for fault in Fault(faults)), *declared)

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from joblib import Parallel, delayed
 
-from broker.arrays import Floats, Ints
+from broker.arrays import Bools, Floats, Ints
 from broker.detect.calibration import Combiner, Tail
 from broker.detect.examination import examine
 from broker.detect.fisher import FisherModel
 from broker.detect.learning import learn_misfit
 from broker.detect.misfit import Misfit
-from broker.detect.statistics import Statistics
+from broker.detect.statistics import EXCUSES, Statistics
 from broker.model.detectors import MisfitTest
 from broker.model.recipe import Recipe
 from broker.model.reference import Examiner, reference_sample
@@ -34,7 +34,7 @@ def train_misfit(
     statistics = Statistics.on(recipe.preprocessing.grid)
     examiner = partial(partial, examine, statistics=statistics, settings=recipe.preprocessing)
     unseen: dict[int, Examiner] = {}
-    measured: list[Floats] = []
+    measured: list[tuple[Bools, Floats, Floats]] = []
     wanted = MOST_HELD_OUT
     for fold in np.unique(folds):
         if wanted > MOST_HELD_OUT // 10:
@@ -45,27 +45,28 @@ def train_misfit(
             parts = (replace(held_out, parts=(part,)) for part in held_out.parts)
             measured += Parallel(n_jobs=-1, prefer="threads")(delayed(partial(measure, part))() for part in parts)
             wanted -= held_out.count
-    table = np.concatenate(measured)
-    original, snr, coverage, values = table[:, 0] == 1, table[:, 1], table[:, 2], table[:, 3:]
-    combiner = Combiner.fit(values, snr, coverage)
-    scores = combiner.score(values, snr, coverage)[original]
-    model = _learn(spectra, recipe)
-    reference = reference_sample(everything, all_folds, unseen, examiner(misfit=model), fisher, recipe.seed)
-    return MisfitTest(model, statistics, combiner, Tail.fit(scores, withheld), reference), scores
+    original, values, conditions = map(np.concatenate, zip(*measured, strict=True))
+    combiner = Combiner.fit(values, conditions, EXCUSES)
+    scores = combiner.score(values[original], conditions[original])
+    final = _learn(spectra, recipe)
+    reference = reference_sample(everything, all_folds, unseen, examiner(misfit=final), fisher, recipe.seed)
+    return MisfitTest(final, statistics, combiner, Tail.fit(scores, withheld), reference), scores
 
 
 def _learn(spectra: TrainingSet, recipe: Recipe) -> Misfit:
     batch = Batch.join(list(spectra.sample(MOST_FITTED, recipe.seed).batches()))
-    return learn_misfit(batch, recipe.preprocessing.grid, recipe.seed)
+    assert spectra.template is not None
+    return learn_misfit(batch, recipe.preprocessing.grid, spectra.template, recipe.seed)
 
 
-def _measure(model: Misfit, statistics: Statistics, recipe: Recipe, spectra: TrainingSet) -> Floats:
-    """Rows of (is an original, S/N, coverage, statistics...) for some spectra, and for a degraded copy of each."""
+def _measure(
+    model: Misfit, statistics: Statistics, recipe: Recipe, spectra: TrainingSet
+) -> tuple[Bools, Floats, Floats]:
+    """Some spectra and a degraded copy of each: which are the originals, and their statistics and conditions."""
     originals = spectra.batch(0)
     batch = Batch.join([originals, _degraded(originals, recipe, int(spectra.column("content")[0]))])
     found = examine(batch, model, statistics, recipe.preprocessing)
-    table = np.column_stack([np.arange(len(batch)) < len(originals), batch.snr, batch.coverage, found.statistics])
-    return np.asarray(table[~found.unmended])
+    return np.arange(len(batch)) < len(originals), found.statistics, found.conditions
 
 
 def _degraded(batch: Batch, recipe: Recipe, seed: int) -> Batch:

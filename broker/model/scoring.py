@@ -26,7 +26,7 @@ def score(batch: Batch, detectors: Detectors, recipe: Recipe) -> Scores:
     examination, misfit_p = None, np.ones(len(batch))
     if test := detectors.misfit:
         examination = examine(batch, test.model, test.statistics, recipe.preprocessing)
-        misfit = test.combiner.score(examination.statistics, batch.snr, batch.coverage)
+        misfit = test.combiner.score(examination.statistics, examination.conditions)
         misfit_p = combined(test.tail.log_p(misfit), 1 - recipe.rare_share)
     fisher = detectors.fisher.score(batch.flux)
     rare_p = combined(detectors.rare_tail.log_p(rarity(fisher, recipe)), recipe.rare_share)

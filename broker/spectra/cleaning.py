@@ -8,13 +8,14 @@ from broker.spectra.faults import Fault
 from broker.spectra.lines import LIGHT_KM_S
 from broker.spectra.median import median
 
-SIGNIFICANT = 5.0  # σ: noise alone gets there once in hundreds of spectra
-RIPPLE = 0.02  # a galaxy's own pixel-to-pixel structure, as a share of its continuum
-WIDEST_SPIKE = 4  # pixels; wider boxes are found by their edges, in the residual
+SIGNIFICANT = 5.6  # σ above a baseline that is itself noisy: chance gets there once in a hundred spectra
+JUMP = 3.5  # σ between neighbours, at both ends of a spike
+RIPPLE = 0.015  # a galaxy's own pixel-to-pixel structure, as a share of its continuum
+WIDEST_SPIKE = 10  # pixels; wider boxes are found by their edges, in the residual
 SPIKE_PIXEL = 3.0  # σ that every pixel of a spike reaches
-MISSING_WINGS = 2.3  # σ of one pixel by which wings must fall short; less would take faint lines for spikes
+MISSING_WINGS = 1.8  # σ of one pixel by which wings must fall short; less would take faint lines for spikes
 SKY_HALF_WIDTH = 250 / LIGHT_KM_S  # holds all of an unresolved line
-NOISE_BLOCK = 64  # pixels over which the scatter is compared with the stated errors
+NOISE_BLOCK = 96  # pixels over which the scatter is compared with the stated errors
 EXCESS_NOISE = 1.7  # times the stated errors; chance and real structure stay below it
 
 _FWHM = 2.355
@@ -43,7 +44,7 @@ def _widen_errors(flux: Floats, ivar: Floats) -> bool:
         bend = middle[i] - np.float32(0.5) * (left[i] + right[i])
         precision = weight[i] / (np.float32(1) + weight[i] * (np.float32(RIPPLE) * middle[i]) ** 2)
         curvature[i] = bend * bend * precision
-    found = False
+    found, stated = False, ivar.copy()
     for start in range(0, len(middle) - NOISE_BLOCK // 2, NOISE_BLOCK):
         block, excessive = curvature[start : start + NOISE_BLOCK], 0
         for i in range(len(block)):
@@ -51,7 +52,7 @@ def _widen_errors(flux: Floats, ivar: Floats) -> bool:
         if excessive > len(block) // 2:
             found, factor = True, median(block) / _MEDIAN_CURVATURE
             for i in range(max(start - NOISE_BLOCK // 2, 0), min(start + 3 * NOISE_BLOCK // 2, len(ivar))):
-                ivar[i] /= factor
+                ivar[i] = min(ivar[i], stated[i] / factor)
     return found
 
 
@@ -64,7 +65,7 @@ def _mask_sky_line(wavelength: Floats, flux: Floats, ivar: Floats, line: float) 
     if start >= 3 and stop + 3 <= len(flux):
         base = _baseline(flux, start, stop)
         for i in range(start, stop):
-            residual |= abs(flux[i] - base) > SIGNIFICANT * _scatter(ivar[i], 3 * base)
+            residual |= abs(flux[i] - base) > SIGNIFICANT * _scatter(ivar[i], 4 * base)
     margin = residual * (stop - start) // 2
     ivar[max(start - margin, 0) : stop + margin] = 0
     return residual
@@ -76,7 +77,7 @@ def _mask_spikes(wavelength: Floats, flux: Floats, ivar: Floats, resolving_power
     left, right, weight = flux[:-1], flux[1:], ivar[1:]
     jumps = np.empty(len(left), np.bool_)
     for i in range(len(jumps)):
-        jumps[i] = (right[i] - left[i]) ** 2 * weight[i] > np.float32(SIGNIFICANT**2 / 2)
+        jumps[i] = (right[i] - left[i]) ** 2 * weight[i] > np.float32(JUMP**2)
     found = False
     for start in range(3, len(flux) - WIDEST_SPIKE - 3):
         if not jumps[start - 1]:
@@ -85,7 +86,7 @@ def _mask_spikes(wavelength: Floats, flux: Floats, ivar: Floats, resolving_power
         sigma = wavelength[start] / power / _FWHM / (wavelength[start + 1] - wavelength[start])
         falloff = np.exp(-1 / sigma**2)
         for stop in range(start + 1, start + WIDEST_SPIKE + 1):
-            if _is_spike(flux, ivar, start, stop, falloff):
+            if jumps[stop - 1] and _is_spike(flux, ivar, start, stop, falloff):
                 found = True
                 ivar[start - 1 : stop + 1] = 0
                 break
@@ -111,6 +112,7 @@ def _is_spike(flux: Floats, ivar: Floats, start: int, stop: int, falloff: float)
         expected = min(falloff * first / second, 0.5) * first + min(falloff * last / last_but_one, 0.5) * last
     wings = max(sign * (flux[start - 1] - base), 0) + max(sign * (flux[stop] - base), 0)
     noise = _scatter(max(ivar[start - 1], ivar[start], ivar[stop]), base)
+    noise = max(noise, abs(flux[start - 3] + flux[start - 2] - flux[stop + 1] - flux[stop + 2]) / 6)
     return bool(peak > SIGNIFICANT and wings < expected / 2 and expected - wings > MISSING_WINGS * noise)
 
 

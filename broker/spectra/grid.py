@@ -46,6 +46,9 @@ class Grid(BaseModel):
         """The nearest pixel to each line, on or off the grid."""
         return np.rint(self.pixel([line.wavelength for line in lines])).astype(np.int64)
 
+    def holds(self, pixels: Ints, margin: int = 0) -> Bools:
+        return (pixels >= margin) & (pixels < self.size - margin)
+
     def near(self, lines: Iterable[Line], pixels: int) -> Bools:
         """Which pixels lie within some distance of any of the lines."""
         return np.asarray((abs(np.arange(self.size)[:, None] - self.pixels_of(lines)) <= pixels).any(axis=1))

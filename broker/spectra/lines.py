@@ -10,13 +10,14 @@ class Line(NamedTuple):
     wavelength: float
 
 
+H_ALPHA = Line("Hα", 6564.6)
 STRONG_EMISSION = (
     Line("[O II]", 3728.5),
     Line("Hβ", 4862.7),
     Line("[O III]", 4960.3),
     Line("[O III]", 5008.2),
     Line("[N II]", 6549.9),
-    Line("Hα", 6564.6),
+    H_ALPHA,
     Line("[N II]", 6585.3),
     Line("[S II]", 6718.3),
     Line("[S II]", 6732.7),
@@ -70,7 +71,7 @@ ABSORPTION = (
     Line("Fe I", 5271.0),
     Line("Na D", 5891.6),
     Line("Na D", 5897.6),
-    Line("Hα", 6564.6),
+    H_ALPHA,
     Line("Ca II", 8500.4),
     Line("Ca II", 8544.4),
     Line("Ca II", 8664.5),
@@ -78,10 +79,11 @@ ABSORPTION = (
 EMISSION = STRONG_EMISSION + WEAK_EMISSION
 
 
-def line_within(first: float, last: float, *, emission: bool) -> Line | None:
-    """The known line nearest the middle of a rest-frame range, preferring strong lines of the given sign."""
+def line_within(first: float, last: float, *, emission: bool, strong_only: bool = False) -> Line | None:
+    """The known line nearest the middle of a rest-frame range, preferring Hα, then strong lines of that sign."""
     middle = (first + last) / 2
-    for lines in (STRONG_EMISSION, WEAK_EMISSION, ABSORPTION) if emission else (ABSORPTION, EMISSION):
+    choices = (STRONG_EMISSION, WEAK_EMISSION, ABSORPTION) if emission else (ABSORPTION, EMISSION)
+    for lines in choices[:1] if strong_only else choices:
         if inside := [line for line in lines if first <= line.wavelength <= last]:
-            return min(inside, key=lambda line: abs(line.wavelength - middle))
+            return H_ALPHA if H_ALPHA in inside else min(inside, key=lambda line: abs(line.wavelength - middle))
     return None

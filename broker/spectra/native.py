@@ -38,9 +38,9 @@ def _single_precision(wavelength: Floats, flux: Floats, ivar: Floats) -> tuple[F
         total += ivar[i] if 0 < ivar[i] < np.inf else 0.0
     scale = math.ldexp(1.0, math.frexp(total / max(size, 1))[1] // 2)
     w, f, p = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.float32)
-    good = 0
+    good, inverse = 0, 1 / scale
     for i in range(size):
-        signal, precision = flux[i] * scale, ivar[i] / scale / scale
+        signal, precision = flux[i] * scale, ivar[i] * inverse * inverse
         usable = (abs(signal) < MAX_SIGNAL) & (precision > MAX_SIGNAL**-2) & (precision < np.inf)
         w[i], f[i], p[i] = wavelength[i], signal if usable else 0.0, precision if usable else 0.0
         good += usable

@@ -70,6 +70,14 @@ class Batch:
     def join(cls, batches: Sequence[Self]) -> Self:
         return cls(**{name: np.concatenate([vars(batch)[name] for batch in batches]) for name in vars(batches[0])})
 
+    def amend(self, row: int, faults: int, template: Floats) -> None:
+        """Note the faults for which a row's pixels were changed, and bring its scale, S/N and coverage up to date."""
+        self.faults[row] |= faults
+        self.flux[row][self.ivar[row] == 0] = np.nan
+        self.snr[row] = _normalise(self.flux[row], self.ivar[row])
+        self.coverage[row] = np.count_nonzero(self.ivar[row]) / self.ivar.shape[1]
+        _scale_to(self.flux[row : row + 1], self.ivar[row : row + 1], template)
+
     def scale_to(self, template: Floats) -> Self:
         """Rescale each row in place to the template's median over the same pixels, so that coverage does not matter."""
         _scale_to(self.flux, self.ivar, template)
