@@ -100,7 +100,7 @@ def test_the_plot_zooms_and_switches_frame(page, viewer):
     assert [label["x"] for label in labels if label["text"] == "Hα"] == pytest.approx([6564.6 * 1.1])
     page.keyboard.press("z")
     page.keyboard.press("f")
-    expect_view(page, 6485, 6645)
+    expect_view(page, 6510, 6620)
     page.keyboard.press("0")
     expect_view(page, 3700, 8000)
 

@@ -2,7 +2,7 @@
 
 import { alertLink, badge, byId, element, fill, pValue } from "./dom.js";
 
-const ROW_PIXELS = 58;
+const ROW_PIXELS = 70;
 const SPARE_ROWS = 5;
 
 export class List {

@@ -9,7 +9,7 @@ const MARGIN = { l: 56, r: 10, t: 54, b: 42 };
 const LABEL_PIXELS = 13; // the least room between two line names
 const SHADE_PIXELS = 7; // a narrower range would hide behind its own line
 const WEAK_LINES_SPAN = 1500; // weak lines are named in a view of fewer Å than this
-const CONTEXT = 70; // Å shown on each side of a range, at the least
+const CONTEXT = 45; // Å shown on each side of a range, at the least
 const CLOSEUPS = 3;
 const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false };
 
@@ -30,7 +30,7 @@ export class Plot {
   }
 
   show(spectrum, { kind, features }) {
-    this.#preview = spectrum?.preview.wavelength.length ? spectrum.preview : null;
+    this.#preview = spectrum?.preview.wavelength.length ? whereObserved(spectrum.preview) : null;
     this.#redshift = spectrum?.redshift ?? 0;
     // An instrument's fault is fixed in the observed frame, whichever member is drawn.
     const shifted = (feature) => ({ ...feature, rest: feature.observed.map((end) => end / (1 + this.#redshift)) });
@@ -77,7 +77,7 @@ export class Plot {
       ...this.#spectrumTraces(Boolean(this.#span)),
       this.#trace("−1σ", sigma.map((value) => -value), band),
       this.#trace("+1σ", sigma, { ...band, fill: "tonexty", fillcolor: colour("noise") }),
-      this.#trace("residual", residual, { yaxis: "y2", line: { color: colour("flux"), width: 0.9 } }),
+      this.#trace("residual", residual, { yaxis: "y2", line: fluxLine(Boolean(this.#span)) }),
     ];
     const frame = this.observed ? "Observed" : "Rest";
     const layout = {
@@ -145,10 +145,9 @@ export class Plot {
   }
 
   #spectrumTraces(steps) {
-    const line = { color: colour("flux"), width: 1, shape: steps ? "hvh" : "linear" };
     return [
-      this.#trace("spectrum", this.#preview.flux, { line }),
-      this.#trace("model", this.#preview.model, { line: { color: colour("model"), width: 1.3 }, opacity: 0.9 }),
+      this.#trace("spectrum", this.#preview.flux, { line: fluxLine(steps) }),
+      this.#trace("model", this.#preview.model, { line: { color: colour("model"), width: 1.2 }, opacity: 0.85 }),
     ];
   }
 
@@ -214,6 +213,12 @@ export class Plot {
 }
 
 const FULL_HEIGHT = { yref: "paper", y0: 0, y1: 1, layer: "below" };
+const fluxLine = (steps) => ({ color: colour("flux"), width: 1.1, shape: steps ? "hvh" : "linear" });
+
+/** Where there are no pixels the model is a guess, and its lines would pass for the spectrum's. */
+function whereObserved(preview) {
+  return { ...preview, model: preview.model.map((value, i) => (preview.flux[i] === null ? null : value)) };
+}
 
 function around({ rest: [first, last] }) {
   const context = Math.max(CONTEXT, 0.8 * (last - first));
