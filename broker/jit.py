@@ -15,5 +15,5 @@ def kernel(function: Function) -> Function:
     """Compile a function on first use and cache it on disk."""
     return cast(
         Function,
-        numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True)(function),
+        numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function),
     )

@@ -19,6 +19,7 @@ from broker.spectra.instruments import Instrument
 from broker.spectra.preprocess import Batch, Preprocessing
 
 LEVEL_ERROR = np.float32(0.02)  # how flat an ordinary galaxy is, once its model is divided out
+WORTH_MENDING = 5.0  # σ; a change of level that shows less raises no alert
 DIP_LIKE = 0.6  # broad over medium significance; an absorption line, even a wide one, has less
 DEEPEST_LINE = np.float32(0.3)  # dividing by less would only magnify noise
 
@@ -51,7 +52,7 @@ def mend(
         row, shift = rows[n], shifts[n]
         flux, ivar, (sky_lines, forest, bands, joins) = batch.flux[row], batch.ivar[row], places[batch.instrument[row]]
         found = 0
-        if peaks[n, 1] > SUSPICIOUS or peaks[n, 2] > SUSPICIOUS:
+        if peaks[n, 1] > WORTH_MENDING or peaks[n, 2] > WORTH_MENDING:
             found = _mend_level(
                 flux, ivar, scan, n, misfit, joins - shift, dips=bool(peaks[n, 2] > DIP_LIKE * peaks[n, 1])
             )

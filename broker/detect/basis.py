@@ -60,19 +60,20 @@ def _normal_equations(values: Floats, weights: Floats, mean: Floats, vectors: Fl
     information, score = np.zeros((rank, rank)), np.zeros(rank)
     weighted = np.empty(_CACHED_PIXELS, np.float32)
     for start in range(0, len(mean), _CACHED_PIXELS):
-        stop = start + _CACHED_PIXELS
-        y, w, m = values[start:stop], weights[start:stop], mean[start:stop]
+        first, count = np.uint64(start), np.uint64(min(len(mean) - start, _CACHED_PIXELS))
         for a in range(rank):
-            vector, total = vectors[a, start:stop], np.float32(0)
-            for j in range(len(y)):
-                weighted[j] = w[j] * vector[j]
-                total += weighted[j] * (y[j] - m[j])
+            total = np.float32(0)
+            for j in range(count):
+                weighted[j] = weights[first + j] * vectors[a, first + j]
+                total += weighted[j] * (values[first + j] - mean[first + j])
             score[a] += total
-            for b in range(a + 1):
-                vector, total = vectors[b, start:stop], np.float32(0)
-                for j in range(len(y)):
-                    total += weighted[j] * vector[j]
-                information[a, b] += total
+            for b in range(0, a + 1, 2):  # two sums at once halve the loads
+                c, one, two = min(b + 1, a), np.float32(0), np.float32(0)
+                for j in range(count):
+                    one += weighted[j] * vectors[b, first + j]
+                    two += weighted[j] * vectors[c, first + j]
+                information[a, b] += one
+                information[a, c] += two * (c > b)
     return information, score
 
 

@@ -108,7 +108,7 @@ def _quantile_regression(design: Floats, values: Floats) -> Floats:
     """For the value that TAIL_SHARE exceed, by reweighted least squares. A light ridge steadies small samples."""
     spread = max(float(np.std(values)), 1e-3)
     ridge = np.diag([0.0] + [RIDGE / spread] * (design.shape[1] - 1))
-    residual = values - np.quantile(values, 1 - TAIL_SHARE)
+    residual: Floats = values - np.quantile(values, 1 - TAIL_SHARE)
     for _ in range(REWEIGHTINGS):
         weighted = (
             design.T * np.where(residual > 0, 1 - TAIL_SHARE, TAIL_SHARE) / np.maximum(abs(residual), spread / 50)

@@ -5,7 +5,7 @@ import numpy as np
 from broker.arrays import Floats
 from broker.jit import kernel
 
-SUSPICIOUS = 4.0  # σ
+SUSPICIOUS = 4.5  # σ
 ON_SKY_LINE = 1.7  # pixels
 SKY_LINE_REACH = 4  # pixels masked on each side
 DISTINCT = 1.15  # a feature is narrow, or wide, if that scale sees it this much better than the other
@@ -22,7 +22,7 @@ def mask_bands(ivar: Floats, narrow: Floats, medium: Floats, line_free: Floats, 
         for j in range(start, stop):
             if line_free[j] and ivar[j] > 0:
                 sharp, dip, wide = max(sharp, narrow[j]), max(dip, -narrow[j]), max(wide, abs(medium[j // 4]))
-        if dip > max(DISTINCT * SUSPICIOUS, sharp / 2) or wide > max(SUSPICIOUS, DISTINCT * sharp):
+        if dip > max(SUSPICIOUS, sharp / 2) or wide > max(SUSPICIOUS, DISTINCT * sharp):
             found = True
             for j in range(start, stop):
                 ivar[j] = 0

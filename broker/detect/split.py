@@ -74,7 +74,7 @@ class Splitter:
         """The flux that has these values of Broad and Narrow."""
         continuum = _unbin(np.sinh(shape) * SHAPE_KNEE / self._guide_in_bins, self.guide)
         lines = np.where(contrast > KNEE, KNEE * ((contrast / KNEE + 3) / 4) ** 4, contrast)
-        return continuum + np.maximum(continuum, FAINTEST) * lines
+        return np.asarray(continuum + np.maximum(continuum, FAINTEST) * lines)
 
     def _smooth(self, total: Floats, weight: Floats) -> Floats:
         return _unbin(convolve(total, SMOOTHING) / convolve(weight, SMOOTHING), self.guide)

@@ -72,7 +72,7 @@ def _measure(
 def _degraded(batch: Batch, recipe: Recipe, seed: int) -> Batch:
     """Copies with more noise, or without their red end, as fainter and more distant galaxies would arrive."""
     rng, (count, size), settings = np.random.default_rng([recipe.seed, seed]), batch.flux.shape, recipe.preprocessing
-    factor = MOST_NOISE ** rng.uniform(-0.3, 1, count).clip(0).astype(np.float32)[:, None]
+    factor = np.power(MOST_NOISE, rng.uniform(-0.3, 1, (count, 1)).clip(0), dtype=np.float32)
     end = rng.uniform(settings.min_coverage, 1.5, (count, 1)) * size
     ivar = batch.ivar / factor**2 * (np.arange(size) < end)
     added = rng.standard_normal(ivar.shape, np.float32) * np.sqrt((1 - factor**-2) / np.where(ivar > 0, ivar, np.nan))

@@ -15,7 +15,9 @@ LINE, LINE_HEIGHT = 4.0, 0.1  # σ, and share of the median, by which a line's p
 def preview(flux: Floats, ivar: Floats, model: Floats, grid: Grid, close_ups: list[int], room: int) -> Preview:
     """Every pixel near the `close_ups`, and elsewhere one point a bin: its mean, or the peak of a line in it."""
     pixels, points = np.arange(grid.size), min(room // BYTES_PER_POINT, MOST_POINTS)
-    whole = (abs(pixels[:, None] - np.array(close_ups[:CLOSE_UPS])) <= CLOSE_UP_PIXELS).any(axis=1)
+    whole = np.zeros(grid.size, bool)
+    for middle in close_ups[:CLOSE_UPS]:
+        whole[max(middle - CLOSE_UP_PIXELS, 0) : middle + CLOSE_UP_PIXELS + 1] = True
     width = -(-grid.size // max(points - int(whole.sum()) - CLOSE_UPS, 1))
     starts = np.flatnonzero(whole | np.roll(whole, 1) | (pixels % width == 0))
     lengths, seen = np.diff(starts, append=grid.size), ivar > 0
@@ -28,7 +30,9 @@ def preview(flux: Floats, ivar: Floats, model: Floats, grid: Grid, close_ups: li
     around = np.sort([np.roll(mean_flux, shift) for shift in (-2, 0, 2)], axis=0)[1]
     around = np.where(np.isnan(around), mean_flux, around)
     standing = np.nan_to_num(abs(flux - np.repeat(around, lengths)))
-    peaks = np.lexsort((standing, np.repeat(starts, lengths)))[starts + lengths - 1]
+    peaks = np.maximum.reduceat(
+        pixels * (standing == np.repeat(np.maximum.reduceat(standing, starts), lengths)), starts
+    )
     is_line = standing[peaks] > np.maximum(LINE * noise[peaks], LINE_HEIGHT)
     return Preview(
         wavelength=grid.wavelength(np.where(is_line, peaks, starts + (lengths - 1) / 2)).round(1).tolist(),

@@ -12,6 +12,8 @@ from broker.model.detectors import Detectors
 from broker.model.recipe import Recipe
 from broker.spectra.preprocess import Batch
 
+TINY = 1e-12  # the printed form is this small for large, narrow clusters, and must still be on the logarithmic part
+
 
 class Scores(NamedTuple):
     fisher: FisherScores
@@ -23,7 +25,8 @@ class Scores(NamedTuple):
 def score(batch: Batch, detectors: Detectors, recipe: Recipe) -> Scores:
     """The batch is scaled and mended in place."""
     batch.scale_to(detectors.template)
-    examination, misfit_p = None, np.ones(len(batch))
+    examination = None
+    misfit_p: Floats = np.ones(len(batch))
     if test := detectors.misfit:
         examination = examine(batch, test.model, test.statistics, recipe.preprocessing)
         misfit = test.combiner.score(examination.statistics, examination.conditions)
@@ -35,4 +38,4 @@ def score(batch: Batch, detectors: Detectors, recipe: Recipe) -> Scores:
 
 def rarity(fisher: FisherScores, recipe: Recipe) -> Floats:
     """The recipe's form of Eq. 14, on a logarithmic scale that suits a fitted tail."""
-    return np.arcsinh(fisher.normalized * 1e12 if recipe.rare_score == "printed" else fisher.standardized)
+    return np.asarray(np.arcsinh(fisher.normalized / TINY if recipe.rare_score == "printed" else fisher.standardized))

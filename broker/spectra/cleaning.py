@@ -1,5 +1,7 @@
 """Faults that show best on an instrument's own pixels, before resampling blurs them. Each step works in place."""
 
+from typing import cast
+
 import numpy as np
 
 from broker.arrays import Floats
@@ -18,6 +20,7 @@ SKY_HALF_WIDTH = 250 / LIGHT_KM_S  # holds all of an unresolved line
 NOISE_BLOCK = 96  # pixels over which the scatter is compared with the stated errors
 EXCESS_NOISE = 1.7  # times the stated errors; chance and real structure stay below it
 
+_ONE, _RIPPLE = cast(float, np.float32(1)), cast(float, np.float32(RIPPLE))  # keep vector loops in single precision
 _FWHM = 2.355
 _MEDIAN_CURVATURE = 0.6745**2 * 1.5  # the median of (f[i] − mean of its neighbours)² for unit noise
 _SPIKE, _SKY_RESIDUAL, _EXCESS_NOISE = int(Fault.SPIKE), int(Fault.SKY_RESIDUAL), int(Fault.EXCESS_NOISE)
@@ -26,9 +29,9 @@ _SPIKE, _SKY_RESIDUAL, _EXCESS_NOISE = int(Fault.SPIKE), int(Fault.SKY_RESIDUAL)
 @kernel
 def clean(wavelength: Floats, flux: Floats, ivar: Floats, resolving_power: Floats, bright_sky_lines: Floats) -> int:
     """Mask spikes and the brightest sky lines, widen errors that are too small, and return the faults found."""
-    for i in range(3, len(flux)):
-        if ivar[i] == 0:
-            flux[i] = flux[i - 3]  # a stand-in for the continuum, when judging the neighbours
+    for i in range(len(flux) - 3):
+        if ivar[i + 3] == 0:
+            flux[i + 3] = flux[i]  # a stand-in for the continuum, when judging the neighbours
     faults = _EXCESS_NOISE * _widen_errors(flux, ivar)
     for line in bright_sky_lines:
         faults |= _SKY_RESIDUAL * _mask_sky_line(wavelength, flux, ivar, line)
@@ -42,8 +45,7 @@ def _widen_errors(flux: Floats, ivar: Floats) -> bool:
     curvature = np.empty_like(middle)
     for i in range(len(middle)):
         bend = middle[i] - np.float32(0.5) * (left[i] + right[i])
-        precision = weight[i] / (np.float32(1) + weight[i] * (np.float32(RIPPLE) * middle[i]) ** 2)
-        curvature[i] = bend * bend * precision
+        curvature[i] = bend * bend * _precision(weight[i], middle[i])
     found, stated = False, ivar.copy()
     for start in range(0, len(middle) - NOISE_BLOCK // 2, NOISE_BLOCK):
         block, excessive = curvature[start : start + NOISE_BLOCK], 0
@@ -77,11 +79,12 @@ def _mask_spikes(wavelength: Floats, flux: Floats, ivar: Floats, resolving_power
     left, right, weight = flux[:-1], flux[1:], ivar[1:]
     jumps = np.empty(len(left), np.bool_)
     for i in range(len(jumps)):
-        jumps[i] = (right[i] - left[i]) ** 2 * weight[i] > np.float32(JUMP**2)
+        jumps[i] = (right[i] - left[i]) ** 2 * _precision(weight[i], left[i]) > np.float32(JUMP**2)
     found = False
-    for start in range(3, len(flux) - WIDEST_SPIKE - 3):
-        if not jumps[start - 1]:
+    for before in range(len(flux) - WIDEST_SPIKE - 4):
+        if not jumps[before] or before < 2:
             continue
+        start = before + 1
         power = _interpolate(resolving_power, wavelength[start])
         sigma = wavelength[start] / power / _FWHM / (wavelength[start + 1] - wavelength[start])
         falloff = np.exp(-1 / sigma**2)
@@ -124,8 +127,14 @@ def _baseline(flux: Floats, start: int, stop: int) -> float:
 
 
 @kernel
+def _precision(ivar: float, level: float) -> float:
+    """The inverse variance of a pixel about a smooth continuum."""
+    return ivar / (_ONE + ivar * (_RIPPLE * level) * (_RIPPLE * level))
+
+
+@kernel
 def _scatter(ivar: float, level: float) -> float:
-    return float(np.sqrt(1 / ivar + (RIPPLE * level) ** 2))
+    return float(1 / np.sqrt(_precision(ivar, level)))
 
 
 @kernel

@@ -12,7 +12,8 @@ from broker.spectra.spectrum import Spectrum
 # Å. Nanometres, microns and logarithms all end below the first; no spectrum that meets a grid begins above the second.
 PLAUSIBLE_WAVELENGTHS = (1_500, 100_000)
 MIN_GOOD_PIXELS = 10
-MAX_SIGNAL = 1e15  # in units of the typical error; squares of more would overflow float32
+# In units of the mean. Beyond these a pixel is a fill value, and would drown its neighbours in a running sum.
+MAX_SIGNAL, MIN_PRECISION = 1e9, 1e-9
 
 
 def native_pixels(spectrum: Spectrum) -> tuple[Floats, Floats, Floats]:
@@ -41,7 +42,7 @@ def _single_precision(wavelength: Floats, flux: Floats, ivar: Floats) -> tuple[F
     good, inverse = 0, 1 / scale
     for i in range(size):
         signal, precision = flux[i] * scale, ivar[i] * inverse * inverse
-        usable = (abs(signal) < MAX_SIGNAL) & (precision > MAX_SIGNAL**-2) & (precision < np.inf)
+        usable = (abs(signal) < MAX_SIGNAL) & (precision > MIN_PRECISION) & (precision < np.inf)
         w[i], f[i], p[i] = wavelength[i], signal if usable else 0.0, precision if usable else 0.0
         good += usable
     disorder, later = 0, w[1:]

@@ -17,10 +17,10 @@ from broker.spectra.grid import Grid
 from broker.spectra.instruments import INSTRUMENTS, Instrument
 from broker.spectra.median import median
 from broker.spectra.native import native_pixels
+from broker.spectra.resample import resample
 from broker.spectra.spectrum import Spectrum
 
 REDSHIFTS = (-0.01, 6.5)  # from the fastest approaching stars; beyond lie pipelines' placeholders
-GAP = 2.5  # a spacing this many times its surroundings is a gap in the spectrum, not a wide pixel
 BRIGHTEST = 1e4  # times the median; no line is higher, and the clip keeps float32 sums finite
 MAX_SNR = 1e4
 
@@ -98,7 +98,7 @@ def preprocess(spectra: Sequence[Spectrum], settings: Preprocessing) -> tuple[Ba
             instrument = places.get((spectrum.survey or "").upper(), 0)
             faults = clean(*native, *tables[instrument]) if settings.mask_artefacts else 0
             row = flux[len(rows)], ivar[len(rows)]
-            coverage = _resample(*native, edges, 1 + redshift, *row)
+            coverage = resample(*native, edges, 1 + redshift, *row)
             if coverage < settings.min_coverage:
                 raise _low_coverage(native[0], redshift, coverage, settings)
         except Rejection as rejection:
@@ -132,47 +132,6 @@ def _low_coverage(wavelength: Floats, redshift: float, coverage: float, settings
         f"and {settings.min_coverage:.0%} is needed (wavelengths {wavelength[0]:g} to {wavelength[-1]:g} Å "
         f"at redshift {redshift:.4g})",
     )
-
-
-@kernel
-def _resample(
-    wavelength: Floats, flux: Floats, ivar: Floats, edges: Floats, stretch: float, new_flux: Floats, new_ivar: Floats
-) -> float:
-    """Average the good pixels that each new pixel overlaps, and return the share of new pixels with half their width.
-
-    Between equal steps this is linear interpolation. The new ivar keeps the information per Å,
-    so that a sum over neighbouring pixels has its true variance although they share noise.
-    """
-    size = len(wavelength)
-    ends = np.empty(size + 1, np.float32)
-    before, after, inner = wavelength[:-1], wavelength[1:], ends[1:]
-    for i in range(size - 1):
-        inner[i] = np.float32(0.5) * (before[i] + after[i])
-    ends[0], ends[size] = 2 * wavelength[0] - ends[1], 2 * wavelength[-1] - ends[size - 1]
-    good, noise = np.empty(size, np.float32), np.empty(size, np.float32)
-    for i in range(size):
-        good[i] = ivar[i] > 0
-        noise[i] = (inner[i] - ends[i]) / ivar[i] if ivar[i] > 0 else np.float32(0)
-    for i in range(4, size - 5):
-        if after[i] - before[i] > np.float32(GAP / 9) * (wavelength[i + 5] - wavelength[i - 4]):
-            good[i] = good[i + 1] = noise[i] = noise[i + 1] = 0
-    i, seen = np.uint64(0), 0
-    for j in range(len(new_flux)):
-        left, right = np.float32(edges[j] * stretch), np.float32(edges[j + 1] * stretch)
-        width = total = variance = np.float32(0)
-        while i < size:
-            overlap = max(min(inner[i], right) - max(ends[i], left), np.float32(0)) * good[i]
-            width += overlap
-            total += overlap * flux[i]
-            variance += overlap * noise[i]
-            if inner[i] > right:
-                break
-            i += np.uint64(1)
-        covered = width > np.float32(0.5) * (right - left)
-        new_flux[j] = total / width if covered else np.float32(np.nan)
-        new_ivar[j] = width * width / variance if covered else np.float32(0)
-        seen += covered
-    return seen / len(new_flux)
 
 
 @kernel
