@@ -9,6 +9,7 @@ import typer
 
 from broker.cli.compare import compare
 from broker.cli.console import note, start_logging
+from broker.cli.demo import demo
 from broker.cli.download import download
 from broker.cli.listen import listen
 from broker.cli.models import models
@@ -35,7 +36,7 @@ def _start() -> None:
     start_logging()
 
 
-# commands
+app.command()(demo)
 app.command()(train)
 models.command("compare")(compare_versions)
 app.add_typer(models, name="models")
