@@ -15,7 +15,7 @@ from broker.detect.excess import excess_p
 
 SCALES = (0.25, 0.5, 1.0)  # of n_neighbors, so that a smaller group is not drowned by its surroundings
 FADE_FROM = 0.85  # the neighbours beyond this share count less and less, so that no score jumps
-REACH = 2.0  # a neighbour ignores points beyond about this many of its own radii
+REACH = 1.5  # a neighbour ignores points beyond about this many of its own radii
 
 
 class EmergingDetector(BaseEstimator):  # type: ignore[misc]
@@ -72,11 +72,17 @@ class EmergingDetector(BaseEstimator):  # type: ignore[misc]
 
 def _tail(distances: Floats, neighbours: Ints, rows: Ints, from_window: Bools, odds: float) -> Floats:
     """Only mutual neighbours count, or the ordinary rows beside a tight group would pass for members of it."""
-    size, radii, near = distances.shape[1], distances[:, -1], distances[rows]
+    size, radii, near = distances.shape[1], _radii(distances), distances[rows]
     own, theirs = near[:, -1:], radii[neighbours[rows, :size]]
     weights = _ramp(near, near[:, [int(FADE_FROM * (size - 1))]], own) * _ramp(near, REACH * theirs, 2 * REACH * theirs)
     count = (weights * from_window[:, :size]).sum(axis=1)
     return np.where(count > 0, excess_p(count, weights.sum(axis=1) - count, odds), 1)
+
+
+def _radii(distances: Floats) -> Floats:
+    """How far each row's neighbourhood goes, or would go if it were all as dense as its inner part."""
+    inner, outer = distances[:, int(SCALES[0] * distances.shape[1])], distances[:, -1]
+    return np.asarray(np.minimum(outer, inner * np.median(outer) / np.median(inner)) if np.median(inner) else outer)
 
 
 def _ramp(distance: Floats, start: Floats, end: Floats) -> Floats:

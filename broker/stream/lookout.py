@@ -1,8 +1,8 @@
 """From the score records of one model and purpose to groups: when to look, and when to speak."""
 
-import time
 from collections.abc import Callable
 from functools import partial
+from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +51,7 @@ class Lookout:
 
     def add(self, record: Assessment) -> bool:
         """Whether its object is new to the window."""
-        self._last_arrival = time.monotonic()
+        self._last_arrival = monotonic()
         if self._seen == self.recent.arrivals:
             self._waiting_since = self._last_arrival
         new = self.recent.add(record)
@@ -62,7 +62,7 @@ class Lookout:
 
     def keep_time(self) -> None:
         """Call this often while no records wait to be added."""
-        now = time.monotonic()
+        now = monotonic()
         if now - self._last_arrival >= QUIET_SECONDS or now - self._waiting_since >= PATIENCE_SECONDS:
             self.finish()
 
@@ -76,7 +76,7 @@ class Lookout:
 
     def _look(self, start: int, stop: int, *, final: bool) -> None:
         if stop > self._seen and not self._cases:
-            self._waiting_since = time.monotonic()
+            self._waiting_since = monotonic()
         self._seen = max(self._seen, stop)
         window = self.recent.window()
         window = window if window.familiar.all() else window[window.familiar]

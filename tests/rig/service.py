@@ -41,9 +41,9 @@ def get(port, path):
 class Serve:
     """The command, in a process of its own that is killed when the `with` block ends."""
 
-    def __init__(self, connection, registry, *options, env=None, command=COMMAND):
+    def __init__(self, connection, registry, *options, env=None, command=COMMAND, subcommand="serve"):
         handle, self._log = tempfile.mkstemp(prefix="serve-")
-        arguments = [*command, "serve", "--registry", registry, "--metrics-port", 0, *options]
+        arguments = [*command, subcommand, "--registry", registry, "--metrics-port", 0, *options]
         variables = os.environ | environment(connection) | (env or {})
         self.process = subprocess.Popen(list(map(str, arguments)), stderr=handle, env=variables)
         os.close(handle)
@@ -85,6 +85,10 @@ class Serve:
 
     def metric(self, name, **labels):
         return self.metrics()(name, **labels)
+
+    def clients(self):
+        """How many Kafka clients the process holds. Each has one main thread."""
+        return sum(name.read_text() == "rdk:main\n" for name in Path(f"/proc/{self.process.pid}/task").glob("*/comm"))
 
     def stop(self):
         """SIGTERM, and the exit status."""

@@ -11,7 +11,7 @@ from broker.detect.sample import Sample
 FALSE_GROUPS = 1e-5  # for each spectrum
 LOOKS = 2  # a spectrum is the centre of a test at most twice: if the stream pauses, and in its regular turn
 TESTS = 4  # pile-ups, profiles, types and storms share the false groups equally
-MIN_MEMBERS = 8
+MIN_MEMBERS = 10
 STRANGE = 0.01  # the p-value below which a spectrum is strange by itself, whatever the alert rate
 MIN_EXCESS = 5.0  # times the number expected. A smaller excess, however sure, is a change in the mix.
 SURPLUS = 2.0  # times the expected rate, above which a stretch of the stream adds its members to a known group

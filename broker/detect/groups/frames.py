@@ -4,11 +4,14 @@ import numpy as np
 
 from broker.arrays import Floats
 from broker.detect.embedding import PROFILE_BINS
-from broker.detect.groups.candidate import Candidate, Mark
+from broker.detect.groups.candidate import STRANGE, Candidate, Mark
 from broker.detect.groups.neighbours import profiles
+from broker.detect.groups.window import Window
 from broker.detect.sample import Sample
 from broker.spectra.grid import Grid
+from broker.spectra.lines import LIGHT_KM_S
 
+CLUSTER_KM_S = 2_500  # the interquartile range of velocities in the richest clusters
 MOVES, MOVES_SURELY = 0.4, 3.0  # the share of a fixed feature's drift that must show, and that in units of its error
 
 
@@ -36,3 +39,9 @@ def in_true_frame(candidate: Candidate, members: Sample, grid: Grid) -> Candidat
     usual = float(np.median(shift))
     marks = tuple(Mark(first + usual, last + usual, strength) for first, last, strength in candidate.marks)
     return candidate._replace(observed_frame=True, marks=marks)
+
+
+def is_galaxy_cluster(members: Window) -> bool:
+    """Whether spectra from one field are ordinary galaxies at one distance, which are alike for good reasons."""
+    spread = LIGHT_KM_S * np.ptp(np.quantile(np.log1p(members.redshift), [0.25, 0.75]))
+    return bool(spread < CLUSTER_KM_S and np.mean(members.p_value <= STRANGE) < 0.5)

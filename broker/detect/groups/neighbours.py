@@ -108,6 +108,16 @@ class Neighbours:
                 found.append(candidate)
         yield from sorted(found, key=lambda candidate: -candidate.weight)[:MOST_CANDIDATES]
 
+    def _refined(self, centres: Floats, points: Floats, apart: Callable[[Floats, Floats], Floats]) -> Floats:
+        """One spectrum is a noisy centre, so each moves to the mean of its neighbours.
+
+        That is blind to whether they are of the window or the reference, and so keeps the test fair.
+        """
+        pooled = np.concatenate([points, self._reference])
+        for _ in range(REFINEMENTS):
+            centres = pooled[np.argpartition(apart(centres, pooled), REFINED_ON)[:, :REFINED_ON]].mean(axis=1)
+        return centres
+
     def _within(self, centre: Floats, radius: float, sample: Sample) -> Bools:
         return np.asarray(distances(centre[None], self.space(sample))[0] < radius)
 
@@ -126,11 +136,7 @@ class Profiles(Neighbours):
 
     def centres(self, points: Floats, rows: Ints) -> tuple[Ints, Floats, float]:
         chosen = rows[np.argsort(-_squares(points[rows]))[: int(np.ceil(PROFILE_CENTRES * len(rows)))]]
-        # One spectrum is a noisy centre, so each moves to the mean of its neighbours. That is blind to where they
-        # come from, and therefore keeps the test fair.
-        centres, pooled = points[chosen], np.concatenate([points, self._reference])
-        for _ in range(REFINEMENTS):
-            centres = pooled[np.argpartition(-centres @ pooled.T, REFINED_ON)[:, :REFINED_ON]].mean(axis=1)
+        centres = self._refined(points[chosen], points, lambda centres, pooled: -centres @ pooled.T)
         return chosen, centres / np.sqrt(_squares(centres) + 1e-9)[:, None], len(chosen) / len(rows)
 
     def marks(self, members: Sample) -> tuple[Mark, ...]:
@@ -150,7 +156,7 @@ class Types(Neighbours):
 
     def centres(self, points: Floats, rows: Ints) -> tuple[Ints, Floats, float]:
         """Those with the most window spectra nearer than any of the reference. Every row has then been tried."""
-        nearest = distances(points[rows], self._reference).min(axis=1, keepdims=True) * float(self.reach.max()) ** 2
+        nearest = distances(points[rows], self._reference).min(axis=1, keepdims=True)
         crowds = np.count_nonzero(distances(points[rows], points) < nearest, axis=1)
         chosen = rows[np.argsort(-crowds, kind="stable")[:TYPE_CENTRES]]
-        return chosen, points[chosen], 1
+        return chosen, self._refined(points[chosen], points, distances), 1

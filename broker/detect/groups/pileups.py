@@ -4,7 +4,7 @@ The background comes from the window itself, on either side of the place, so it 
 how much more popular than its surroundings the place is among ordinary galaxies.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -27,8 +27,8 @@ from broker.detect.groups.frames import shifts
 from broker.detect.groups.window import Window
 from broker.detect.sample import Sample
 from broker.spectra.grid import Grid
-from broker.spectra.instruments import BRIGHT_SKY_LINES, SKY_LINES, TELLURIC_BANDS
-from broker.spectra.lines import ABSORPTION, EMISSION
+from broker.spectra.instruments import BRIGHT_SKY_LINES, SKY_LINES, TELLURIC_BANDS, Range
+from broker.spectra.lines import ABSORPTION, STRONG_EMISSION, WEAK_EMISSION
 
 CELLS: dict[Trait, int] = {"narrow": 1, "medium": 3, "broad": 12}  # pixels
 CORE, SIDES = 2, 40  # cells on either side of a place that count for it, and for its background
@@ -36,7 +36,12 @@ TIERS = (0.0, 0.75, 0.95)  # quantiles of strength: all peaks, the strong and th
 SMOOTHNESS = 3.0  # the belief that a place is like its surroundings, worth this many peaks of the reference
 UNLISTED_LINE = 1e-3  # the reference alone must make it this unlikely that the place is a line of ordinary galaxies
 POPULAR = 2.5  # times its surroundings in the reference, which makes a place as good as a known line
-MILKY_WAY = [wavelength for name, wavelength in ABSORPTION if name.startswith("Ca II ")]
+_MILKY_WAY = [wavelength for name, wavelength in ABSORPTION if name.startswith("Ca II ")]
+# Where residuals are to be expected, however few the reference has. Weak lines of galaxies are not among these places,
+# because an excess of He II or [O III] 4364 is just what a new family may show.
+BUSY_OBSERVED = [*((line, line) for line in (*BRIGHT_SKY_LINES, *SKY_LINES, *_MILKY_WAY)), *TELLURIC_BANDS]
+BUSY_AT_REST = [(line, line) for _, line in STRONG_EMISSION + ABSORPTION]
+WEAK_LINES = [(line, line) for _, line in WEAK_EMISSION]
 HIGHEST_REDSHIFT = 9.0
 TRIALS = (
     2 * 4 * len(TIERS) * (1 - np.array(TIERS))
@@ -75,13 +80,7 @@ class Axis(NamedTuple):
         first, last = ((middle - SIDES + side * (CORE + 0.5)) * CELLS[self.trait] for side in (-1, 1))
         return Mark(first, last, height if excess else -height)
 
-    def on_known_line(self, cells: Ints) -> Bools:
-        lines = (
-            [*BRIGHT_SKY_LINES, *SKY_LINES, *MILKY_WAY]
-            if self.observed
-            else [each for _, each in EMISSION + ABSORPTION]
-        )
-        ranges = [(line, line) for line in lines] + list(TELLURIC_BANDS) * self.observed
+    def on_lines(self, cells: Ints, ranges: Sequence[Range]) -> Bools:
         (first, last), cells = self._cell(self.grid.pixel(ranges)).T, cells[:, None] % self.half
         return np.asarray(((cells >= first - CORE) & (cells <= last + CORE)).any(axis=1))
 
@@ -110,7 +109,8 @@ class PileUps:
         usual = np.array([self._around(places, peaks) for peaks in self._reference])[:, None]
         seen, odds = np.broadcast_arrays(usual[:, :, 0], np.array(spans)[:, None] / self._size, count)[:2]
         side_odds = background / (SMOOTHNESS + usual[:, :, 1])
-        known = self.axis.on_known_line(places) | (seen > POPULAR * (usual[:, :, 1] + 1))
+        busy = self.axis.on_lines(places, BUSY_OBSERVED if self.axis.observed else BUSY_AT_REST)
+        known = busy | (seen > POPULAR * (usual[:, :, 1] + 1))
         expected = np.where(known, (seen + 1) * odds, (seen + SMOOTHNESS) * side_odds)
         centred = np.array([np.isin(places, cells[centres][heights[centres] >= least]) for least in bars])[:, None]
         worth = np.where(centred & (count >= MIN_MEMBERS), merit(count, expected), 0)
@@ -146,7 +146,7 @@ class PileUps:
                 partial(lambda rivals, tilt: bool(chance(rivals, tilt).min() <= FALSE_GROUPS), rivals),
                 (self.axis.mark(cell, typical),),
                 self.axis.observed,
-                bool(known[at]),
+                bool(known[at] or self.axis.on_lines(places, WEAK_LINES)[place]),
             )
 
     def _around(self, places: Ints, peaks: Ints) -> tuple[Ints, Floats]:

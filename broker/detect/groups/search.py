@@ -7,7 +7,7 @@ import numpy as np
 from broker.arrays import Ints
 from broker.detect.groups.candidate import MIN_MEMBERS, Candidate
 from broker.detect.groups.drift import explained_by_drift
-from broker.detect.groups.frames import in_true_frame, needs_redshift
+from broker.detect.groups.frames import in_true_frame, is_galaxy_cluster, needs_redshift
 from broker.detect.groups.neighbours import Neighbours, Profiles, Types
 from broker.detect.groups.pileups import CELLS, Axis, PileUps
 from broker.detect.groups.storms import RICHEST, blamed_exposure, main_exposure, storms
@@ -54,7 +54,7 @@ class GroupSearch:
         candidates += (candidate for test in self._tests for candidate in test(window, centres))
         findings: list[Finding] = []
         candidates.sort(key=precedence, reverse=True)
-        for candidate in (each for each in candidates if not _better_observed(each, candidates)):
+        for candidate in (each for each in candidates if not self._misleads(each, candidates, window)):
             if candidate.is_storm or not any(overlap(candidate.members, each.members) for each in findings):
                 findings += filter(None, [self.judge(candidate, window, planted=planted)])
         return findings
@@ -70,7 +70,9 @@ class GroupSearch:
             faults = Fault(0)  # Cleaning can take a part of something real for a fault.
         finding = Finding(candidate, blamed_exposure(window, members, floods=not planted), faults)
         if finding.instrument and candidate.trait == "type":
-            return None  # Ordinary galaxies of one type in one field are a cluster, or a choice of targets.
+            return None  # Ordinary galaxies of one type in one field are a choice of targets.
+        if finding.exposure is not None and is_galaxy_cluster(window[members]):
+            return None
         if not (finding.instrument or planted) and len(members) > RICHEST * candidate.span:
             return None
         if explained_by_drift(candidate, self.reference, window):
@@ -81,15 +83,18 @@ class GroupSearch:
             else finding
         )
 
+    def _misleads(self, candidate: Candidate, ranked: list[Candidate], window: Window) -> bool:
+        """Whether another test, which sees most of the same members, knows better in which frame they are alike."""
+        others = (each for each in ranked if each.marks and np.isin(candidate.members, each.members).mean() > 0.5)
+        if candidate.trait == "profile":  # Profiles are too coarse to tell the frames apart.
+            return next((each for each in others if each.trait in CELLS), candidate).observed_frame
+        if candidate.trait == "flag" and blamed_exposure(window, candidate.members, floods=True) is None:
+            return any(needs_redshift(each, window[each.members], self.grid) for each in others)
+        return False
+
     def _faults(self, window: Window, members: Ints) -> Fault:
         shared = (fault for fault in Fault if np.mean(window.faults[members] & fault > 0) >= FLAGGED)
         return Fault(sum(fault for fault in shared if np.mean(self.reference.faults & fault > 0) <= SELDOM))
-
-
-def _better_observed(candidate: Candidate, ranked: list[Candidate]) -> bool:
-    """Profiles are too coarse to tell the frames apart. If the members' peaks pile up too, that test decides."""
-    piles = (each for each in ranked if each.trait in CELLS and np.isin(candidate.members, each.members).mean() > 0.5)
-    return candidate.trait == "profile" and next(piles, candidate).observed_frame
 
 
 def overlap(members: Ints, others: Ints) -> bool:

@@ -15,36 +15,46 @@ from broker.spectra.faults import Fault
 WEATHER, LEAST_RATE = 8.0, 0.02  # sound exposures have up to this many times the usual rate of a flag, and this more
 MOST_RATE = 0.9
 RICHEST = 0.3  # no sky has a larger share of novelties
+MIN_FLAGGED = 30
+ALERT = Fault(0)  # stands among the flags for being strange
+ROUTINE = Fault.SPIKE | Fault.SKY_RESIDUAL | Fault.TELLURIC_RESIDUAL | Fault.EXCESS_NOISE
+HARMFUL = 0.05  # the share of strange spectra that shows that cleaning has not coped with a routine fault
+NAMELESS_SPAN = 1_000
 FAR_MORE, SURELY_MORE = 2.5, 1e-4  # a group's share of an exposure against the window's, and the chance of that
 
 
 def storms(reference: Sample, window: Window, centres: Ints, *, alerts: bool) -> Iterator[Candidate]:
     """Exposures in which a flag, or an alert, is far more common than in the reference and in the other exposures."""
-    exposures, which, sizes = np.unique(window.exposure, return_inverse=True, return_counts=True)
-    signs: list[tuple[Trait, Bools, float]] = [
-        ("flag", window.faults & fault > 0, float(np.mean(reference.faults & fault > 0))) for fault in Fault
-    ]
-    signs += [("alerts", window.p_value <= STRANGE, STRANGE)] * alerts
-    for trait, marked, usual in signs:
+    # Spectra that name no exposure may be from any, so they are a storm only if they stand out in the stream itself.
+    earlier = (window.exposure == NO_EXPOSURE) & (np.arange(len(window)) < len(window) - NAMELESS_SPAN)
+    exposures, which, sizes = np.unique(np.where(earlier, -1, window.exposure), return_inverse=True, return_counts=True)
+    sizes[exposures == NO_EXPOSURE] = min(len(window), NAMELESS_SPAN)
+    tested = np.isin(exposures, window.exposure[centres])
+    signs = [*Fault, ALERT] if alerts else [*Fault]
+    for sign in signs:
+        marked = _has(sign, window)
         counts = np.bincount(which, marked, len(exposures)).astype(int)
-        usual_rates = np.maximum(usual, (counts.sum() - counts) / np.maximum(len(window) - sizes, 1))
-        limits = (WEATHER * usual_rates + LEAST_RATE).clip(RICHEST if trait == "alerts" else 0, MOST_RATE)
-        for n in np.unique(which[centres][counts[which[centres]] >= MIN_MEMBERS]):
-            p = float(per_spectrum(bdtrc(counts[n] - 1, sizes[n], limits[n]), len(signs)))
-            if p <= FALSE_GROUPS:
-                members = np.flatnonzero(marked & (which == n))
-                fault = int(np.bitwise_and.reduce(window.faults[members])) if trait == "flag" else 0
-                expected = float(usual_rates[n] * sizes[n])
-                region = partial(_marked, exposures[n], fault)
-                yield Candidate(trait, region, members, len(window), expected, p, lambda _: True)
+        usual = np.mean(reference.faults & sign > 0) if sign else STRANGE
+        rates = np.maximum(usual, (counts.sum() - counts) / np.maximum(len(window) - sizes, 1))
+        limits = (WEATHER * rates + LEAST_RATE).clip(0 if sign else RICHEST, MOST_RATE)
+        for n in np.flatnonzero(tested & (counts >= (MIN_FLAGGED if sign else MIN_MEMBERS))):
+            if (p := float(per_spectrum(bdtrc(counts[n] - 1, sizes[n], limits[n]), len(signs)))) > FALSE_GROUPS:
+                continue
+            members = np.flatnonzero(marked & (which == n))
+            if not sign & ROUTINE or np.mean(_has(ALERT, window)[members]) >= HARMFUL:
+                trait: Trait = "flag" if sign else "alerts"
+                region = partial(_marked, exposures[n], sign)
+                yield Candidate(trait, region, members, len(window), float(rates[n] * sizes[n]), p, lambda _: True)
 
 
-def _marked(exposure: int, fault: int, sample: Sample) -> Bools:
+def _has(sign: Fault, window: Window) -> Bools:
+    return np.asarray(window.faults & sign > 0 if sign else window.p_value <= STRANGE)
+
+
+def _marked(exposure: int, sign: Fault, sample: Sample) -> Bools:
     if not isinstance(sample, Window):
         return np.zeros(len(sample), bool)
-    return np.asarray(
-        (sample.exposure == exposure) & (sample.faults & fault > 0 if fault else sample.p_value <= STRANGE)
-    )
+    return np.asarray((sample.exposure == exposure) & _has(sign, sample))
 
 
 def blamed_exposure(window: Window, members: Ints, *, floods: bool) -> int | None:

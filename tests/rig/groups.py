@@ -1,0 +1,117 @@
+"""Groups planted among galaxies that a model has never seen, and `watch` without Kafka."""
+
+import numpy as np
+import pytest
+
+from broker import read_spectra
+from broker.model.registry import Registry
+from broker.model.training import train
+from broker.spectra.lines import LIGHT_KM_S
+from broker.spectra.simulate import NOVELTIES
+from broker.stream.announced import Announced
+from broker.stream.lookouts import Lookouts
+from tests.parts import shared
+
+
+def watched(registry, records, earlier=(), **options):
+    """The group alerts for some score records."""
+    announced = Announced(earlier)
+    lookouts = Lookouts(Registry(registry), announced.report, **options)
+    for record in records:
+        lookouts.add(record)
+    lookouts.finish()
+    return announced.outbox
+
+
+def changed(records, **fields):
+    return [record.model_copy(update=fields) for record in records]
+
+
+def renamed(records, prefix):
+    """Copies that pass for other objects."""
+    return [
+        each.model_copy(update=dict.fromkeys(("spectrum_id", "object_id"), f"{prefix}{n}"))
+        for n, each in enumerate(records)
+    ]
+
+
+def shuffled(records, seed=0):
+    return [records[n] for n in np.random.default_rng(seed).permutation(len(records))]
+
+
+def ids(records):
+    return {record.spectrum_id for record in records}
+
+
+def with_flux(spectrum, flux):
+    return spectrum.model_copy(update={"flux": flux.astype(spectrum.flux.dtype)})
+
+
+def supernova(spectrum, rng):
+    """With a peak of 20 to 60% of the host's median flux."""
+    light = NOVELTIES["supernova"](spectrum.wavelength / (1 + spectrum.redshift), rng)
+    return with_flux(spectrum, spectrum.flux + light / light.max() * rng.uniform(0.2, 0.6) * np.median(spectrum.flux))
+
+
+def line(wavelength, sigmas=3.5, km_s=120, observed=False):
+    """Adds a line whose peak is so many times the median noise of a pixel."""
+
+    def add(spectrum, _):
+        offsets = spectrum.wavelength / (1 + spectrum.redshift * (not observed)) / wavelength - 1
+        noise = np.median(spectrum.ivar[spectrum.ivar > 0]) ** -0.5
+        return with_flux(spectrum, spectrum.flux + sigmas * noise * np.exp(-0.5 * (offsets * LIGHT_KM_S / km_s) ** 2))
+
+    return add
+
+
+def scaled_arm(join, width=1):
+    """Scales all that lies redward of an observed wavelength by 1.5."""
+    return lambda spectrum, _: with_flux(
+        spectrum, spectrum.flux * 1.5 ** (0.5 + 0.5 * np.tanh((spectrum.wavelength - join) / width))
+    )
+
+
+def fainter(spectrum, rng, factor=3):
+    sigma = np.where(spectrum.ivar > 0, spectrum.ivar, np.inf) ** -0.5
+    noisy = with_flux(spectrum, spectrum.flux + np.sqrt(factor**2 - 1) * sigma * rng.standard_normal(len(sigma)))
+    return noisy.model_copy(update={"ivar": spectrum.ivar / factor**2})
+
+
+def farther(spectrum, rng, stretch=1.13):
+    """At a higher redshift: fainter, and without what has moved past the spectrograph's red end."""
+    wavelength, faint = spectrum.wavelength * stretch, fainter(spectrum, rng, 2)
+    moved = {"wavelength": wavelength, "redshift": (1 + spectrum.redshift) * stretch - 1}
+    return faint.model_copy(update=moved | {"ivar": faint.ivar * (wavelength < 9200)})
+
+
+class Survey:
+    """The real galaxies, split by their place on the sky: about 1,000 are the stream, and the rest train a model."""
+
+    def __init__(self, registry, galaxies, seed=0):
+        places = np.unique([(round(each.ra, 2), round(each.dec, 2)) for each in galaxies], axis=0, return_inverse=True)[
+            1
+        ]
+        in_stream = np.random.default_rng(seed).random(len(galaxies))[places.ravel()] < 0.54
+        Registry(registry).add(train(each for each, streamed in zip(galaxies, in_stream, strict=True) if not streamed))
+        self.registry, self.model = registry, Registry(registry).load()
+        streamed = (each for each, streamed in zip(galaxies, in_stream, strict=True) if streamed)
+        self.spectra = sorted(streamed, key=lambda each: (each.exposure_id, each.fiber))
+        self.records = self.model.assess(self.spectra)
+
+    def all(self, change, seed=0):
+        rng = np.random.default_rng(seed)
+        return self.model.assess(change(spectrum, rng) for spectrum in self.spectra)
+
+    def planted(self, change, count=25, seed=0, among=None):
+        """The stream in plate order with some galaxies changed, and the records of those."""
+        rng, records = np.random.default_rng(seed), list(among or self.records)
+        chosen = rng.choice(len(records), count, replace=False)
+        group = self.model.assess(change(self.spectra[n], rng) for n in chosen)
+        for n, record in zip(chosen, group, strict=True):
+            records[n] = record
+        return records, group
+
+
+@pytest.fixture(scope="session")
+def survey(tmp_path_factory):
+    return Survey(tmp_path_factory.mktemp("survey"), list(read_spectra(shared("data/sdss/galaxies"))))
