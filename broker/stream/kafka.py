@@ -130,21 +130,21 @@ class Connection:
         With `writing`, a cluster that creates topics on first use may do so, and a new topic gets time to appear.
         """
         errors: list[KafkaError] = []
-        client = self._client(Producer, {"allow.auto.create.topics": writing}, {"error_cb": errors.append})
         start = time.monotonic()
-        while True:
-            try:
-                return {topic: _partitions(client, topic, self.bootstrap) for topic in topics or [""]}
-            except KafkaTroubleError as trouble:
-                if not (writing and trouble.kind == "missing_topic" and time.monotonic() - start < seconds / 2):
-                    raise
-                time.sleep(0.05)
-            except KafkaException as error:
-                client.poll(0.05)
-                troubles = [explain(each, self.bootstrap) for each in [error.args[0], *errors]]
-                worst = max(troubles, key=lambda each: each.is_refusal)
-                if worst.is_refusal or time.monotonic() - start > seconds:
-                    raise worst from None
+        with self._client(Producer, {"allow.auto.create.topics": writing}, {"error_cb": errors.append}) as client:
+            while True:
+                try:
+                    return {topic: _partitions(client, topic, self.bootstrap) for topic in topics or [""]}
+                except KafkaTroubleError as trouble:
+                    if not (writing and trouble.kind == "missing_topic" and time.monotonic() - start < seconds / 2):
+                        raise
+                    time.sleep(0.05)
+                except KafkaException as error:
+                    client.poll(0.05)
+                    troubles = [explain(each, self.bootstrap) for each in [error.args[0], *errors]]
+                    worst = max(troubles, key=lambda each: each.is_refusal)
+                    if worst.is_refusal or time.monotonic() - start > seconds:
+                        raise worst from None
 
 
 def produce(

@@ -130,6 +130,7 @@ class Reader:
         closing = Thread(target=self.consumer.close, daemon=True)
         closing.start()
         closing.join(CLOSE_SECONDS)
+        self._batch = []  # Reader and consumer refer to each other, and so wait for the garbage collector.
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         if self._on_assign:

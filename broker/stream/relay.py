@@ -5,7 +5,6 @@ import socket
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from threading import Event
 from typing import Literal, NamedTuple, Self
@@ -112,16 +111,30 @@ class Relay:
 
     def commit(self, batch: list[Message], outputs: list[Output], model_version: str) -> KafkaTroubleError | None:
         """Publish the outputs and mark the batch as done, or do neither and return what went wrong."""
-        assert self._clients
-        reader, producer = self._clients
         heartbeat = self._heartbeat(model_version, len(batch))
         if not (batch or outputs or heartbeat):
             return None
+        if trouble := self._transact(batch, [*outputs, *heartbeat]):
+            self._metrics.transactions["aborted"].inc()
+            self._connection.troubles.report(trouble)
+            self._take_back(batch)
+            return trouble
+        self._processed += len(batch)
+        self._metrics.transactions["committed"].inc()
+        self._metrics.last_commit.set_to_current_time()
+        if heartbeat:
+            self._heartbeat_due = time.monotonic() + HEARTBEAT_SECONDS
+        return None
+
+    def _transact(self, batch: list[Message], outputs: list[Output]) -> KafkaTroubleError | None:
+        """Returns its error, since one that the client raises while another is being handled is never freed."""
+        assert self._clients
+        reader, producer = self._clients
         names = {role: self._connection.topic(role) for role in self._sinks}
         self._refusal = None
         try:
             producer.begin_transaction()
-            for role, key, value, headers in (*outputs, *heartbeat):
+            for role, key, value, headers in outputs:
                 produce(producer, names[role], key, value, headers)
             if batch:
                 ends = dict(map(position, batch))
@@ -129,16 +142,8 @@ class Relay:
                 producer.send_offsets_to_transaction(offsets, reader.membership, CALL_SECONDS)
             producer.commit_transaction(CALL_SECONDS)
         except KafkaException as error:
-            self._metrics.transactions["aborted"].inc()
-            self._connection.troubles.report(trouble := self._refusal or self._trouble(error))
-            self._take_back(batch)
-            return trouble
+            return self._refusal or self._trouble(error)
         producer.poll(0)
-        self._processed += len(batch)
-        self._metrics.transactions["committed"].inc()
-        self._metrics.last_commit.set_to_current_time()
-        if heartbeat:
-            self._heartbeat_due = time.monotonic() + HEARTBEAT_SECONDS
         return None
 
     def _take_back(self, batch: list[Message]) -> None:
@@ -180,8 +185,7 @@ class Relay:
         self._health.ready = False
         if self._clients:
             (reader, producer), self._clients = self._clients, None
-            with suppress(KafkaException):
-                producer.purge(blocking=False)
+            producer.purge(blocking=False)
             reader.close()
 
     def _read(self, reader: Reader) -> list[Message]:

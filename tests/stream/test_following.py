@@ -1,18 +1,14 @@
 import json
 import shutil
-import subprocess
-import sys
 from itertools import count
-from threading import Event, Thread
+from threading import Event
 
-import boto3
 import pytest
-from s3fs import S3FileSystem
 
 from broker.model.registry import Registry
 from broker.spectra.simulate import simulate
 from tests.parts import run
-from tests.rig.kafka import free_port, read_all, wait_until
+from tests.rig.kafka import read_all, wait_until
 from tests.rig.service import Serve, metric, send, serving
 
 SPECTRUM, SERIALS = next(iter(simulate(1))), count()
@@ -23,26 +19,6 @@ def folder(registry, tmp_path):
     return shutil.copytree(registry, tmp_path / "registry")
 
 
-@pytest.fixture
-def bucket(monkeypatch):
-    """The URL of an empty registry on a local S3 server."""
-    port = free_port()
-    variables = {"ENDPOINT_URL": f"http://127.0.0.1:{port}", "EC2_METADATA_DISABLED": "true"}
-    variables |= {"ACCESS_KEY_ID": "dummy", "SECRET_ACCESS_KEY": "dummy", "DEFAULT_REGION": "us-east-1"}
-    for name, value in variables.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            next(line for line in server.stderr if "Running on" in line)
-            Thread(target=server.stderr.read, daemon=True).start()
-            boto3.session.Session().client("s3").create_bucket(Bucket="models")
-            yield "s3://models/galaxies"
-        finally:
-            server.kill()
-
-
 def version_that_scores(kafka):
     name = f"probe-{next(SERIALS)}"
     send(kafka, [SPECTRUM.model_copy(update={"spectrum_id": name})])
@@ -51,8 +27,6 @@ def version_that_scores(kafka):
 
 
 def test_it_follows_promote_and_rollback_in_an_s3_bucket(kafka, bucket, model):
-    # fsspec caches file systems, and this one must see this test's endpoint.
-    S3FileSystem.clear_instance_cache()
     first, second = (Registry(bucket).add(model) for _ in range(2))
     with Serve(kafka, bucket, "--registry-interval", 0.1) as serve:
         assert version_that_scores(kafka) == first
