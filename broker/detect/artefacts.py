@@ -20,6 +20,7 @@ from broker.spectra.preprocess import Batch, Preprocessing
 
 LEVEL_ERROR = np.float32(0.02)  # how flat an ordinary galaxy is, once its model is divided out
 WORTH_MENDING = 5.0  # σ; a change of level that shows less raises no alert
+SIDE_EFFECT = 0.5  # of the strongest feature; a weaker residual in a telluric band may be that feature's doing
 DIP_LIKE = 0.6  # broad over medium significance; an absorption line, even a wide one, has less
 DEEPEST_LINE = np.float32(0.3)  # dividing by less would only magnify noise
 
@@ -56,7 +57,8 @@ def mend(
             found = _mend_level(
                 flux, ivar, scan, n, misfit, joins - shift, dips=bool(peaks[n, 2] > DIP_LIKE * peaks[n, 1])
             )
-        if not found and mask_bands(ivar, narrow[n], medium[n], misfit.split.line_free, bands - shift):
+        least = max(SUSPICIOUS, SIDE_EFFECT * float(peaks[n].max()))
+        if not found and mask_bands(ivar, narrow[n], medium[n], misfit.split.line_free, bands - shift, least):
             found = Fault.TELLURIC_RESIDUAL
         if not found & (Fault.DROPOUT | Fault.ARM_STEP):
             airglow = mask_airglow(ivar, narrow[n], medium[n], statistics.clear, sky_lines - shift, forest - shift)

@@ -9,6 +9,7 @@ from broker.arrays import Bools, Floats
 
 TAIL_POINTS = 30  # ranks rest on at least this many calibration spectra; a fitted tail takes over above
 TAIL_SHARE = 0.05  # where a statistic's tail begins: high enough to matter, low enough to regress on few spectra
+TAIL_INDEX = 0.05  # a little heavier than exponential: few points cannot fit it, and real tails are never lighter
 KNOTS = 400  # ranks stored, evenly spaced in ln p
 FEWEST_POINTS = 5
 LEAST_SCALE = 0.1  # of the scores' spread, in case the few highest happen to be alike
@@ -19,7 +20,7 @@ TEMPERATURE = 2.0  # above 1, several mild signs count for more against one stro
 
 @dataclass(frozen=True, eq=False)
 class Tail:
-    """The share of scores above any value: interpolated ranks, then an exponential tail."""
+    """The share of scores above any value: interpolated ranks, then a generalised Pareto tail."""
 
     scores: Floats  # ascending
     log_shares: Floats
@@ -44,15 +45,14 @@ class Tail:
         """It falls strictly as the score rises, so that there are no ties at either end."""
         inside = np.interp(scores, self.scores, self.log_shares)
         under, over = np.maximum(self.scores[0] - scores, 0), np.maximum(scores - self.scores[-1], 0)
-        return np.asarray(inside / (1 + under / self.scale) - over / self.scale)
+        return np.asarray(inside / (1 + under / self.scale) - np.log1p(TAIL_INDEX * over / self.scale) / TAIL_INDEX)
 
 
 def combined(log_p: Floats, share: float) -> Floats:
     """A test's p-value on the scale of all together, when it may spend only its share of the alerts (Šidák)."""
     if not share:
         return np.ones(len(log_p))
-    p = np.exp(np.maximum(log_p, -60) - np.log1p(np.maximum(-60 - log_p, 0)))  # the far tail shrinks, not underflows
-    return np.asarray(-np.expm1(np.log1p(-p) / share))
+    return np.asarray(-np.expm1(np.log1p(-np.exp(log_p)) / share))
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ FOREST = 8  # narrow residuals in the airglow forest that no galaxy has; half as
 
 
 @kernel
-def mask_bands(ivar: Floats, narrow: Floats, medium: Floats, line_free: Floats, bands: Floats) -> bool:
-    """Mask each telluric band that holds a dip or a wide residual. A narrow emission line there is left alone."""
+def mask_bands(ivar: Floats, narrow: Floats, medium: Floats, line_free: Floats, bands: Floats, least: float) -> bool:
+    """Mask each telluric band that holds a dip or a wide residual of `least` σ. Narrow emission is left alone."""
     found = False
     for band in bands:
         start, stop = max(int(band[0]), 0), min(int(band[1]) + 1, len(ivar))
@@ -22,7 +22,7 @@ def mask_bands(ivar: Floats, narrow: Floats, medium: Floats, line_free: Floats, 
         for j in range(start, stop):
             if line_free[j] and ivar[j] > 0:
                 sharp, dip, wide = max(sharp, narrow[j]), max(dip, -narrow[j]), max(wide, abs(medium[j // 4]))
-        if dip > max(SUSPICIOUS, sharp / 2) or wide > max(SUSPICIOUS, DISTINCT * sharp):
+        if dip > max(least, sharp / 2) or wide > max(least, DISTINCT * sharp):
             found = True
             for j in range(start, stop):
                 ivar[j] = 0
