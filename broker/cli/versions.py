@@ -31,8 +31,8 @@ def compare_versions(
     arguments: Annotated[
         list[str] | None,
         Argument(
-            metavar="[[OLD] NEW] [PATH]...",
-            help="Two versions, by default the current and the newest; then spectrum files or folders.",
+            metavar="VERSION|PATH",
+            help="The old and the new version, by default the current and the newest; then files or folders.",
         ),
     ] = None,
     since: Since = None,

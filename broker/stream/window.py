@@ -7,6 +7,7 @@ from hashlib import blake2b
 import numpy as np
 
 from broker.detect.embedding import SIZE
+from broker.detect.groups.candidate import STRANGE
 from broker.detect.groups.window import NO_EXPOSURE, Window
 from broker.model.assessment import Assessment, Flag
 from broker.spectra.faults import Fault
@@ -45,7 +46,7 @@ def is_comparable(record: Assessment) -> bool:
 
 
 class Recent:
-    """The latest spectrum of each of the last `size` objects."""
+    """One spectrum of each of the last `size` objects."""
 
     def __init__(self, size: int, grid: Grid) -> None:
         self.arrivals = 0
@@ -56,8 +57,10 @@ class Recent:
         self._window, self._built, self._gone = self._arrays([]), 0, list[int]()
 
     def add(self, record: Assessment) -> bool:
-        """Whether the object is new. If not, this spectrum replaces the earlier one, since the object may change."""
+        """Whether the object is new. If not, its latest spectrum counts, unless it was strange and has faded."""
         key = identity(record)
+        if key in self._serials and (self.records[self._serials[key]].p_value or 0) < min(STRANGE, record.p_value or 0):
+            return False
         earlier = self._serials.pop(key, None)
         self._serials[key], self.records[self.arrivals] = self.arrivals, record
         self.arrivals += 1

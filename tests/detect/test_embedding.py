@@ -18,12 +18,12 @@ def test_peaks_are_the_strongest_separate_features(seed, size):
 
 def test_a_score_record_says_where_the_residuals_are(model):
     (galaxy,) = simulate(1, redshift=0.02, snr=20)
-    (record,) = model.assess([line(5400, 12)(line(7000, -7)(line(4600, 3, 2000)(galaxy, None), None), None)])
+    (record,) = model.assess([line(5400, 12)(line(6100, 8)(line(4600, 2, 2000)(galaxy, None), None), None)])
     (second, _, broad), strengths = np.reshape(record.embedding[PEAKS], (3, 2)).T
     grid = model.manifest.recipe.preprocessing.grid
     assert len(record.embedding) == SIZE
-    assert (record.residual_wavelength, *grid.wavelength([second])) == pytest.approx((5400, 7000), abs=4)
-    assert record.residual_strength > -strengths[0] > 0
+    assert (record.residual_wavelength, *grid.wavelength([second])) == pytest.approx((5400, 6100), abs=4)
+    assert record.residual_strength > strengths[0] > 0
     assert grid.wavelength(broad) == pytest.approx(4600, abs=40)
 
 

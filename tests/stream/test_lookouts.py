@@ -4,7 +4,10 @@ import shutil
 from collections import Counter
 from datetime import timedelta
 
+import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from broker.model.registry import Registry
 from broker.model.training import train
@@ -56,11 +59,12 @@ def test_an_object_counts_once(registry, ordinary, hosts, unknown):
     assert watched(registry, shuffled(ordinary[:1000] + again)) == []
 
 
-def test_an_object_that_has_changed_counts_as_it_is_now(registry, ordinary, hosts):
+def test_an_object_that_flares_counts_whether_it_was_seen_before_or_after(registry, ordinary, hosts):
     later = [
         host.model_copy(update={"object_id": each.object_id}) for host, each in zip(hosts[:25], ordinary, strict=False)
     ]
     assert kinds(watched(registry, ordinary[:1000] + later)) == ["emerging"]
+    assert kinds(watched(registry, later + ordinary[:1000])) == ["emerging"]
 
 
 def test_a_placeholder_position_is_no_object(registry, ordinary, hosts):
@@ -101,6 +105,26 @@ def test_says_what_it_cannot_use(registry, ordinary, caplog):
     outcomes = Counter(lookouts.add(record.model_copy(update=fields)) for fields in odd)
     assert outcomes == {"counted": 1, "repeat": 1, "set_aside": 1, "no_reference": 2, "unreadable": 4}
     assert caplog.text.count("has no version v9-00000000") == 1
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=25)
+@given(st.integers(1, 700), st.integers(1, 40), st.sampled_from([0, 1e-30, 1, 50]), st.sampled_from([1, 3, 200]))
+def test_degenerate_streams_raise_nothing(registry, ordinary, hosts, count, distinct, scale, exposures):
+    """A few records, repeated under new names, with embeddings from zero to absurd."""
+    few, rng = (hosts[:3] + ordinary)[:distinct], np.random.default_rng(count)
+    few = [each.model_copy(update={"embedding": [scale * x for x in each.embedding]}) for each in few]
+    stream = [
+        few[n].model_copy(update={"exposure_id": str(rng.integers(exposures))})
+        for n in rng.integers(distinct, size=count)
+    ]
+    for alert in watched(registry, renamed(stream, "copy")):
+        assert len(alert.group.members) == len(ids(alert.group.members)) <= alert.group.size <= count
+
+
+def test_the_smallest_model_serves(tmp_path):
+    Registry(tmp_path).add(train(simulate(55)))
+    assert watched(tmp_path, Registry(tmp_path).load().assess(simulate(600, seed=1))) == []
 
 
 def test_the_window_is_bounded(registry, ordinary):

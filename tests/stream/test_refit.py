@@ -4,10 +4,12 @@ import json
 import shutil
 import time
 from datetime import UTC, datetime
+from itertools import islice
 
 import numpy as np
 import pytest
 
+from broker import read_spectra
 from broker.model.recipe import Recipe
 from broker.model.registry import Registry
 from broker.model.training import select
@@ -84,8 +86,10 @@ def test_a_time_range_alone_or_with_files(kafka, tmp_path):
         produce(kafka, "spectra", map(encode, some), timestamp=now - hours * HOUR_MS)
     (tmp_path / "files").mkdir()
     write_specs(tmp_path / "files", galaxies[200:])
+    also_a_file = islice(read_spectra(tmp_path / "files"), 5)
+    produce(kafka, "spectra", map(encode, also_a_file), timestamp=now - 3 * HOUR_MS)
     until = datetime.fromtimestamp((now - 2 * HOUR_MS) / 1000, UTC).isoformat()
-    for n, (options, count) in enumerate([([], 100), ([tmp_path / "files"], 160)]):
+    for n, (options, count) in enumerate([([], 105), ([tmp_path / "files"], 160)]):
         run("train", *options, "--since", "4h", "--until", until, "--registry", tmp_path / str(n))
         assert Registry(tmp_path / str(n)).manifest().training.spectra == count
     run("train", tmp_path / "files", "--registry", tmp_path / "alone")

@@ -10,7 +10,7 @@ from broker.detect.sample import Sample
 
 BINS = 10
 PEERS, NEAREST_PEERS = 40, 12  # for each member. Few galaxies are like one of an extreme type.
-MEMBERS_MATCHED = 16
+MEMBERS_MATCHED, MOST_POOLED = 16, 4_000  # more would take longer and say the same
 PEER_NOISE = 1.25  # what chance adds to the count of peers, which would otherwise cost real groups their power
 PEERS_TO_EACH = 3  # in the window, for a group to be a minority of its kind
 BEYOND, SPREADS = 0.005, 5  # this share of the reference lies past each end of a range so many σ wide
@@ -41,26 +41,34 @@ def explained_by_drift(candidate: Candidate, reference: Sample, window: Window) 
     Each member is matched with peers outside the group: once by redshift, S/N and coverage, and once by type as well.
     If the window has three times its share of those, it may have three times its share of the group.
     """
-    recent, members = window[-candidate.span :], window[candidate.members]
-    inside = candidate.region(recent)
+    step = -(-(candidate.span + len(reference)) // MOST_POOLED)
+    recent, reference, members = window[-candidate.span :: step], reference[::step], window[candidate.members]
     low, high = np.quantile(_conditions(reference), [BEYOND, 1 - BEYOND], axis=0)
     spread = (high - low) / SPREADS + 1e-2
-    beyond = (abs(_conditions(members) - (low + high) / 2) > (SPREADS + 0.5) / 2 * spread).any(axis=1).mean() > 0.5
-    outside = ~np.concatenate([inside, candidate.region(reference)])
-    if outside.sum() <= PEERS:
+    outside = np.flatnonzero(~np.concatenate([candidate.region(recent), candidate.region(reference)]))
+    if len(outside) <= PEERS:
         return True
     own = _context(members[:: -(-len(members) // MEMBERS_MATCHED)], spread)
     pooled = np.concatenate([_context(recent, spread), _context(reference, spread)])[outside]
-    tilt, peers = 1.0, np.empty(0, int)
-    for columns, count in ((slice(len(spread)), PEERS), (slice(None), NEAREST_PEERS), (slice(None), PEERS)):
-        nearest = np.argpartition(distances(own[:, columns], pooled[:, columns]), count)[:, :count]
-        peers = np.flatnonzero(outside)[nearest]
-        share = np.mean(peers < len(recent))
-        tilt = max(tilt, share / max(1 - share, 1e-3) * len(reference) / len(recent) / PEER_NOISE)
-    peers = np.unique(peers[peers < len(recent)])
-    if len(peers) >= PEERS_TO_EACH * len(members) and _unlike_peers(candidate, members, recent[peers], reference):
+    by_conditions, by_type = (outside[_nearest(own[:, :n], pooled[:, :n])] for n in (len(spread), None))
+
+    in_stream = np.unique(by_type[by_type < len(recent)])
+    if len(in_stream) >= PEERS_TO_EACH * len(members) and _unlike_peers(
+        candidate, members, recent[in_stream], reference
+    ):
         return False
-    return bool(beyond or not candidate.holds_at(tilt))
+    if (abs(_conditions(members) - (low + high) / 2) > (SPREADS + 0.5) / 2 * spread).any(axis=1).mean() > 0.5:
+        return True  # The reference cannot say what is ordinary there.
+    share = max(np.mean(peers < len(recent)) for peers in (by_conditions, by_type, by_type[:, :NEAREST_PEERS]))
+    tilt = share / max(1 - share, 1e-3) * len(reference) / len(recent) / PEER_NOISE
+    return not candidate.holds_at(max(float(tilt), 1))
+
+
+def _nearest(members: Floats, pooled: Floats) -> Ints:
+    """Each member's peers, the most like it first."""
+    apart = distances(members, pooled)
+    peers = np.argpartition(apart, PEERS)[:, :PEERS]
+    return np.take_along_axis(peers, np.take_along_axis(apart, peers, axis=1).argsort(), axis=1)
 
 
 def _unlike_peers(candidate: Candidate, members: Window, peers: Window, reference: Sample) -> bool:

@@ -36,10 +36,11 @@ TIERS = (0.0, 0.75, 0.95)  # quantiles of strength: all peaks, the strong and th
 SMOOTHNESS = 3.0  # the belief that a place is like its surroundings, worth this many peaks of the reference
 UNLISTED_LINE = 1e-3  # the reference alone must make it this unlikely that the place is a line of ordinary galaxies
 POPULAR = 2.5  # times its surroundings in the reference, which makes a place as good as a known line
-_MILKY_WAY = [wavelength for name, wavelength in ABSORPTION if name.startswith("Ca II ")]
+# The Milky Way absorbs in calcium, and the standard stars of the flux calibration leave their Balmer lines behind.
+_FOREGROUND = [wavelength for name, wavelength in ABSORPTION if name.startswith(("Ca II", "H"))]
 # Where residuals are to be expected, however few the reference has. Weak lines of galaxies are not among these places,
 # because an excess of He II or [O III] 4364 is just what a new family may show.
-BUSY_OBSERVED = [*((line, line) for line in (*BRIGHT_SKY_LINES, *SKY_LINES, *_MILKY_WAY)), *TELLURIC_BANDS]
+BUSY_OBSERVED = [*((line, line) for line in (*BRIGHT_SKY_LINES, *SKY_LINES, *_FOREGROUND)), *TELLURIC_BANDS]
 BUSY_AT_REST = [(line, line) for _, line in STRONG_EMISSION + ABSORPTION]
 WEAK_LINES = [(line, line) for _, line in WEAK_EMISSION]
 HIGHEST_REDSHIFT = 9.0
@@ -146,7 +147,7 @@ class PileUps:
                 partial(lambda rivals, tilt: bool(chance(rivals, tilt).min() <= FALSE_GROUPS), rivals),
                 (self.axis.mark(cell, typical),),
                 self.axis.observed,
-                bool(known[at] or self.axis.on_lines(places, WEAK_LINES)[place]),
+                bool(known[at] or (not self.axis.observed and self.axis.on_lines(places, WEAK_LINES)[place])),
             )
 
     def _around(self, places: Ints, peaks: Ints) -> tuple[Ints, Floats]:

@@ -10,7 +10,7 @@ from broker.detect.groups.drift import explained_by_drift
 from broker.detect.groups.frames import in_true_frame, is_galaxy_cluster, needs_redshift
 from broker.detect.groups.neighbours import Neighbours, Profiles, Types
 from broker.detect.groups.pileups import CELLS, Axis, PileUps
-from broker.detect.groups.storms import RICHEST, blamed_exposure, main_exposure, storms
+from broker.detect.groups.storms import RICHEST, blamed_exposure, is_harmful, main_exposure, storms
 from broker.detect.groups.window import Window
 from broker.detect.sample import Sample
 from broker.spectra.faults import Fault
@@ -73,6 +73,8 @@ class GroupSearch:
             return None  # Ordinary galaxies of one type in one field are a choice of targets.
         if finding.exposure is not None and is_galaxy_cluster(window[members]):
             return None
+        if candidate.observed_frame and candidate.on_line and not is_harmful(window, members):
+            return None  # Every survey has weak residuals at sky lines.
         if not (finding.instrument or planted) and len(members) > RICHEST * candidate.span:
             return None
         if explained_by_drift(candidate, self.reference, window):

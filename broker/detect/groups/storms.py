@@ -18,7 +18,7 @@ RICHEST = 0.3  # no sky has a larger share of novelties
 MIN_FLAGGED = 30
 ALERT = Fault(0)  # stands among the flags for being strange
 ROUTINE = Fault.SPIKE | Fault.SKY_RESIDUAL | Fault.TELLURIC_RESIDUAL | Fault.EXCESS_NOISE
-HARMFUL = 0.05  # the share of strange spectra that shows that cleaning has not coped with a routine fault
+HARMFUL = 0.1  # the share of strange spectra that shows that cleaning has not coped with a routine fault
 NAMELESS_SPAN = 1_000
 FAR_MORE, SURELY_MORE = 2.5, 1e-4  # a group's share of an exposure against the window's, and the chance of that
 
@@ -41,10 +41,14 @@ def storms(reference: Sample, window: Window, centres: Ints, *, alerts: bool) ->
             if (p := float(per_spectrum(bdtrc(counts[n] - 1, sizes[n], limits[n]), len(signs)))) > FALSE_GROUPS:
                 continue
             members = np.flatnonzero(marked & (which == n))
-            if not sign & ROUTINE or np.mean(_has(ALERT, window)[members]) >= HARMFUL:
+            if not sign & ROUTINE or is_harmful(window, members):
                 trait: Trait = "flag" if sign else "alerts"
                 region = partial(_marked, exposures[n], sign)
                 yield Candidate(trait, region, members, len(window), float(rates[n] * sizes[n]), p, lambda _: True)
+
+
+def is_harmful(window: Window, members: Ints) -> bool:
+    return bool(np.mean(window.p_value[members] <= STRANGE) >= HARMFUL)
 
 
 def _has(sign: Fault, window: Window) -> Bools:
