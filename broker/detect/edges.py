@@ -112,7 +112,12 @@ def _extent(sums: Floats, jumps: Floats, edge: int) -> tuple[int, int]:
             outside = (_mean(sums, start - FLAT, start - 1) + _mean(sums, stop + 1, stop + FLAT)) / 2
             depth = (_mean(sums, start, stop) - outside) * (1 if j > edge else -1)
             restored = _mean(sums, j - FLAT, j - 1) - _mean(sums, j + 1, j + FLAT)
-            if depth / (after - before) > 0.5 and restored / (after - before) > 0.5:
+            lasting = _mean(sums, j - 2 * FLAT, j - REACH) - _mean(
+                sums, j + REACH, j + 2 * FLAT
+            )  # a line's flank is not
+            lasting = lasting if stop - start > 2 * FLAT else restored
+            jump = after - before
+            if depth / jump > 0.5 and restored / jump > 0.5 and lasting / jump > 0.5:
                 partner, best = j, strength
     return min(edge, partner), max(edge, partner)
 

@@ -73,7 +73,7 @@ class Statistics:
 def conditions(scan: Scan, batch: Batch) -> Floats:
     """What an ordinary galaxy's statistics depend on: ln S/N, coverage, roughness of the residual, and emission."""
     roughness = _roughness(scan.maps[0].values) / np.maximum(batch.coverage, 0.01)
-    return np.array([np.log(np.maximum(batch.snr, 0.1)), batch.coverage, roughness, np.log1p(scan.emission)]).T
+    return np.column_stack([np.log(np.maximum(batch.snr, 0.1)), batch.coverage, roughness, np.log1p(scan.emission)])
 
 
 @kernel

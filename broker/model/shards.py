@@ -1,5 +1,6 @@
 """Training spectra, selected, preprocessed and kept on disk a few hundred at a time."""
 
+import os
 import shutil
 import tempfile
 import time
@@ -19,12 +20,13 @@ from broker.errors import Cause, Rejection
 from broker.model.recipe import Recipe, Selection
 from broker.spectra.faults import Fault
 from broker.spectra.preprocess import Batch, preprocess
+from broker.spectra.readers.desi import redshift_files
 from broker.spectra.readers.walk import Chunk
 from broker.spectra.spectrum import Spectrum
 
 END_PIXELS = 5  # full coverage needs one good pixel this near each end of the grid
 SAME_PLACE = 0.01  # degrees: spectra in one such cell may be of one object, and stay on one side of every split
-KEEP_DAYS = 14
+KEEP_DAYS = 14  # long enough for a weekly run to find its shards again
 
 _PER_ROW = [field.name for field in fields(Batch) if field.name not in ("flux", "ivar")]
 
@@ -75,7 +77,9 @@ def write_shard(
         "alerted": np.array([spectrum.spectrum_id in alerted for spectrum in spectra], bool),
         "survey": np.array([(spectrum.survey or "").upper() for spectrum in spectra], str),
     }
-    rows = np.rec.fromarrays(list(columns.values()), names=list(columns))
+    rows = np.rec.fromarrays(
+        list(columns.values()), np.dtype([(name, column.dtype) for name, column in columns.items()])
+    )
     folder.mkdir(parents=True, exist_ok=True)
     for name, array in (("flux", batch.flux), ("ivar", batch.ivar), ("rows", rows)):
         np.save(folder / f"{name}.npy", array[~faint & ~partial])
@@ -105,9 +109,9 @@ def prune(cache: Path) -> None:
             shutil.rmtree(account.parent, ignore_errors=True)
 
 
-def _inputs(chunk: Chunk) -> list[Any]:
+def _inputs(chunk: Chunk) -> list[os.stat_result]:
     files = [chunk.folder / path for path in (*chunk.files, chunk.options.catalog) if path]
-    redshifts = (found for file in files if "coadd" in file.name for found in sorted(file.parent.glob("redrock*")))
+    redshifts = (beside for file in files for beside in redshift_files(file))
     code = sorted((Path(__file__).parents[1] / "spectra").rglob("*.py"))
     return [path.stat() for path in (*files, *redshifts, *code, Path(__file__)) if path.exists()]
 
@@ -125,7 +129,7 @@ def _unwanted(spectrum: Spectrum, selection: Selection) -> str | None:
 
 
 def _object(spectrum: Spectrum) -> str:
-    if spectrum.ra is not None and spectrum.dec is not None:
+    if not spectrum.object_id and spectrum.ra and spectrum.dec is not None:  # an RA of 0 is a placeholder
         return f"{spectrum.ra // SAME_PLACE} {spectrum.dec // SAME_PLACE}"
     return spectrum.object_id or spectrum.spectrum_id
 

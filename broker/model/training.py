@@ -140,7 +140,7 @@ def _template(spectra: TrainingSet) -> Floats:
         mean = np.nansum(scaled.flux.clip(-5, 50), axis=0, dtype=float)[pixels] / observers[pixels]
         template = np.interp(np.arange(len(observers)), pixels, mean / np.median(mean)).clip(0.01).astype(np.float32)
         scaled = Batch.join([batch]).scale_to(template)
-    return template
+    return np.asarray(template)
 
 
 def _calibration(scores: Floats, tail: Tail, share: float, rate: float, withheld: float) -> CalibrationSummary:

@@ -76,13 +76,12 @@ ABSORPTION = (
     Line("Ca II", 8544.4),
     Line("Ca II", 8664.5),
 )
-EMISSION = STRONG_EMISSION + WEAK_EMISSION
 
 
 def line_within(first: float, last: float, *, emission: bool, strong_only: bool = False) -> Line | None:
     """The known line nearest the middle of a rest-frame range, preferring Hα, then strong lines of that sign."""
     middle = (first + last) / 2
-    choices = (STRONG_EMISSION, WEAK_EMISSION, ABSORPTION) if emission else (ABSORPTION, EMISSION)
+    choices = (STRONG_EMISSION, WEAK_EMISSION, ABSORPTION) if emission else (ABSORPTION, STRONG_EMISSION)
     for lines in choices[:1] if strong_only else choices:
         if inside := [line for line in lines if first <= line.wavelength <= last]:
             return H_ALPHA if H_ALPHA in inside else min(inside, key=lambda line: abs(line.wavelength - middle))

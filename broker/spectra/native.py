@@ -12,8 +12,9 @@ from broker.spectra.spectrum import Spectrum
 # Å. Nanometres, microns and logarithms all end below the first; no spectrum that meets a grid begins above the second.
 PLAUSIBLE_WAVELENGTHS = (1_500, 100_000)
 MIN_GOOD_PIXELS = 10
-# In units of the mean. Beyond these a pixel is a fill value, and would drown its neighbours in a running sum.
+# In units of the typical noise. Beyond these a pixel is a fill value, and would drown its neighbours in a running sum.
 MAX_SIGNAL, MIN_PRECISION = 1e9, 1e-9
+SAMPLING = 31  # every so many pixels tell the typical noise
 
 
 def native_pixels(spectrum: Spectrum) -> tuple[Floats, Floats, Floats]:
@@ -34,15 +35,16 @@ def native_pixels(spectrum: Spectrum) -> tuple[Floats, Floats, Floats]:
 @kernel
 def _single_precision(wavelength: Floats, flux: Floats, ivar: Floats) -> tuple[Floats, Floats, Floats, bool, int]:
     """The scale is a power of two, so the result is the same whether or not the spectrum has crossed the wire."""
-    size, total = len(flux), 0.0
-    for i in range(size):
-        total += ivar[i] if 0 < ivar[i] < np.inf else 0.0
-    scale = math.ldexp(1.0, math.frexp(total / max(size, 1))[1] // 2)
+    size, exponents, counted = len(flux), 0, 0
+    for i in range(0, size, SAMPLING):
+        if 0 < ivar[i] < np.inf:
+            exponents, counted = exponents + math.frexp(ivar[i])[1], counted + 1
+    scale = math.ldexp(1.0, exponents // max(2 * counted, 1))
     w, f, p = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.float32)
     good, inverse = 0, 1 / scale
     for i in range(size):
         signal, precision = flux[i] * scale, ivar[i] * inverse * inverse
-        usable = (abs(signal) < MAX_SIGNAL) & (precision > MIN_PRECISION) & (precision < np.inf)
+        usable = (abs(signal) < MAX_SIGNAL) & (precision > MIN_PRECISION) & (precision < 1 / MIN_PRECISION)
         w[i], f[i], p[i] = wavelength[i], signal if usable else 0.0, precision if usable else 0.0
         good += usable
     disorder, later = 0, w[1:]

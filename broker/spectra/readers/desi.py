@@ -115,16 +115,22 @@ def _production(header: Hdu) -> str:
     return header.text(f"DEPVER{number:02}")
 
 
-def _redshifts_beside(path: Path) -> Table | None:
+def redshift_files(path: Path) -> Iterator[Path]:
+    """The files beside a coadd that hold its redshifts, by the pipeline's present name and by its former one."""
     for prefix in ("redrock", "zbest"):
         name, renamed = re.subn("coadd|spectra", prefix, path.name.removesuffix(".gz"), count=1)
-        for beside in (path.with_name(name), path.with_name(f"{name}.gz")):
-            if renamed and beside.exists():
-                try:
-                    hdu = _redshift_table(Fits(contents(beside)))
-                    if hdu is None:
-                        raise ValueError("it has no table of redshifts")
-                except ValueError as error:
-                    raise ValueError(f"its redshifts are in {beside.name}, but {error}") from error
-                return hdu.table()
-    return None
+        if renamed:
+            yield from filter(Path.exists, (path.with_name(name), path.with_name(f"{name}.gz")))
+
+
+def _redshifts_beside(path: Path) -> Table | None:
+    beside = next(redshift_files(path), None)
+    if beside is None:
+        return None
+    try:
+        hdu = _redshift_table(Fits(contents(beside)))
+        if hdu is None:
+            raise ValueError("it has no table of redshifts")
+    except ValueError as error:
+        raise ValueError(f"its redshifts are in {beside.name}, but {error}") from error
+    return hdu.table()

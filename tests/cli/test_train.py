@@ -1,0 +1,68 @@
+import json
+
+import pytest
+
+from broker.spectra.simulate import simulate
+from tests.parts import run
+from tests.rig.cluster import kill_a_worker
+from tests.rig.files import write_spec, write_specs
+
+
+@pytest.fixture
+def files(tmp_path):
+    write_specs(tmp_path / "spectra", simulate(300, seed=1))
+    return tmp_path / "spectra"
+
+
+def shown(registry, *version):
+    return json.loads(run("models", "show", *version, "--registry", registry, "--json").stdout)
+
+
+def test_train_reports_versions_and_reuses_its_shards(files, tmp_path):
+    star, doubted = simulate(2, seed=2)
+    write_spec(files / "star.fits.gz", star, CLASS="STAR")
+    write_spec(files / "doubted.fits", doubted, ZWARNING=4)
+    (files / "truncated.fits").write_bytes((files / "doubted.fits").read_bytes()[:9000])
+    registry, shards = tmp_path / "models", tmp_path / "shards"
+    options = ("train", files, "--registry", registry, "--shards", shards)
+
+    first = run(*options, "--components", 4)
+    for said in ("300 spectra", "1 not GALAXY", "1 redshift warning", "1 unreadable", "1,000 alerts per 100,000"):
+        assert said in first.stdout
+    assert "beyond the calibration data" in first.stdout
+    assert "truncated.fits" in first.stderr
+    assert shown(registry)["components"] == 4
+
+    made = {path: path.stat().st_mtime_ns for path in shards.glob("*/flux.npy")}
+    second = run(*options, env={"NOVELTY_BROKER_ALERT_RATE": "0.2"})
+    assert made == {path: path.stat().st_mtime_ns for path in shards.glob("*/flux.npy")} != {}
+    assert "beyond the calibration data" not in second.stdout
+    assert "truncated.fits" in second.stderr
+    assert "models promote v2-" in second.stderr
+    assert [line[:4] for line in run("models", "list", "--registry", registry).stdout.splitlines()[1:]] == [
+        "* v1",
+        "  v2",
+    ]
+    run("models", "promote", "v2", "--registry", registry)
+    assert shown(registry)["recipe"]["alert_rate"] == 0.2
+    assert run("models", "rollback", "--registry", registry).stdout.startswith("v1-")
+
+    write_spec(files / "doubted.fits", doubted)
+    assert "301 spectra" in run(*options, "--promote").stdout
+    assert shown(registry)["version"].startswith("v3-")
+
+
+def test_a_cluster_that_loses_a_worker_trains_the_same_model(files, tmp_path, dask_cluster):
+    run("train", files, "--registry", tmp_path / "here")
+    kill_a_worker(dask_cluster, tmp_path / "killed")
+    there = ("--registry", tmp_path / "there", "--shards", tmp_path / "shards")
+    run("train", files, *there, "--cluster", dask_cluster.scheduler_address)
+    assert (tmp_path / "killed").exists()
+    assert shown(tmp_path / "there")["checksum"] == shown(tmp_path / "here")["checksum"]
+
+
+def test_nothing_usable_is_one_plain_error(tmp_path):
+    write_specs(tmp_path / "few", simulate(3))
+    result = run("train", tmp_path / "few", "--registry", tmp_path / "models", check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr == "Error: training needs usable spectra of at least 50 objects, and has 3\n"
