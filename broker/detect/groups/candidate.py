@@ -38,8 +38,8 @@ class Candidate(NamedTuple):
     span: int
     expected: float
     p_value: float  # the chance for each spectrum that it starts such a group, in any test
-    holds_at: Callable[[float], bool]
-    """Whether it stands if spectra like its members have become so many times more common anyway."""
+    p_if_commoner: Callable[[float], Floats] = np.zeros_like
+    """The p-value of each region tried there, if spectra like the members are so many times more common anyway."""
     marks: tuple[Mark, ...] = ()
     observed_frame: bool = False
     on_line: bool = False  # where ordinary spectra have residuals too
@@ -69,6 +69,6 @@ def per_spectrum(p: Floats | float, trials: Floats | float) -> Floats:
     return np.asarray(p * trials * LOOKS * TESTS)
 
 
-def merit(count: Ints | int, expected: Floats | float) -> Floats:
+def merit(count: Ints | Floats | int, expected: Floats | float) -> Floats:
     """Highest for the region that takes in most of a group and little else. Negative if the excess is too small."""
     return np.asarray(count - MIN_EXCESS * expected)

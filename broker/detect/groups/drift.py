@@ -3,7 +3,7 @@
 import numpy as np
 
 from broker.arrays import Floats, Ints
-from broker.detect.groups.candidate import STRANGE, Candidate
+from broker.detect.groups.candidate import FALSE_GROUPS, STRANGE, Candidate
 from broker.detect.groups.neighbours import distances, types
 from broker.detect.groups.window import Window
 from broker.detect.sample import Sample
@@ -61,7 +61,7 @@ def explained_by_drift(candidate: Candidate, reference: Sample, window: Window) 
         return True  # The reference cannot say what is ordinary there.
     share = max(np.mean(peers < len(recent)) for peers in (by_conditions, by_type, by_type[:, :NEAREST_PEERS]))
     tilt = share / max(1 - share, 1e-3) * len(reference) / len(recent) / PEER_NOISE
-    return not candidate.holds_at(max(float(tilt), 1))
+    return bool(candidate.p_if_commoner(max(float(tilt), 1)).min() > FALSE_GROUPS)
 
 
 def _nearest(members: Floats, pooled: Floats) -> Ints:
@@ -75,10 +75,12 @@ def _unlike_peers(candidate: Candidate, members: Window, peers: Window, referenc
     """Signs that need no reference spectra like the members, so that a faint stream is not left unwatched.
 
     P-values allow for noise. And noise can hide a line of ordinary galaxies, but cannot put one at a rest wavelength.
+    Neither holds the other way: a bright stream shows real oddities that the noise had hidden.
     """
     strange = np.mean(members.p_value <= STRANGE) >= 0.25 > 5 * np.mean(peers.p_value <= STRANGE)
     line = candidate.trait == "narrow" and not (candidate.observed_frame or candidate.on_line)
-    return bool(strange or (line and np.median(members.snr) < np.quantile(reference.snr, 0.25)))
+    low, high = np.quantile(reference.snr, [0.25, 0.75])
+    return bool(np.median(members.snr) < (high if strange else low if line else 0))
 
 
 def _conditions(sample: Sample) -> Floats:

@@ -4,6 +4,7 @@ A region reaches from a centre out to one of its nearest reference spectra. If t
 number of window spectra inside has a known distribution, whatever the population looks like.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -57,7 +58,7 @@ def _squares(points: Floats) -> Floats:
     return np.asarray(np.einsum("nj,nj->n", points, points))
 
 
-class Neighbours:
+class Neighbours(ABC):
     """The test in one space."""
 
     trait: Trait
@@ -67,9 +68,9 @@ class Neighbours:
     def __init__(self, reference: Sample, grid: Grid) -> None:
         self._grid, self._reference = grid, self.space(reference)
 
+    @abstractmethod
     def centres(self, points: Floats, rows: Ints) -> tuple[Ints, Floats, float]:
         """The rows to test around, the centre of each test, and how many tests that makes for each row given."""
-        raise NotImplementedError
 
     def marks(self, members: Sample) -> tuple[Mark, ...]:
         return ()
@@ -102,7 +103,7 @@ class Neighbours:
                     int(spans[span]),
                     float(expected[rank, span]),
                     float(p.min()),
-                    partial(lambda chance, tilt: bool(chance(tilt).min() <= FALSE_GROUPS), chance),
+                    chance,
                     self.marks(window[members]),
                 )
                 found.append(candidate)

@@ -89,6 +89,30 @@ class Axis(NamedTuple):
         return np.asarray(np.rint(pixel / CELLS[self.trait]).clip(0, self.half - 2 * SIDES - 2).astype(int) + SIDES)
 
 
+class Tally(NamedTuple):
+    """Arrays of one shape, indexed by tier, span and place."""
+
+    peaks: Floats  # of the window
+    seen: Floats  # in the reference
+    odds: Floats  # window spectra to each of the reference
+    side_odds: Floats  # the same, as the surroundings tell it
+    known: Bools  # the place is unlike its surroundings in ordinary spectra too
+    trials: Floats
+
+    @property
+    def expected(self) -> Floats:
+        return np.where(self.known, (self.seen + 1) * self.odds, (self.seen + SMOOTHNESS) * self.side_odds)
+
+    def where(self, chosen: Bools) -> "Tally":
+        return self._make(array[chosen] for array in self)
+
+    def chance(self, tilt: float = 1) -> Floats:
+        others = self.peaks - 1  # The centre is there by choice.
+        alone = excess_p(others, self.seen, self.odds * tilt)
+        smooth = excess_p(others, self.seen + SMOOTHNESS - 1, self.side_odds)
+        return np.where(alone > UNLISTED_LINE, 1, per_spectrum(np.where(self.known, alone, smooth), self.trials))
+
+
 class PileUps:
     """The test on one axis."""
 
@@ -103,34 +127,16 @@ class PileUps:
         places = np.unique(cells[centres])
         crowd = np.bincount(cells.ravel(), minlength=2 * self.axis.half).cumsum()
         places = places[crowd[places + CORE] - crowd[places - CORE - 1] >= MIN_MEMBERS]
-        # Arrays are indexed by tier, span and place.
-        tiers = [[cells[-span:][heights[-span:] >= least] for span in spans] for least in bars]
-        counts = np.array([[self._around(places, np.sort(peaks)) for peaks in tier] for tier in tiers])
-        count, background = counts[:, :, 0], counts[:, :, 1]
-        usual = np.array([self._around(places, peaks) for peaks in self._reference])[:, None]
-        seen, odds = np.broadcast_arrays(usual[:, :, 0], np.array(spans)[:, None] / self._size, count)[:2]
-        side_odds = background / (SMOOTHNESS + usual[:, :, 1])
-        busy = self.axis.on_lines(places, BUSY_OBSERVED if self.axis.observed else BUSY_AT_REST)
-        known = busy | (seen > POPULAR * (usual[:, :, 1] + 1))
-        expected = np.where(known, (seen + 1) * odds, (seen + SMOOTHNESS) * side_odds)
-        centred = np.array([np.isin(places, cells[centres][heights[centres] >= least]) for least in bars])[:, None]
-        worth = np.where(centred & (count >= MIN_MEMBERS), merit(count, expected), 0)
-
-        def chance(at: tuple[Ints, ...], tilt: float = 1) -> Floats:
-            others, trials = count[at] - 1, TRIALS[at[0]] * len(spans)  # the centre is there by choice
-            alone = excess_p(others, seen[at], odds[at] * tilt)
-            smooth = excess_p(others, seen[at] + SMOOTHNESS - 1, side_odds[at])
-            return np.where(alone > UNLISTED_LINE, 1, per_spectrum(np.where(known[at], alone, smooth), trials))
-
-        p = np.ones(count.shape)
-        p[worth > 0] = chance(np.nonzero(worth > 0))
-        worth[p > FALSE_GROUPS] = 0
+        tally = self._tally(places, [[cells[-span:][heights[-span:] >= bar] for span in spans] for bar in bars], spans)
+        centred = np.array([np.isin(places, cells[centres][heights[centres] >= bar]) for bar in bars])[:, None]
+        worth = np.where(centred & (tally.peaks >= MIN_MEMBERS), merit(tally.peaks, tally.expected), 0)
+        worth[worth > 0] *= tally.where(worth > 0).chance() <= FALSE_GROUPS
         for _ in range(MOST_CANDIDATES):
             if not (worth > 0).any():
                 return
             tier, span, place = at = np.unravel_index(worth.argmax(), worth.shape)
             cell, same = int(places[place]), abs(places - places[place]) <= 2 * CORE
-            rivals = np.nonzero((worth > 0) & same)
+            rivals = tally.where((worth > 0) & same)
             worth[:, :, same] = 0
             region = partial(self.axis.holds, cell, bars[tier])
             height = np.where(abs(cells - cell) <= CORE, heights, 0).max(axis=1)
@@ -142,13 +148,22 @@ class PileUps:
                 region,
                 members[np.argsort(-height[members], kind="stable")],
                 spans[span],
-                float(expected[at]),
-                float(p[rivals].min()),
-                partial(lambda rivals, tilt: bool(chance(rivals, tilt).min() <= FALSE_GROUPS), rivals),
+                float(tally.expected[at]),
+                float(rivals.chance().min()),
+                rivals.chance,
                 (self.axis.mark(cell, typical),),
                 self.axis.observed,
-                bool(known[at] or (not self.axis.observed and self.axis.on_lines(places, WEAK_LINES)[place])),
+                bool(tally.known[at] or (not self.axis.observed and self.axis.on_lines(places, WEAK_LINES)[place])),
             )
+
+    def _tally(self, places: Ints, tiers: list[list[Ints]], spans: list[int]) -> Tally:
+        counts = np.array([[self._around(places, np.sort(peaks)) for peaks in tier] for tier in tiers])
+        usual = np.array([[self._around(places, peaks)] for peaks in self._reference])
+        (peaks, background), (seen, usual_background) = (np.moveaxis(each, 2, 0) for each in (counts, usual))
+        busy = self.axis.on_lines(places, BUSY_OBSERVED if self.axis.observed else BUSY_AT_REST)
+        known = busy | (seen > POPULAR * (usual_background + 1))
+        odds, side_odds = np.array(spans)[:, None] / self._size, background / (SMOOTHNESS + usual_background)
+        return Tally(*np.broadcast_arrays(peaks, seen, odds, side_odds, known, TRIALS[:, None, None] * len(spans)))
 
     def _around(self, places: Ints, peaks: Ints) -> tuple[Ints, Floats]:
         """How many of the sorted peaks are at each place, and how many would be if it were like its surroundings."""

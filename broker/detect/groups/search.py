@@ -79,11 +79,9 @@ class GroupSearch:
             return None
         if explained_by_drift(candidate, self.reference, window):
             return None
-        return (
-            finding._replace(exposure=finding.exposure or main_exposure(window, members))
-            if finding.instrument
-            else finding
-        )
+        if finding.instrument and finding.exposure is None:
+            return finding._replace(exposure=main_exposure(window, members))
+        return finding
 
     def _misleads(self, candidate: Candidate, ranked: list[Candidate], window: Window) -> bool:
         """Whether another test, which sees most of the same members, knows better in which frame they are alike."""

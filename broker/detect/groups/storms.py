@@ -44,7 +44,7 @@ def storms(reference: Sample, window: Window, centres: Ints, *, alerts: bool) ->
             if not sign & ROUTINE or is_harmful(window, members):
                 trait: Trait = "flag" if sign else "alerts"
                 region = partial(_marked, exposures[n], sign)
-                yield Candidate(trait, region, members, len(window), float(rates[n] * sizes[n]), p, lambda _: True)
+                yield Candidate(trait, region, members, len(window), float(rates[n] * sizes[n]), p)
 
 
 def is_harmful(window: Window, members: Ints) -> bool:

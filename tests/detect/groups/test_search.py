@@ -5,13 +5,18 @@ from dataclasses import fields
 import numpy as np
 import pytest
 
+from broker import read_spectra
 from broker.detect.groups.drift import drift
 from broker.detect.groups.search import GroupSearch
 from broker.detect.groups.window import Window
 from broker.detect.sample import Sample
+from broker.model.assessment import Flag
+from broker.model.registry import Registry
+from broker.model.training import train
 from broker.spectra.simulate import simulate
 from broker.stream.alert import alert_id
 from broker.stream.window import Recent, is_comparable
+from tests.parts import shared
 from tests.rig.groups import changed, fainter, farther, ids, line, renamed, scaled_arm, shuffled, supernova, watched
 
 
@@ -131,6 +136,23 @@ def test_spectra_that_name_no_exposure_do_not_share_one(survey):
     records, hosts = survey.planted(supernova)
     records = [each for each in records if each not in hosts] + changed(hosts, exposure_id=None)
     only(watched(survey.registry, records), "emerging", hosts)
+
+
+def test_a_flag_does_not_explain_what_moves_with_redshift(registry, model):
+    records = model.assess(simulate(640, seed=10, novelties=60, kinds=["supernova"]))
+    flagged = [each.model_copy(update={"flags": [Flag.DROPOUT]}) if each.metadata else each for each in records]
+    only(watched(registry, flagged), "emerging", [each for each in records if each.metadata])
+
+
+def test_a_cluster_of_galaxies_that_the_model_never_saw_is_no_group(survey, tmp_path):
+    """Perseus, on two plates: alike, reddened, and at one redshift."""
+    perseus = [
+        each for each in read_spectra(shared("data/sdss/galaxies")) if each.exposure_id[:5] in ("1665-", "1666-")
+    ]
+    others = [each for each in survey.spectra if each.spectrum_id not in ids(perseus)]
+    Registry(tmp_path).add(train(others[::2]))
+    assert len(perseus) > 80
+    assert watched(tmp_path, Registry(tmp_path).load().assess(others[1::2] + perseus)) == []
 
 
 def test_a_family_that_goes_on_through_large_exposures_is_a_discovery(registry, model):
