@@ -1,7 +1,7 @@
 """Compiled kernels that are built into an image, for a node whose processor is not known until it starts.
 
 numba files compiled code under the exact model and features of the processor, and will not read a folder that it cannot
-write to. So the image holds a cache for each standard instruction set, and a process borrows the best it can run.
+write to. So the image holds caches for two standard instruction sets, and a process borrows the better it can run.
 This runs as Python starts, before numba is imported, and so uses the standard library only.
 """
 
@@ -11,17 +11,18 @@ import shutil
 import tempfile
 from pathlib import Path
 
-_V2 = {"cx16", "lahf_lm", "pni", "popcnt", "sse4_1", "sse4_2", "ssse3"}
-_V3 = _V2 | {"abm", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe", "xsave"}
-_V4 = _V3 | {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"}
-TARGETS = {"x86-64-v4": _V4, "x86-64-v3": _V3, "generic": set()}
-"""LLVM's name for each target, fastest first, and the flags of /proc/cpuinfo that it needs."""
+PORTABLE, VECTORISED = "generic", "x86-64-v3"
+"""LLVM's names. AVX-512 (x86-64-v4) and tuning for the exact model were measured to add nothing to the second."""
+VECTORISED_FLAGS = {
+    *("cx16", "lahf_lm", "pni", "popcnt", "sse4_1", "sse4_2", "ssse3"),
+    *("abm", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe", "xsave"),
+}
 
 
-def runnable_targets(cpuinfo: Path = Path("/proc/cpuinfo")) -> list[str]:
+def best_target(cpuinfo: Path = Path("/proc/cpuinfo")) -> str:
     with cpuinfo.open() as lines:
         flags = next((set(line.split()) for line in lines if line.startswith("flags")), set())
-    return [target for target, needed in TARGETS.items() if needed <= flags]
+    return VECTORISED if flags >= VECTORISED_FLAGS else PORTABLE
 
 
 def numba_settings(target: str, cache: Path | str) -> dict[str, str]:
@@ -32,7 +33,7 @@ def borrow(built: str) -> None:
     """Point numba at links to the built kernels, in a private folder where it can add any that are missing."""
     if "NUMBA_CACHE_DIR" in os.environ:  # A parent process has done so, or the user has other plans.
         return
-    target = next(target for target in runnable_targets() if Path(built, target).exists())
+    target = best_target()
     cache = tempfile.mkdtemp(prefix="kernels-")
     atexit.register(shutil.rmtree, cache, ignore_errors=True)
     for source in Path(built, target).glob("*/*"):

@@ -1,16 +1,20 @@
-"""`python -m broker.image.warm FOLDER` compiles the kernels for each target that this machine can run."""
+"""`python -m broker.image.warm FOLDER` compiles the kernels that go into an image."""
 
 import os
-import subprocess
+import platform
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from broker.image.kernels import numba_settings, runnable_targets
+from broker.image.kernels import PORTABLE, VECTORISED, numba_settings
 
 GALAXIES = 600
+ALONE = 20
+"""Scored one at a time, because to numba a strided array of one element has another type."""
 
 
 def exercise() -> None:
@@ -25,14 +29,35 @@ def exercise() -> None:
         model = registry.load(registry.add(train(simulate(GALAXIES))))
     spectra = list(simulate(GALAXIES, seed=1, novelties=GALAXIES // 10))
     model.assess(spectra)
+    for spectrum in spectra[:ALONE]:
+        model.assess([spectrum])
     model.assess(decode(encode(spectrum)) for spectrum in spectra)
 
 
-def _compile(folder: Path, target: str) -> None:
-    command = [sys.executable, "-c", "from broker.image.warm import exercise; exercise()"]
-    subprocess.run(command, env=os.environ | numba_settings(target, folder / target), check=True)
+def signatures() -> dict[tuple[str, str], list[Any]]:
+    """The argument types for which each kernel has been compiled, by module and name."""
+    from numba.core.dispatcher import Dispatcher
+
+    modules = [module for name, module in sys.modules.items() if name.startswith("broker.")]
+    kernels = [value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)]
+    return {(kernel.py_func.__module__, kernel.py_func.__name__): kernel.signatures for kernel in kernels}
+
+
+def compile_only(wanted: dict[tuple[str, str], list[Any]]) -> None:
+    """Nothing is called, so the builder need not be able to run the target, as an emulated one often is not."""
+    for (module, name), types in wanted.items():
+        for signature in types:
+            getattr(import_module(module), name).compile(signature)
+
+
+def main(folder: Path) -> None:
+    os.environ.update(numba_settings(PORTABLE, folder / PORTABLE))
+    exercise()
+    if platform.machine() == "x86_64":
+        os.environ.update(numba_settings(VECTORISED, folder / VECTORISED))
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # numba takes one target for a process.
+            fresh.submit(compile_only, signatures()).result()
 
 
 if __name__ == "__main__":
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(partial(_compile, Path(sys.argv[1])), runnable_targets()))
+    main(Path(sys.argv[1]))

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 import yaml
 
-from broker.image.kernels import TARGETS, runnable_targets
+from broker.image.kernels import VECTORISED_FLAGS, best_target
 from tests.parts import ROOT, shared
 from tests.rig.kafka import environment, read_all, wait_until
 from tests.rig.kubernetes import pod_templates, render
@@ -48,10 +48,10 @@ def test_every_package_is_pinned(node):
 
 
 @pytest.mark.parametrize(
-    ("flags", "target"), [("", "generic"), (" ".join(TARGETS["x86-64-v3"]), "x86-64-v3")], ids=["generic", "v3"]
+    ("flags", "target"), [("", "generic"), (" ".join(VECTORISED_FLAGS), "x86-64-v3")], ids=["generic", "v3"]
 )
 def test_real_spectra_need_no_compiling_on_another_processor(node, kafka, tmp_path, flags, target):
-    if target not in runnable_targets():
+    if target not in ("generic", best_target()):
         pytest.skip(f"this machine cannot run {target}")
     (tmp_path / "cpuinfo").write_text(f"flags : {flags}\n")
     mounts = {"/proc/cpuinfo": (tmp_path / "cpuinfo", True), "/data": (shared("data"), True)}

@@ -1,14 +1,16 @@
 """`promtool test rules` on days in a broker's life. Each names every alert that fires, and no other may."""
 
 import re
+import shutil
 import subprocess
 from itertools import accumulate
+from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.parts import ROOT, program
-from tests.rig.kubernetes import EVERYTHING, render
+from tests.rig.kubernetes import CHART, EVERYTHING, render
 
 PREFIX = "NoveltyBroker"
 HOUR = 60
@@ -205,3 +207,11 @@ def test_blind_watch(watch, expect):
 def test_every_alert_has_a_runbook_entry(rules):
     alerts = [rule["alert"] for rule in yaml.safe_load(rules.read_text())["groups"][0]["rules"]]
     assert re.findall(rf"^## ({PREFIX}\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE) == alerts
+
+
+def test_the_laptops_prometheus_loads_the_rules_and_names_their_jobs(tmp_path):
+    config = shutil.copy(ROOT / "docs/laptop/prometheus.yaml", tmp_path)
+    rules = Path(shutil.copy(CHART / "monitoring/rules.yaml", tmp_path))
+    subprocess.run([program("promtool", "install Debian's prometheus"), "check", "config", config], check=True)
+    jobs = {job["job_name"] for job in yaml.safe_load(Path(config).read_text())["scrape_configs"]}
+    assert set(re.findall(r'job="(.*?)"', rules.read_text())) == jobs

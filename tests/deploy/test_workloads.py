@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import subprocess
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -94,8 +95,10 @@ def test_the_first_model_takes_its_options_and_is_trained_once(site):
     assert versions(site.pods["admin"]) == before
 
 
-def test_metrics_are_served_on_the_pods_address_alone(site):
+def test_sound_metrics_are_served_on_the_pods_address(site):
+    check = [program("promtool", "install Debian's prometheus"), "check", "metrics"]
     for name in ("serve", "watch"):
+        subprocess.run(check, input=site.pods[name].get("/metrics").content, check=True)
         assert f"port 9464 of {site.pods[name].ip}" in site.pods[name].log
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from broker.image.kernels import TARGETS, numba_settings, runnable_targets
+from broker.image.kernels import VECTORISED_FLAGS, best_target, numba_settings
 
 MODULE = """
 from broker.jit import kernel
@@ -18,14 +18,14 @@ def double(x):
 @pytest.mark.parametrize(
     ("line", "best"),
     [
-        (f"flags\t: fpu {' '.join(TARGETS['x86-64-v3'])}", "x86-64-v3"),
-        (f"flags\t: {' '.join(TARGETS['x86-64-v3'] - {'fma'})}", "generic"),
+        (f"flags\t: fpu {' '.join(VECTORISED_FLAGS)}", "x86-64-v3"),
+        (f"flags\t: {' '.join(VECTORISED_FLAGS - {'fma'})}", "generic"),
         ("Features\t: fp asimd", "generic"),
     ],
 )
 def test_a_target_needs_all_of_its_flags(tmp_path, line, best):
     (tmp_path / "cpuinfo").write_text(f"processor\t: 0\n{line}\n")
-    assert runnable_targets(tmp_path / "cpuinfo")[0] == best
+    assert best_target(tmp_path / "cpuinfo") == best
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the image is Linux")
@@ -43,7 +43,7 @@ def test_built_kernels_are_loaded_and_missing_ones_are_compiled_elsewhere(tmp_pa
     def contents():
         return {path: path.read_bytes() for path in built.rglob("*.nb?")}
 
-    python("from doubling import double; double(1)", **numba_settings("generic", built / "generic"))
+    python("from doubling import double; double(1)", **numba_settings(best_target(), built / best_target()))
     before = contents()
     borrow = f"from broker.image.kernels import borrow; borrow({str(built)!r}); from doubling import double; "
     report = "print(double(2), double(0.25), len(double.stats.cache_hits), len(double.stats.cache_misses))"
