@@ -77,7 +77,7 @@ class ServeMetrics(Metrics):
         super().__init__()
         self.inputs = self.counters("inputs", "Inputs finished.", "verdict", get_args(Verdict))
         self.rejections = self.counters("rejections", "Inputs written to the rejected topic.", "reason", Cause)
-        self.artefacts = self.counters("artefacts", "Flags on spectra whose verdict is artefact.", "flag", Flag)
+        self.artefacts = self.counters("artefacts", "Flags on scored spectra, of any verdict.", "flag", Flag)
         self.alerts = self.alert_counters("rare", "misfit")
         self.expected_alerts = self.counter(
             "expected_alerts",

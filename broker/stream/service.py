@@ -88,11 +88,11 @@ class Service:
                 metrics.latency.observe(max(0, now - milliseconds / 1000))
             if isinstance(result, Rejection):
                 metrics.rejections[result.cause].inc()
-            elif result.alert and result.assessment.kind:
+                continue
+            if result.alert and result.assessment.kind:
                 metrics.alerts[result.assessment.kind].inc()
-            elif result.assessment.verdict == "artefact":
-                for flag in result.assessment.flags:
-                    metrics.artefacts[flag].inc()
+            for flag in result.assessment.flags:
+                metrics.artefacts[flag].inc()
         for verdict, count in verdicts.items():
             metrics.inputs[verdict].inc(count)
         alert_rate = model.manifest.recipe.alert_rate if self._alert_rate is None else self._alert_rate

@@ -49,7 +49,11 @@ def test_every_real_spectrum_comes_out_once_with_the_numbers_that_score_gives(ka
 def test_the_command_reports_on_itself_and_stops_cleanly(kafka, registry, model):
     with Serve(kafka, registry, "--alert-rate", 0.05) as serve:
         series = {line.split(" ")[0] for line in serve.ready().get("/metrics")[1].splitlines()}
-        send(kafka, [each.model_copy(update={"survey": each.spectrum_id}) for each in SPECTRA[:5]] + SPECTRA[5:])
+        send(
+            kafka,
+            [each.model_copy(update={"survey": each.spectrum_id, "redshift_warning": 4}) for each in SPECTRA[:5]]
+            + SPECTRA[5:],
+        )
         produce(kafka, "spectra", [b"junk"])
         wait_until(lambda: serve.metric("inputs_total") == 101 and serve.metric("lag_messages") == 0)
 
@@ -62,6 +66,7 @@ def test_the_command_reports_on_itself_and_stops_cleanly(kafka, registry, model)
         judged = len(alerts) + serve.metric("inputs_total", verdict="normal")
         assert serve.metric("expected_alerts_total") == pytest.approx(0.05 * judged)
         assert serve.metric("rejections_total", reason="unreadable") == 1
+        assert serve.metric("artefacts_total", flag="redshift_warning") == 5
         assert serve.metric("latency_seconds_count") == 101
         assert serve.metric("model_info", version=model.version) == 1
         assert all(alert.received_at <= alert.issued_at for alert in alerts)
