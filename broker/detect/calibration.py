@@ -1,6 +1,6 @@
 """Turn scores into p-values, using spectra that the fit did not see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,14 +8,13 @@ import numpy as np
 from broker.arrays import Bools, Floats
 
 TAIL_POINTS = 30  # ranks rest on at least this many calibration spectra; a fitted tail takes over above
-TAIL_SHARE = 0.05  # where a statistic's tail begins: high enough to matter, low enough to regress on few spectra
+TAIL_SHARE = 0.06  # where a statistic's tail begins: high enough to matter, low enough to regress on few spectra
 TAIL_INDEX = 0.05  # a little heavier than exponential: few points cannot fit it, and real tails are never lighter
 KNOTS = 400  # ranks stored, evenly spaced in ln p
 FEWEST_POINTS = 5
 LEAST_SCALE = 0.1  # of the scores' spread, in case the few highest happen to be alike
-TAIL_GROWTH = 0.2  # tails widen as this power of S/N, since less of what they hold is noise
+TAIL_GROWTH = 0.35  # tails widen as this power of S/N, since less of what they hold is noise
 RIDGE, REWEIGHTINGS = 0.5, 60
-TEMPERATURE = 2.0  # above 1, several mild signs count for more against one strong sign
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +31,7 @@ class Tail:
         alerted = round(withheld * len(scores))
         count = len(scores) + alerted
         ranked = np.sort(scores)[::-1]
-        last = max(min(TAIL_POINTS, int(count * 2 * TAIL_SHARE)) - alerted, 2)
+        last = max(min(TAIL_POINTS, count // 10) - alerted, 2)
         ranks = np.unique(np.geomspace(last, len(scores) - 1, KNOTS).astype(int))[::-1]
         knots, distinct = np.unique(ranked[ranks], return_index=True)
         above = min(2 * last, len(scores) - 1)
@@ -62,33 +61,30 @@ class Combiner:
     limits: Floats  # the lowest and highest of each condition in calibration; nothing is extrapolated beyond
     level: Floats  # the regression on the conditions of where each statistic's tail begins
     scale: Floats  # each tail's mean excess
+    log_shares: Floats
     shift: Floats  # the same regression for the combined score
 
     @classmethod
-    def fit(cls, statistics: Floats, conditions: Floats, allowed: Bools) -> Self:
-        """`allowed` says, for each statistic, which conditions may excuse it."""
+    def fit(cls, statistics: Floats, conditions: Floats, allowed: Bools, shares: Floats) -> Self:
+        """`allowed` says, for each statistic, which conditions may excuse it, and `shares` how to split the alerts."""
         limits = np.quantile(conditions, [0.005, 0.995], axis=0)
         design, roots = _design(conditions, limits), _root(statistics)
         terms = np.column_stack([np.ones(len(allowed), bool), allowed, allowed])
         level = np.column_stack([_quantile_regression(design * on, y) for y, on in zip(roots.T, terms, strict=True)])
         excess = np.sort(roots - design @ level, axis=0)[-max(int(TAIL_SHARE * len(roots)), FEWEST_POINTS) :]
         scale = np.maximum((excess[1:] - excess[0]).mean(axis=0), LEAST_SCALE * roots.std(axis=0) + 1e-3)
-        unshifted = cls(limits, level, scale, np.zeros(design.shape[1]))
-        return cls(
-            limits,
-            level,
-            scale,
-            _quantile_regression(design * terms.all(axis=0), unshifted.score(statistics, conditions)),
-        )
+        unshifted = cls(limits, level, scale, np.log(shares), np.zeros(design.shape[1]))
+        shift = _quantile_regression(design * terms.all(axis=0), unshifted.score(statistics, conditions))
+        return replace(unshifted, shift=shift)
 
     def surprise(self, statistics: Floats, conditions: Floats) -> Floats:
-        """Each statistic as about −ln of its own tail probability, up to a constant."""
+        """Each statistic as about −ln of its own tail probability over its share, up to a constant."""
         level = (_design(conditions, self.limits)[:, :, None] * self.level).sum(axis=1)
         depth = conditions[:, :1].clip(*self.limits[:, 0]) - self.limits[:, 0].mean()
-        return np.asarray((_root(statistics) - level) / self.scale / np.exp(TAIL_GROWTH * depth))
+        return np.asarray((_root(statistics) - level) / self.scale / np.exp(TAIL_GROWTH * depth) + self.log_shares)
 
     def score(self, statistics: Floats, conditions: Floats) -> Floats:
-        total = np.logaddexp.reduce(self.surprise(statistics, conditions) / TEMPERATURE, axis=1)
+        total = np.logaddexp.reduce(self.surprise(statistics, conditions), axis=1)
         return np.asarray(total - (_design(conditions, self.limits) * self.shift).sum(axis=1))
 
 

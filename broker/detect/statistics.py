@@ -27,8 +27,11 @@ class Statistic(IntEnum):
     SYSTEM = 4  # the usual absorption lines again, at any other redshift
     BROAD_FEATURE = 5
     SHAPE = 6  # the mean misfit of the continuum
+    EXTREMITY = 7  # how far the continuum's coefficients lie from an ordinary galaxy's
 
 
+# Each statistic's relative share of the alerts. Few look at the continuum, and it holds half of what can be novel.
+SHARES = np.array([3.0 if statistic in (Statistic.BROAD_FEATURE, Statistic.SHAPE) else 1.0 for statistic in Statistic])
 # Which conditions may excuse each statistic. Roughness makes narrow peaks by chance, but a blend or a diluted
 # spectrum is rough all over because it is novel, so it excuses nothing else.
 EXCUSES = np.array([[True, True, statistic <= Statistic.CLEAR_EMISSION, True] for statistic in Statistic])
@@ -63,6 +66,7 @@ class Statistics:
         values[:, Statistic.SYSTEM] = self.systems(scan).max(axis=1)
         values[:, Statistic.BROAD_FEATURE] = abs(broad).max(axis=1)
         values[:, Statistic.SHAPE] = abs(broad).sum(axis=1) / np.maximum((scan.shape.weights > 0).sum(axis=1), 1)
+        values[:, Statistic.EXTREMITY] = np.linalg.norm(scan.shape.fit.coefficients, axis=1)
         return values
 
     def systems(self, scan: Scan) -> Floats:

@@ -61,7 +61,7 @@ def misfit_account(row: Batch, test: MisfitTest, grid: Grid) -> Account:
         shift = test.statistics.systems(scan).argmax() - grid.size
         redshift = (1 + row.redshift[0]) * 10 ** (shift * grid.step) - 1
         headline = f"a second set of absorption lines at z = {round(redshift, 3) + 0:.3f}"
-    elif leading == Statistic.SHAPE:
+    elif leading in (Statistic.SHAPE, Statistic.EXTREMITY):
         headline = "a continuum unlike any ordinary galaxy's"
     model = test.model.split.join(scan.shape.fit.model, scan.lines.fit.model)[0]
     return Account(_spans([Map(NARROW, tested), medium, broad], grid), model, headline)

@@ -12,7 +12,7 @@ from broker.detect.examination import examine
 from broker.detect.fisher import FisherModel
 from broker.detect.learning import learn_misfit
 from broker.detect.misfit import Misfit
-from broker.detect.statistics import EXCUSES, Statistics
+from broker.detect.statistics import EXCUSES, SHARES, Statistics
 from broker.model.detectors import MisfitTest
 from broker.model.recipe import Recipe
 from broker.model.reference import Examiner, reference_sample
@@ -46,7 +46,7 @@ def train_misfit(
             measured += Parallel(n_jobs=-1, prefer="threads")(delayed(partial(measure, part))() for part in parts)
             wanted -= held_out.count
     original, values, conditions = map(np.concatenate, zip(*measured, strict=True))
-    combiner = Combiner.fit(values, conditions, EXCUSES)
+    combiner = Combiner.fit(values, conditions, EXCUSES, SHARES)
     scores = combiner.score(values[original], conditions[original])
     final = _learn(spectra, recipe)
     reference = reference_sample(everything, all_folds, unseen, examiner(misfit=final), fisher, recipe.seed)
