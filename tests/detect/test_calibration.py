@@ -46,7 +46,7 @@ def test_the_combiner_removes_a_trend_with_the_conditions_only_where_it_may():
     rng = np.random.default_rng(0)
     conditions = rng.random((6000, 2))
     statistics = (3 + conditions[:, 1:] + 0.2 * rng.gumbel(size=(6000, 2))) ** 2
-    combiner = Combiner.fit(statistics, conditions, np.array([[True, True], [True, False]]))
+    combiner = Combiner.fit(statistics, conditions, np.array([[True, True], [True, False]]), np.ones(2))
     excused, unexcused = (combiner.surprise(statistics, conditions) > 0).T
     high = conditions[:, 1] > 0.5
     assert excused[high].mean() == pytest.approx(excused[~high].mean(), abs=0.015)
