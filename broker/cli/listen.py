@@ -26,9 +26,9 @@ def listen(
     group: Annotated[
         str | None, Option(metavar="NAME", help="Keep your place under this name, and resume from it next time.")
     ] = None,
-    from_start: Annotated[bool, Option("--from-start", help="Start at the first alert, not now.")] = False,
+    from_start: Annotated[bool, Option("--from-start", help="Start at the first alert, as a new group does.")] = False,
     since: Annotated[
-        str | None, Option(metavar="TIME", help="Start at a time (2026-03-01T18:00, in UTC) or an age (90m, 12h, 7d).")
+        str | None, Option(metavar="TIME", help="Start now, at a time (2026-03-01T18:00, in UTC) or an age (90m, 7d).")
     ] = None,
     rewind: Annotated[bool, Option("--rewind", help="Move a group that has a place to that start.")] = False,
     lag: Annotated[bool, Option("--lag", help="Only print how many records wait for the group, at most.")] = False,
@@ -96,7 +96,7 @@ def listen(
     )
     stop = stop_on_signals()
     channel = Webhook(webhook, stop) if webhook else None
-    start = since or ("beginning" if from_start else "now")
+    start = since or ("beginning" if from_start else None)
     with (ScoreSubscriber if scores else Subscriber)(
         connection, group, start=start, rewind=rewind, where=where, exit_when_idle=exit_when_idle, stop=stop
     ) as subscriber:

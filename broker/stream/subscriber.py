@@ -42,7 +42,7 @@ class _Subscription(Generic[Item]):
         bootstrap: str | Connection,
         group: str | None = None,
         *,
-        start: str | datetime = "now",
+        start: str | datetime | None = None,
         rewind: bool = False,
         where: Filter | None = None,
         exit_when_idle: float | None = None,
@@ -53,7 +53,8 @@ class _Subscription(Generic[Item]):
         group: Kafka keeps the place under this name, and subscribers that use one name share the records.
             Without one, the subscriber gets every record and leaves no trace.
         start: "now", "beginning", a time, or an age such as "12h". A group that has a place resumes there instead,
-            unless `rewind` is set.
+            unless `rewind` is set. The default is now, but for a group the beginning: Kafka forgets a group that stays
+            away for long, and it must not then skip what it missed.
         where: which records to hand over. By default, all whose purpose is science.
         exit_when_idle, stop: end the loop after so many seconds caught up, or once the event is set.
         """
@@ -61,7 +62,7 @@ class _Subscription(Generic[Item]):
             raise BrokerError("the group's name is empty")
         if rewind and not group:
             raise BrokerError("only a named group has a place to rewind")
-        connection, first = Connection.of(bootstrap), parse_start(start)
+        connection, first = Connection.of(bootstrap), parse_start(start or ("beginning" if group else "now"))
         self._topic, self._group = connection.topic(self._role), group
         self._where = where or Filter()
         self._passes = self._where.sieve()

@@ -73,9 +73,18 @@ def test_an_unfinished_batch_comes_again(kafka, team):
     assert names(drain(kafka, team)) == ["c", "d", "e"]
 
 
+def test_a_group_that_kafka_has_forgotten_misses_nothing(kafka, team):
+    publish(kafka, "first")
+    assert names(drain(kafka, team)) == ["first"]
+    admin = kafka.admin()
+    admin.delete_consumer_groups([team])[team].result()
+    publish(kafka, "while it was away")
+    assert names(drain(kafka, team)) == ["first", "while it was away"]
+
+
 def test_a_new_group_that_dies_at_once_loses_nothing(kafka, team):
     publish(kafka, "before")
-    code = f"import os, broker; alerts = broker.Subscriber({kafka.bootstrap!r}, {team!r}); os._exit(0)"
+    code = f"import os, broker; alerts = broker.Subscriber({kafka.bootstrap!r}, {team!r}, start='now'); os._exit(0)"
     subprocess.run([sys.executable, "-c", code], check=True)
     publish(kafka, "while it was down")
     with Subscriber(kafka, team) as alerts:
@@ -202,7 +211,7 @@ def test_records_that_expired_unread_are_reported(kafka, team, caplog):
 def test_once_per_object_outlasts_a_restart(kafka, team):
     once = Filter(once_per_object=True)
     publish(kafka, alert("before the group", object_id="B"))
-    drain(kafka, team, where=once)
+    drain(kafka, team, where=once, start="now")
     publish(kafka, alert("a1", object_id="A"), alert("a2", object_id="A"))
     assert names(drain(kafka, team, where=once)) == ["a1"]
     publish(kafka, alert("a3", object_id="A"), alert("b1", object_id="B"))
