@@ -104,7 +104,7 @@ class Tally(NamedTuple):
         return np.where(self.known, (self.seen + 1) * self.odds, (self.seen + SMOOTHNESS) * self.side_odds)
 
     def where(self, chosen: Bools) -> "Tally":
-        return self._make(array[chosen] for array in self)
+        return Tally._make(array[chosen] for array in self)
 
     def chance(self, tilt: float = 1) -> Floats:
         others = self.peaks - 1  # The centre is there by choice.
