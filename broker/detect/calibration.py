@@ -7,7 +7,7 @@ import numpy as np
 
 from broker.arrays import Bools, Floats
 
-TAIL_POINTS = 30  # ranks rest on at least this many calibration spectra; a fitted tail takes over above
+TAIL_POINTS = 20  # ranks rest on at least this many calibration spectra; a fitted tail takes over above
 TAIL_SHARE = 0.06  # where a statistic's tail begins: high enough to matter, low enough to regress on few spectra
 TAIL_INDEX = 0.05  # a little heavier than exponential: few points cannot fit it, and real tails are never lighter
 KNOTS = 400  # ranks stored, evenly spaced in ln p
@@ -34,7 +34,7 @@ class Tail:
         last = max(min(TAIL_POINTS, count // 10) - alerted, 2)
         ranks = np.unique(np.geomspace(last, len(scores) - 1, KNOTS).astype(int))[::-1]
         knots, distinct = np.unique(ranked[ranks], return_index=True)
-        above = min(2 * last, len(scores) - 1)
+        above = min(3 * last, len(scores) - 1)
         # The mean excess, as it is estimated when the withheld scores are known only to exceed the highest.
         excess = (ranked[:above] - ranked[above]).sum() + alerted * (ranked[0] - ranked[above])
         scale = max(excess / above, LEAST_SCALE * float(np.std(scores)), 1e-9)

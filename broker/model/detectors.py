@@ -26,4 +26,5 @@ class Detectors:
     template: Floats  # the training mean, against which partial spectra are scaled
     fisher: FisherModel
     rare_tail: Tail
+    partial_tail: Tail  # the same for spectra that lack much of the grid, which often land in other clusters
     misfit: MisfitTest | None  # None where the recipe gives every alert to Eq. 14

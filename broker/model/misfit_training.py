@@ -13,6 +13,7 @@ from broker.detect.fisher import FisherModel
 from broker.detect.learning import learn_misfit
 from broker.detect.misfit import Misfit
 from broker.detect.statistics import EXCUSES, SHARES, Statistics
+from broker.model.degraded import degraded
 from broker.model.detectors import MisfitTest
 from broker.model.recipe import Recipe
 from broker.model.reference import Examiner, reference_sample
@@ -21,8 +22,8 @@ from broker.spectra.preprocess import Batch
 
 FOLDS = 5
 MOST_FITTED = 6_000  # more spectra no longer improve bases of this rank
-MOST_HELD_OUT = 30_000  # enough to measure p-values down to 0.001
-MOST_NOISE = 6.0  # times a spectrum's own, in the degraded copies
+MOST_HELD_OUT = 30_000  # enough to measure p-values below 0.001
+REACH = 1.3  # of the grid, at most, for a degraded copy: over a third stay whole
 
 
 def train_misfit(
@@ -64,18 +65,6 @@ def _measure(
 ) -> tuple[Bools, Floats, Floats]:
     """Some spectra and a degraded copy of each: which are the originals, and their statistics and conditions."""
     originals = spectra.batch(0)
-    batch = Batch.join([originals, _degraded(originals, recipe, int(spectra.column("content")[0]))])
+    batch = Batch.join([originals, degraded(spectra, 0, recipe, REACH)])
     found = examine(batch, model, statistics, recipe.preprocessing)
     return np.arange(len(batch)) < len(originals), found.statistics, found.conditions
-
-
-def _degraded(batch: Batch, recipe: Recipe, seed: int) -> Batch:
-    """Copies with more noise, or without their red end, as fainter and more distant galaxies would arrive."""
-    rng, (count, size), settings = np.random.default_rng([recipe.seed, seed]), batch.flux.shape, recipe.preprocessing
-    factor = np.power(MOST_NOISE, rng.uniform(-0.3, 1, (count, 1)).clip(0), dtype=np.float32)
-    end = rng.uniform(settings.min_coverage, 1.5, (count, 1)) * size
-    ivar = batch.ivar / factor**2 * (np.arange(size) < end)
-    added = rng.standard_normal(ivar.shape, np.float32) * np.sqrt((1 - factor**-2) / np.where(ivar > 0, ivar, np.nan))
-    coverage = (ivar > 0).mean(axis=1)
-    copies = replace(batch, flux=batch.flux + added, ivar=ivar, snr=batch.snr / factor[:, 0], coverage=coverage)
-    return copies[(copies.snr >= settings.min_snr) & (coverage >= settings.min_coverage)]

@@ -12,6 +12,7 @@ from broker.model.detectors import Detectors
 from broker.model.recipe import Recipe
 from broker.spectra.preprocess import Batch
 
+PARTIAL = 0.8  # coverage below which a spectrum must also be rare among spectra as short
 TINY = 1e-12  # the printed form is this small for large, narrow clusters, and must still be on the logarithmic part
 
 
@@ -32,7 +33,9 @@ def score(batch: Batch, detectors: Detectors, recipe: Recipe) -> Scores:
         misfit = test.combiner.score(examination.statistics, examination.conditions)
         misfit_p = combined(test.tail.log_p(misfit), 1 - recipe.rare_share)
     fisher = detectors.fisher.score(batch.flux)
-    rare_p = combined(detectors.rare_tail.log_p(rarity(fisher, recipe)), recipe.rare_share)
+    rare = rarity(fisher, recipe)
+    whole, partial = detectors.rare_tail.log_p(rare), detectors.partial_tail.log_p(rare)
+    rare_p = combined(np.where(batch.coverage < PARTIAL, np.maximum(whole, partial), whole), recipe.rare_share)
     return Scores(fisher, examination, rare_p, misfit_p)
 
 

@@ -16,12 +16,13 @@ from broker.arrays import Floats, Ints
 from broker.detect.calibration import Tail, combined
 from broker.detect.em import default_components, fit_fisher
 from broker.errors import BrokerError
+from broker.model.degraded import degraded
 from broker.model.detectors import Detectors
 from broker.model.frozen import Model
 from broker.model.manifest import CalibrationSummary, ClusterSummary, Manifest, TrainingSummary
 from broker.model.misfit_training import FOLDS, MOST_HELD_OUT, train_misfit
 from broker.model.recipe import Recipe
-from broker.model.scoring import rarity
+from broker.model.scoring import PARTIAL, rarity
 from broker.model.shards import Shard, write_shard
 from broker.model.storage import checksum, flatten
 from broker.model.training_set import TrainingSet
@@ -67,8 +68,14 @@ def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
     components = recipe.components or default_components(seen.count)
     log.info("Fitting a mixture of up to %d components to %d spectra", components, seen.count)
     fisher = fit_fisher(seen, components, recipe.seed)
-    rare = np.concatenate([rarity(fisher.score(b.flux), recipe) for b in spectra.where(held_out & ~alerted).batches()])
+    unseen = spectra.where(held_out & ~alerted)
+    shortened = (degraded(unseen, index, recipe, PARTIAL) for index in range(len(unseen)))
+    rare, partial = (
+        np.concatenate([rarity(fisher.score(batch.flux), recipe) for batch in batches])
+        for batches in (unseen.batches(), shortened)
+    )
     rare_tail = Tail.fit(rare, withheld * recipe.rare_share)
+    partial_tail = Tail.fit(partial) if len(partial) >= MIN_SPECTRA // FOLDS else rare_tail
 
     misfit, scores, tail, share = None, rare, rare_tail, recipe.rare_share
     if recipe.rare_share < 1:
@@ -77,7 +84,7 @@ def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
         misfit, scores = train_misfit(spectra, folds, fisher, recipe, withheld * share)
         tail = misfit.tail
 
-    detectors = Detectors(spectra.template, fisher, rare_tail, misfit)
+    detectors = Detectors(spectra.template, fisher, rare_tail, partial_tail, misfit)
     manifest = Manifest(
         version="unregistered",
         created_at=datetime.now(UTC),
