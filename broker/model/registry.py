@@ -11,7 +11,6 @@ import io
 import json
 import re
 import uuid
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike, fspath
@@ -40,9 +39,9 @@ class Registry:
     """The models at a path or an fsspec URL, such as s3://bucket/models."""
 
     def __init__(self, url: str | PathLike[str]) -> None:
-        with needs_extra("s3"):
-            self._files, self._root = fsspec.url_to_fs(fspath(url), use_listings_cache=False)
         self.name = re.sub(r"//[^/]*@", "//", fspath(url))  # without any password
+        with self._reachable(), needs_extra("s3"):
+            self._files, self._root = fsspec.url_to_fs(fspath(url), use_listings_cache=False)
 
     def versions(self) -> list[str]:
         """Every complete version, oldest first."""
@@ -146,8 +145,11 @@ class Registry:
     def _intact(self, version: str) -> Iterator[None]:
         try:
             yield
-        except (ValueError, KeyError, TypeError, EOFError, OSError, NotImplementedError, zipfile.BadZipFile) as error:
-            raise BrokerError(f"model {version} in {self.name} is damaged: {str(error).splitlines()[0]}") from error
+        except BrokerError:
+            raise
+        except Exception as error:  # one wrong bit can make zipfile or numpy raise almost anything
+            cause = (str(error) or repr(error)).splitlines()[0]
+            raise BrokerError(f"model {version} in {self.name} is damaged: {cause}") from error
 
 
 def _number(version: str) -> int:

@@ -53,6 +53,7 @@ def flip(content):
         ("arrays.npz", lambda content: content[: len(content) // 2]),
         ("arrays.npz", lambda content: b""),
         ("arrays.npz", flip),
+        ("arrays.npz", lambda content: content.replace(b",), }", b", , }")),
         ("manifest.json", lambda content: content[:100]),
         ("manifest.json", lambda content: b"[]"),
         ("manifest.json", lambda content: content.replace(b'"alert_rate": 0.01', b'"alert_rate": 0.5')),
@@ -113,6 +114,11 @@ def test_two_trainers_at_once_both_keep_their_models(store, others):
 def test_an_empty_registry_says_to_train(tmp_path):
     with pytest.raises(BrokerError, match="run `novelty-broker train`"):
         load_model(tmp_path / "nothing")
+
+
+def test_an_unknown_kind_of_address_is_one_plain_error():
+    with pytest.raises(BrokerError, match="cannot use the registry s4://bucket"):
+        Registry("s4://name:secret@bucket")
 
 
 def test_a_model_of_format_1_loads_and_scores_the_same_under_these_libraries():
