@@ -32,21 +32,22 @@ Shards = Annotated[
 
 def read_shards(paths: list[Path], reading: "ReadOptions", recipe: "Recipe", shards: Path | None) -> list["Shard"]:
     """Preprocess the files, or find them in the cache, and name those that are refused."""
-    from broker.model.shards import cached_shard, prune
+    from broker.model.shards import cached_shard
 
-    cache = _cache(shards)
-    prepared = list(map_files(partial(cached_shard, cache, recipe), paths, reading, "Reading"))
+    prepared = list(map_files(partial(cached_shard, _cache(shards), recipe), paths, reading, "Reading"))
     refusals = Refusals()
     for source, cause, detail in (refusal for shard in prepared for refusal in shard.refused):
         refusals.add(source, Rejection(cause, detail))
     refusals.report()
-    prune(cache)
     return prepared
 
 
 def _cache(shards: Path | None) -> Path:
+    from broker.model.shards import prune
+
     cache = (shards or Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "novelty-broker")).absolute()
     cache.mkdir(parents=True, exist_ok=True)
+    prune(cache)
     return cache
 
 
@@ -73,6 +74,7 @@ def train(
     """
     from broker.model.recipe import Recipe
     from broker.model.registry import Registry
+    from broker.model.shards import SCRATCH
     from broker.model.training import train_on
     from broker.parallel import on_cluster
 
@@ -80,7 +82,7 @@ def train(
     settings = Recipe.read(recipe, components=components, alert_rate=alert_rate, seed=seed)
     models = Registry(registry)
     models.versions()  # a registry that cannot be reached fails now, not after the fit
-    with on_cluster(cluster), TemporaryDirectory(prefix="topic-", dir=_cache(shards)) as scratch:
+    with on_cluster(cluster), TemporaryDirectory(prefix=SCRATCH, dir=_cache(shards)) as scratch:
         prepared = []
         if topic:  # First, because the first of two identical spectra stays, and only this one knows if it alerted.
             from broker.stream.refit import topic_shards

@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Container, Iterable
+from contextlib import suppress
 from dataclasses import fields
 from hashlib import blake2b, sha256
 from pathlib import Path
@@ -27,6 +28,7 @@ from broker.spectra.spectrum import Spectrum
 END_PIXELS = 5  # full coverage needs one good pixel this near each end of the grid
 SAME_PLACE = 0.01  # degrees: spectra in one such cell may be of one object, and stay on one side of every split
 KEEP_DAYS = 14  # long enough for a weekly run to find its shards again
+SCRATCH = ".unfinished-"  # starts the name of a folder in the cache that only one run needs
 
 _PER_ROW = [field.name for field in fields(Batch) if field.name not in ("flux", "ivar")]
 
@@ -92,7 +94,7 @@ def cached_shard(cache: Path, recipe: Recipe, chunk: Chunk) -> Shard:
     key = repr((chunk, selection, recipe.preprocessing, [(s.st_size, s.st_mtime_ns) for s in _inputs(chunk)]))
     folder = cache / sha256(key.encode()).hexdigest()[:32]
     if not folder.exists():
-        draft = Path(tempfile.mkdtemp(dir=cache))
+        draft = Path(tempfile.mkdtemp(prefix=SCRATCH, dir=cache))
         (draft / "shard.json").write_text(write_shard(chunk.read(), draft, recipe).model_dump_json(), "utf-8")
         try:
             draft.rename(folder)
@@ -103,10 +105,11 @@ def cached_shard(cache: Path, recipe: Recipe, chunk: Chunk) -> Shard:
 
 
 def prune(cache: Path) -> None:
-    """Delete the shards that no run has used for a while."""
-    for account in cache.glob("*/shard.json"):
-        if account.parent.stat().st_mtime < time.time() - KEEP_DAYS * 86_400:
-            shutil.rmtree(account.parent, ignore_errors=True)
+    """Delete the shards that no run has used for a while, and what killed runs left behind as long ago."""
+    for folder in {*(account.parent for account in cache.glob("*/shard.json")), *cache.glob(f"{SCRATCH}*")}:
+        with suppress(FileNotFoundError):  # another trainer has just moved or deleted it
+            if folder.stat().st_mtime < time.time() - KEEP_DAYS * 86_400:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _inputs(chunk: Chunk) -> list[os.stat_result]:

@@ -1,7 +1,9 @@
 import json
+import os
 
 import pytest
 
+from broker.model.shards import SCRATCH
 from broker.spectra.simulate import simulate
 from tests.parts import run
 from tests.rig.cluster import kill_a_worker
@@ -59,6 +61,18 @@ def test_a_cluster_that_loses_a_worker_trains_the_same_model(files, tmp_path, da
     run("train", files, *there, "--cluster", dask_cluster.scheduler_address)
     assert (tmp_path / "killed").exists()
     assert shown(tmp_path / "there")["checksum"] == shown(tmp_path / "here")["checksum"]
+
+
+def test_a_run_clears_what_is_stale_in_the_cache_and_nothing_else(tmp_path):
+    cache = tmp_path / "shards"
+    for name in ("old/shard.json", f"{SCRATCH}killed/0/flux.npy", "theirs/notes.txt", f"{SCRATCH}running/flux.npy"):
+        (cache / name).parent.mkdir(parents=True)
+        (cache / name).touch()
+    for name in ("old", f"{SCRATCH}killed", "theirs"):
+        os.utime(cache / name, (0, 0))
+    (tmp_path / "empty").mkdir()
+    run("train", tmp_path / "empty", "--registry", tmp_path / "models", "--shards", cache, check=False)
+    assert {folder.name for folder in cache.iterdir()} == {"theirs", f"{SCRATCH}running"}
 
 
 def test_nothing_usable_is_one_plain_error(tmp_path):
