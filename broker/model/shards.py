@@ -91,7 +91,9 @@ def write_shard(
 def cached_shard(cache: Path, recipe: Recipe, chunk: Chunk) -> Shard:
     """The shard of some files, made only if they, the settings or the preprocessing code have changed."""
     selection = recipe.selection.model_copy(update={"brightest": None})
-    key = repr((chunk, selection, recipe.preprocessing, [(s.st_size, s.st_mtime_ns) for s in _inputs(chunk)]))
+    # The time of change also moves when a file is made readable, or replaced by a copy that keeps its date.
+    stamps = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in _inputs(chunk)]
+    key = repr((chunk, selection, recipe.preprocessing, stamps))
     folder = cache / sha256(key.encode()).hexdigest()[:32]
     if not folder.exists():
         draft = Path(tempfile.mkdtemp(prefix=SCRATCH, dir=cache))
