@@ -73,7 +73,7 @@ def write_shard(
     left_out.update({"no signal": int(faint.sum()), "short of full coverage": int(partial.sum())})
     columns = {name: getattr(batch, name) for name in _PER_ROW} | {
         "content": np.array([_hash(row[::16].tobytes()) for row in batch.flux], np.uint64),
-        "object": np.array([_hash(_object(spectrum).encode()) for spectrum in spectra], np.uint64),
+        "object": np.array([_hash(spectrum.identity(SAME_PLACE).encode()) for spectrum in spectra], np.uint64),
         "spectrum_id": np.array([spectrum.spectrum_id for spectrum in spectra], str),
         "source": np.array(sources, str),
         "alerted": np.array([spectrum.spectrum_id in alerted for spectrum in spectra], bool),
@@ -131,12 +131,6 @@ def _unwanted(spectrum: Spectrum, selection: Selection) -> str | None:
     if selection.redshifts and not selection.redshifts[0] <= (spectrum.redshift or 0) <= selection.redshifts[1]:
         return "outside the recipe's redshifts"
     return None
-
-
-def _object(spectrum: Spectrum) -> str:
-    if not spectrum.object_id and spectrum.ra and spectrum.dec is not None:  # an RA of 0 is a placeholder
-        return f"{spectrum.ra // SAME_PLACE} {spectrum.dec // SAME_PLACE}"
-    return spectrum.object_id or spectrum.spectrum_id
 
 
 def _hash(data: bytes) -> int:

@@ -7,6 +7,7 @@ from pydantic_core import to_json
 
 MAX_IDENTIFIER_CHARACTERS = 256
 MAX_METADATA_BYTES = 8_000
+FIBER_DEGREES = 2 / 3600
 
 Identifier = Annotated[str, Field(min_length=1, max_length=MAX_IDENTIFIER_CHARACTERS)]
 Purpose = Literal["science", "test", "injected", "rescored"]
@@ -47,6 +48,12 @@ class Observation(BaseModel):
         if metadata and (size := len(to_json(metadata))) > MAX_METADATA_BYTES:
             raise ValueError(f"{size:,} bytes is over the limit of 8 kB")
         return metadata
+
+    def identity(self, cell: float = FIBER_DEGREES) -> str:
+        """The same for all observations of an object: its identifier, or else its `cell` of the sky, in degrees."""
+        if not self.object_id and self.ra and self.dec is not None:  # Senders write zeros for no position.
+            return f"{self.ra // cell} {self.dec // cell}"
+        return self.object_id or self.spectrum_id
 
     def observation(self) -> dict[str, Any]:
         """The fields above, for a record that repeats them."""

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -18,7 +18,6 @@ from broker.spectra.spectrum import Spectrum
 from broker.stream.history import TopicRange, read_group_alert
 from broker.stream.lookout import Sighting
 from broker.stream.lookouts import Lookouts, read_score
-from broker.stream.window import identity
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +79,7 @@ def _records(stretch: TopicRange, registry: Registry) -> Iterator[Assessment]:
 
 
 def _wanted(stretch: TopicRange, verdicts: Verdicts, left_out: Counter[str]) -> Iterator[Spectrum]:
-    seen: set[Hashable] = set()
+    seen: set[str] = set()
     for _, item in stretch.spectra():
         if isinstance(item, Rejection):
             left_out[str(item.cause)] += 1
@@ -88,8 +87,8 @@ def _wanted(stretch: TopicRange, verdicts: Verdicts, left_out: Counter[str]) -> 
             left_out[f"marked {item.purpose}"] += 1
         elif item.spectrum_id in verdicts.faulty or item.exposure_id in verdicts.faulty_exposures:
             left_out["artefact"] += 1
-        elif identity(item) in seen:
+        elif item.identity() in seen:
             left_out["repeat"] += 1
         else:
-            seen.add(identity(item))
+            seen.add(item.identity())
             yield item

@@ -1,7 +1,7 @@
 """Score records in, and the window of arrays that the group tests need."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from hashlib import blake2b
 
 import numpy as np
@@ -12,22 +12,11 @@ from broker.detect.groups.window import NO_EXPOSURE, Window
 from broker.model.assessment import Assessment, Flag
 from broker.spectra.faults import Fault
 from broker.spectra.grid import Grid
-from broker.spectra.observation import Observation
 
-SAME_PLACE = 2 / 3600  # degrees: about one fibre
 LARGEST = 1e6  # no number of a record that `serve` wrote comes near this
 
 _FAULTS = {Flag[str(fault.name)]: int(fault) for fault in Fault}
 _UNFAMILIAR = {Flag.UNFAMILIAR_SURVEY, Flag.UNFAMILIAR_REDSHIFT}
-
-
-def identity(observation: Observation) -> Hashable:
-    """The same for all observations of an object, as far as the sender lets that be known."""
-    if observation.object_id:
-        return observation.object_id
-    if observation.ra and observation.dec is not None:  # Senders write zeros for no position.
-        return round(observation.ra / SAME_PLACE), round(observation.dec / SAME_PLACE)
-    return observation.spectrum_id
 
 
 def exposure_number(exposure_id: str | None) -> int:
@@ -53,12 +42,12 @@ class Recent:
         self.records: dict[int, Assessment] = {}
         """By serial number."""
         self._size, self._grid = size, grid
-        self._serials: OrderedDict[Hashable, int] = OrderedDict()
+        self._serials: OrderedDict[str, int] = OrderedDict()
         self._window, self._built, self._gone = self._arrays([]), 0, list[int]()
 
     def add(self, record: Assessment) -> bool:
         """Whether the object is new. If not, its latest spectrum counts, unless it was strange and has faded."""
-        key = identity(record)
+        key = record.identity()
         if key in self._serials and (self.records[self._serials[key]].p_value or 0) < min(STRANGE, record.p_value or 0):
             return False
         earlier = self._serials.pop(key, None)
