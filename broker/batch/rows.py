@@ -40,7 +40,7 @@ class Row(NamedTuple):
         return cells
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)  # an old and a new version, when they are compared
 def model_at(registry: str, version: str) -> Model:
     """A worker loads the model once, instead of receiving it with every chunk."""
     return load_model(registry, version)

@@ -3,15 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import islice
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
+from broker.batch.rows import model_at
 from broker.errors import Rejection
 from broker.model.assessment import Assessment
-from broker.model.frozen import BATCH, Model
-from broker.model.registry import load_model
+from broker.model.frozen import BATCH
 from broker.spectra.readers.walk import Chunk
 from broker.spectra.spectrum import Spectrum
 
@@ -75,7 +74,7 @@ def difference(
     while some := list(islice(rest, BATCH)):
         result.refused += [(source, item) for source, item in some if isinstance(item, Rejection)]
         named = [(source, item) for source, item in some if isinstance(item, Spectrum) and item.purpose == "science"]
-        old, new = (model.assess((item for _, item in named), rate) for model in _models(registry, versions))
+        old, new = (model_at(registry, version).assess((item for _, item in named), rate) for version in versions)
         for (source, _), *pair in zip(named, old, new, strict=True):
             result.add(source, *pair)
     return result
@@ -83,8 +82,3 @@ def difference(
 
 def chunk_difference(chunk: Chunk, *, registry: str, versions: tuple[str, str], rate: float | None) -> Difference:
     return difference(chunk.read(), registry, versions, rate)
-
-
-@lru_cache(maxsize=1)
-def _models(registry: str, versions: tuple[str, str]) -> list[Model]:
-    return [load_model(registry, version) for version in versions]

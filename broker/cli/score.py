@@ -46,9 +46,9 @@ def score(
 
     if output:
         _keep_inputs_safe(output, paths, reading)
-    version = Registry(registry).manifest(model_version).version
-    everywhere = registry if "://" in registry else str(Path(registry).expanduser().absolute())
-    work = partial(score_chunk, registry=everywhere, version=version, alert_rate=alert_rate)
+    models = Registry(registry)
+    version = models.manifest(model_version).version
+    work = partial(score_chunk, registry=models.address, version=version, alert_rate=alert_rate)
     tally = Tally(top)
     with on_cluster(cluster):
         rows = tally.watch(map_files(work, paths, reading, "Scoring", leave_out=output))

@@ -52,9 +52,8 @@ def compare_versions(
         raise BrokerError(f"{absent[0]} is no version, file or folder")
     topic, models = topic_range(connection, since, until, files=bool(paths)), Registry(registry)
     versions = _versions(models, names)
-    everywhere = registry if "://" in registry else str(Path(registry).expanduser().absolute())
-    found = difference(topic.spectra(), everywhere, versions, alert_rate) if topic else Difference()
-    work = partial(chunk_difference, registry=everywhere, versions=versions, rate=alert_rate)
+    found = difference(topic.spectra(), models.address, versions, alert_rate) if topic else Difference()
+    work = partial(chunk_difference, registry=models.address, versions=versions, rate=alert_rate)
     for part in map_files(work, paths, reading, "Scoring") if paths else ():
         found += part
     refusals = Refusals()

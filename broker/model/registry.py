@@ -42,6 +42,8 @@ class Registry:
         self.name = re.sub(r"//[^/]*@", "//", fspath(url))  # without any password
         with self._reachable(), needs_extra("s3"):
             self._files, self._root = fsspec.url_to_fs(fspath(url), use_listings_cache=False)
+        self.address = fspath(url) if "://" in fspath(url) else str(self._root)
+        """How a worker finds it, whatever its own folder."""
 
     def versions(self) -> list[str]:
         """Every complete version, oldest first."""
