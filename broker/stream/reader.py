@@ -49,7 +49,8 @@ class Reader:
         self._connection, self._group = connection, group
         self._on_assign, self._on_revoke = on_assign, on_revoke
         self._batch: list[Message] = []
-        self._behind: set[tuple[str | None, int | None]] = set()
+        self._behind: dict[tuple[str | None, int | None], float] = {}
+        """The partitions not yet read to their end, and when each last moved."""
         self._last_activity = time.monotonic()
         self.joined = False
         """Whether the reader has been given its share of the partitions."""
@@ -79,15 +80,16 @@ class Reader:
         """Up to `limit` messages: wait up to `timeout` for the first, then take those that are already here."""
         # Polled one by one: a rebalance can strike between any two, and must be able to take back what it revokes.
         self._batch, self.full, size = [], False, 0
+        now = time.monotonic()
         while not self.full and (message := self.consumer.poll(timeout)) is not None:
             timeout = 0
             if (error := message.error()) is None:
                 self._batch.append(message)
                 size += len(message) + len(message.key() or b"")
                 self.full = len(self._batch) >= limit or size >= BATCH_BYTES
-                self._behind.add((message.topic(), message.partition()))
+                self._behind[message.topic(), message.partition()] = now
             elif error.code() == KafkaError._PARTITION_EOF:
-                self._behind.discard((message.topic(), message.partition()))
+                self._behind.pop((message.topic(), message.partition()), None)
             elif error.fatal():
                 raise KafkaException(error)
             elif self._group or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
@@ -101,11 +103,15 @@ class Reader:
         caught_up = self.joined and not self._behind
         return seconds is not None and caught_up and time.monotonic() - self._last_activity >= seconds
 
+    def stuck_for(self, seconds: float) -> bool:
+        """Whether some partition has given neither a message nor its end for so long."""
+        return any(time.monotonic() - moved > seconds for moved in self._behind.values())
+
     def rewind(self, batch: list[Message]) -> None:
         """Read the last batch again."""
         for place, offset in {(each.topic(), each.partition()): each.offset() for each in reversed(batch)}.items():
             self.consumer.seek(TopicPartition(*place, offset))  # type: ignore[arg-type]
-            self._behind.add(place)
+            self._behind[place] = time.monotonic()
 
     def lag(self) -> int:
         """How many messages wait in its partitions, as of the last fetch."""
@@ -136,7 +142,7 @@ class Reader:
         if self._on_assign:
             self._on_assign(partitions)
             consumer.assign(partitions)
-        self._behind |= {(each.topic, each.partition) for each in partitions}
+        self._behind |= {(each.topic, each.partition): time.monotonic() for each in partitions}
         self._last_activity = time.monotonic()
         self.joined, self.membership = True, consumer.consumer_group_metadata()
 
@@ -148,7 +154,7 @@ class Reader:
     def _lost(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         gone = {(each.topic, each.partition) for each in partitions}
         self._batch = [message for message in self._batch if (message.topic(), message.partition()) not in gone]
-        self._behind -= gone
+        self._behind = {place: moved for place, moved in self._behind.items() if place not in gone}
         self.joined = False
 
 

@@ -30,6 +30,8 @@ CALL_SECONDS = 5
 RETRY_SECONDS = 0.5
 JOIN_SECONDS = 30
 """An instance that has been out of its group for this long starts over with new clients."""
+DEAF_SECONDS = 45
+"""So does one with a partition that is silent short of its end. A dead peer's transaction explains up to 20 s."""
 STALL_MS = 60_000
 """The default for max.poll.interval.ms. A loop stuck for longer loses its partitions, and fails its liveness probe."""
 
@@ -197,6 +199,8 @@ class Relay:
             self._join_due = now + JOIN_SECONDS
         elif now > self._join_due:
             raise KafkaTroubleError("other", f"could not join the group {self._group} within {JOIN_SECONDS} s")
+        if reader.stuck_for(DEAF_SECONDS):
+            raise KafkaTroubleError("other", f"a partition of {self._source} has not moved for {DEAF_SECONDS} s")
         self._health.ready = reader.joined
         if now >= self._lag_due:
             self._lag, self._lag_due = reader.lag(), now + 1

@@ -162,7 +162,12 @@ class Ledger:
     def settle(self, more=0):
         """Wait until everything sent so far, and so many more, has come out. Returns the seconds that this took."""
         start, target = time.monotonic(), self.sent + more
-        wait_until(lambda: self._settled >= target, 180)
+        try:
+            wait_until(lambda: self._settled >= target, 180)
+        except AssertionError as error:
+            missing = sorted(set(range(self.sent)) - self.seen["scores"].keys() - self.seen["rejected"].keys())
+            error.add_note(f"{len(missing)} of {self.sent} are missing: {missing[:20]} ... {missing[-5:]}")
+            raise
         return time.monotonic() - start
 
     def _send(self, stop):

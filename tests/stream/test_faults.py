@@ -12,6 +12,7 @@ import pytest
 
 from broker.stream import relay
 from broker.stream.kafka import Connection
+from broker.stream.reader import Reader
 from tests.rig.kafka import Cluster, wait_until
 from tests.rig.service import IMPATIENT, Ledger, Serve, metric, serving
 
@@ -113,6 +114,24 @@ def test_after_an_abort_it_seeks_back(kafka, registry, monkeypatch):
         ledger.settle(more=200)
     assert metric(service, "transactions_total", outcome="aborted")
     assert service.verdicts.total() == ledger.sent
+
+
+def test_a_consumer_that_has_gone_deaf_is_replaced(kafka, registry, monkeypatch):
+    read, deafened = Reader.read, []
+
+    def deafen_the_first(reader, *limits):
+        batch = read(reader, *limits)
+        if batch and batch[0].topic() == kafka.topic("spectra") and not deafened:
+            deafened.append(reader.consumer.pause(reader.consumer.assignment()))
+            reader.rewind(batch)
+            return []
+        return batch
+
+    monkeypatch.setattr(Reader, "read", deafen_the_first)
+    monkeypatch.setattr(relay, "DEAF_SECONDS", 5)
+    with serving(kafka, registry) as service, Ledger(kafka).running() as ledger:
+        ledger.settle(more=100)
+    assert metric(service, "kafka_errors_total", kind="other")
 
 
 def test_kafka_restarts_and_sigterm_comes_while_it_is_down(registry):
