@@ -58,7 +58,7 @@ def write_shard(
     for source, item in inputs:
         if isinstance(item, Rejection):
             refused.append((source, item.cause, item.detail))
-        elif reason := _unwanted(item, recipe.selection):
+        elif reason := unwanted(item, recipe.selection):
             left_out[reason] += 1
         else:
             sources.append(source)
@@ -121,7 +121,8 @@ def _inputs(chunk: Chunk) -> list[os.stat_result]:
     return [path.stat() for path in (*files, *redshifts, *code, Path(__file__)) if path.exists()]
 
 
-def _unwanted(spectrum: Spectrum, selection: Selection) -> str | None:
+def unwanted(spectrum: Spectrum, selection: Selection) -> str | None:
+    """Why a spectrum is not one to train on, going by what its sender says of it."""
     if spectrum.purpose != "science":
         return f"marked {spectrum.purpose}"
     if not selection.admits(spectrum.spectral_class):

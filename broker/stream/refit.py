@@ -10,9 +10,9 @@ from pathlib import Path
 from broker.errors import BrokerError, Rejection
 from broker.model.assessment import Assessment
 from broker.model.frozen import BATCH
-from broker.model.recipe import Recipe
+from broker.model.recipe import Recipe, Selection
 from broker.model.registry import Registry
-from broker.model.shards import Shard, write_shard
+from broker.model.shards import Shard, unwanted, write_shard
 from broker.model.training import write_shards
 from broker.spectra.spectrum import Spectrum
 from broker.stream.history import TopicRange, read_group_alert
@@ -56,7 +56,7 @@ def topic_shards(stretch: TopicRange, registry: Registry, recipe: Recipe, folder
     """Shards of a stretch of the spectra topic, without artefacts and repeats, and with its alerts marked."""
     stretch = stretch._replace(until=stretch.until or datetime.now(UTC))  # so that both readings see the same
     verdicts, left_out = Verdicts(stretch, registry), Counter[str]()
-    shards = write_shards(_wanted(stretch, verdicts, left_out), folder, recipe, verdicts.alerted)
+    shards = write_shards(_wanted(stretch, recipe.selection, verdicts, left_out), folder, recipe, verdicts.alerted)
     if not (shards or left_out):
         raise BrokerError(f"the topic {stretch.connection.topic('spectra')} holds no spectra from that time")
     alerted = sum(int(shard.read("rows")["alerted"].sum()) for shard in shards)
@@ -78,17 +78,20 @@ def _records(stretch: TopicRange, registry: Registry) -> Iterator[Assessment]:
         yield from model.assess(some)
 
 
-def _wanted(stretch: TopicRange, verdicts: Verdicts, left_out: Counter[str]) -> Iterator[Spectrum]:
+def _wanted(
+    stretch: TopicRange, selection: Selection, verdicts: Verdicts, left_out: Counter[str]
+) -> Iterator[Spectrum]:
     seen: set[str] = set()
     for _, item in stretch.spectra():
         if isinstance(item, Rejection):
             left_out[str(item.cause)] += 1
-        elif item.purpose != "science":
-            left_out[f"marked {item.purpose}"] += 1
+        elif reason := unwanted(item, selection):
+            left_out[reason] += 1
         elif item.spectrum_id in verdicts.faulty or item.exposure_id in verdicts.faulty_exposures:
             left_out["artefact"] += 1
         elif item.identity() in seen:
             left_out["repeat"] += 1
         else:
-            seen.add(item.identity())
+            if item.redshift is not None:  # Otherwise it will be refused, and a later one may do.
+                seen.add(item.identity())
             yield item

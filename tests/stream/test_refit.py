@@ -80,6 +80,16 @@ def test_what_is_left_out_and_what_is_marked(kafka, models, model, tmp_path, ser
     assert len(alerted & ids(ordinary)) < 25
 
 
+def test_an_object_that_was_of_no_use_at_first_counts_when_it_is_observed_again(kafka, tmp_path):
+    galaxies = list(simulate(60, seed=42))
+    first = changed(galaxies[:4], redshift_warning=4) + changed(galaxies[4:7], redshift=None)
+    send(kafka, first + galaxies)
+    spectra, left_out = select(
+        topic_shards(TopicRange(kafka), Registry(tmp_path / "none"), Recipe(), tmp_path), Recipe()
+    )
+    assert (spectra.count, left_out) == (60, {"redshift warning": 4, "bad_redshift": 3})
+
+
 def test_a_time_range_alone_or_with_files(kafka, tmp_path):
     now, galaxies = int(time.time() * 1000), list(simulate(260, seed=41))
     for hours, some in (5, galaxies[:30]), (3, galaxies[30:130]), (1, galaxies[130:200]):
