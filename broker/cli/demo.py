@@ -14,6 +14,7 @@ from typer import Option
 from broker.cli.console import note
 from broker.cli.options import OptionalPaths
 from broker.cli.reading import reads_files
+from broker.text import tally
 
 if TYPE_CHECKING:
     from broker.spectra.readers.options import ReadOptions
@@ -53,15 +54,15 @@ def demo(
                 viewer.add(alert)
 
         training, stream = _real(paths, reading) if paths else _simulated()
-        note(
-            f"Training on {len(training):,} {'spectra' if paths else 'simulated galaxies'}. A first run compiles."
-        )
+        note(f"Training on {len(training):,} {'spectra' if paths else 'simulated galaxies'}. A first run compiles.")
         Registry(registry).add(train(training))
         note(f"Streaming {len(stream):,} others through the service, on an embedded Kafka cluster. Alerts:")
         verdicts = rehearse(registry, stream, show)
         rejected = verdicts["rejected"]
         print(f"In: {len(stream):,} spectra. Out: {verdicts.total() - rejected:,} scores, {rejected:,} rejected.")
-        print(f"Verdicts: {_tally(verdicts)}.\nAlerts: {_tally(kinds) or 'none'}.", flush=True)
+        print(
+            f"Verdicts: {tally(verdicts.most_common())}.\nAlerts: {tally(kinds.most_common()) or 'none'}.", flush=True
+        )
         note("About 1% of ordinary galaxies alert, by design. The smaller p is, the stranger the spectrum.")
         if viewer:
             note(f"The alerts are at {viewer.url} until you press Ctrl-C.")
@@ -93,7 +94,3 @@ def _real(paths: list[Path], reading: "ReadOptions") -> tuple[list["Spectrum"], 
             spectra.append(item)
     refusals.report()
     return [spectrum for place, spectrum in enumerate(spectra) if place % 3], spectra[::3]
-
-
-def _tally(counts: Counter[str]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())

@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 from broker.cli.console import note
 from broker.cli.options import DEFAULT_REGISTRY, RegistryUrl
 from broker.errors import BrokerError
-from broker.text import printable
+from broker.text import printable, tally
 
 if TYPE_CHECKING:
     from broker.model.manifest import Manifest
@@ -66,7 +66,7 @@ def describe(manifest: "Manifest") -> str:
     """A version, for a person to read."""
     recipe, training, calibration = manifest.recipe, manifest.training, manifest.calibration
     grid, (fewest, most) = recipe.preprocessing.grid, calibration.alerts_per_100k
-    left_out = ", ".join(f"{count:,} {reason}" for reason, count in training.left_out.items())
+    left_out = tally(training.left_out.items())
     rows = {
         "Model": f"{manifest.version}, trained {manifest.created_at:%Y-%m-%d %H:%M} UTC with seed {recipe.seed}",
         "Trained on": f"{training.spectra:,} spectra" + "".join(f", {survey}" for survey in training.surveys),

@@ -10,6 +10,7 @@ from typer import Option
 from broker.cli.console import note, progress
 from broker.cli.options import option_group
 from broker.errors import BrokerError, Cause, Rejection
+from broker.text import tally
 
 if TYPE_CHECKING:
     from broker.spectra.readers.options import ReadOptions
@@ -86,5 +87,4 @@ class Refusals:
 
     def report(self) -> None:
         if self.counts:
-            causes = ", ".join(f"{count:,} {cause}" for cause, count in self.counts.most_common())
-            note(f"Refused {self.counts.total():,} in all: {causes}.")
+            note(f"Refused {self.counts.total():,} in all: {tally(self.counts.most_common())}.")
