@@ -36,17 +36,17 @@ TEMPLATE_SPECTRA = 2_000
 log = logging.getLogger(__name__)
 
 
-def train(spectra: Iterable[Spectrum], recipe: Recipe | None = None, alerted: Container[str] = ()) -> Model:
-    """A model of the spectra that the recipe selects. Those whose identifiers `alerted` are not taken as ordinary."""
+def train(spectra: Iterable[Spectrum], recipe: Recipe | None = None) -> Model:
+    """A model of the spectra that the recipe selects."""
     recipe = recipe or Recipe()
     with TemporaryDirectory() as folder:
-        return train_on(write_shards(spectra, Path(folder), recipe, alerted), recipe)
+        return train_on(write_shards(spectra, Path(folder), recipe), recipe)
 
 
 def write_shards(
     spectra: Iterable[Spectrum], folder: Path, recipe: Recipe, alerted: Container[str] = ()
 ) -> list[Shard]:
-    """Shards of spectra that come from anywhere but files."""
+    """Shards of spectra that come from anywhere but files. Those that `alerted` are not taken as ordinary."""
     named, serial, shards = ((spectrum.spectrum_id, spectrum) for spectrum in spectra), count(), []
     while some := list(islice(named, CHUNK_SPECTRA)):
         shards.append(write_shard(some, folder / str(next(serial)), recipe, alerted))

@@ -15,7 +15,7 @@ from broker.model.registry import Registry
 from broker.stream.alert import Alert
 from broker.stream.announced import LIFETIMES, REMEMBERED, Announced
 from broker.stream.bookmark import Bookmark, Offsets, position
-from broker.stream.following import CHECK_SECONDS, Follower
+from broker.stream.following import Follower
 from broker.stream.formats import one_line
 from broker.stream.health import Health
 from broker.stream.history import read_group_alert
@@ -46,7 +46,6 @@ class Watch:
         window: int = DEFAULT_WINDOW,
         group: str | None = None,
         exit_when_idle: float | None = None,
-        registry_interval: float = CHECK_SECONDS,
         stop: Event | None = None,
     ) -> None:
         self.stop = stop or Event()
@@ -58,7 +57,7 @@ class Watch:
         self._connection = connection = Connection.of(bootstrap)
         self._registry, self._window, self._exit_when_idle = Registry(registry), window, exit_when_idle
         self._group = group or f"{connection.topic_prefix}novelty-broker-watch"
-        self._follower = Follower(registry, None, self.metrics, search_of, registry_interval)
+        self._follower = Follower(registry, None, self.metrics, search_of)
         self._relay = Relay(
             connection,
             "watch",
