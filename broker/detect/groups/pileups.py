@@ -43,10 +43,9 @@ _FOREGROUND = [wavelength for name, wavelength in ABSORPTION if name.startswith(
 BUSY_OBSERVED = [*((line, line) for line in (*BRIGHT_SKY_LINES, *SKY_LINES, *_FOREGROUND)), *TELLURIC_BANDS]
 BUSY_AT_REST = [(line, line) for _, line in STRONG_EMISSION + ABSORPTION]
 WEAK_LINES = [(line, line) for _, line in WEAK_EMISSION]
-HIGHEST_REDSHIFT = 9.0
-TRIALS = (
-    2 * 4 * len(TIERS) * (1 - np.array(TIERS))
-)  # frames, peaks of a spectrum, tiers, and a peak's chance to be in one
+HIGHEST_REDSHIFT = 9.0  # bounds the observed frame's axis, beyond any redshift that is scored
+# Frames, peaks of a spectrum, tiers, and a peak's chance to be in one.
+TRIALS = 2 * 4 * len(TIERS) * (1 - np.array(TIERS))
 
 
 class Axis(NamedTuple):
