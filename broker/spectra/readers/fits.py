@@ -37,6 +37,8 @@ _STRING = re.compile(r"'((?:[^']|'')*)'")
 
 def contents(path: Path) -> Contents:
     """A file's bytes: mapped if it is plain, so that its size does not matter, and unpacked if it is gzipped."""
+    if path.is_dir():
+        raise ValueError("it is a folder that cannot be read")
     if not path.is_file():
         raise ValueError("no such file, or not a regular file")
     with path.open("rb") as file:

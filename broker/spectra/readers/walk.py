@@ -95,7 +95,12 @@ def find_files(paths: Sequence[Path], leave_out: Iterable[Path | None] = ()) -> 
         if (real := folder.resolve()) in visited:
             return
         visited.add(real)
-        for name, is_folder in sorted((entry.name, entry.is_dir()) for entry in os.scandir(folder)):
+        try:
+            entries = sorted((entry.name, entry.is_dir()) for entry in os.scandir(folder))
+        except PermissionError:
+            yield folder  # to be refused by name, like a file that cannot be read
+            return
+        for name, is_folder in entries:
             if name.startswith(".") or (real, name) in named or (real, name) in done:
                 continue
             if is_folder:

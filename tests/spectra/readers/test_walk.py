@@ -33,6 +33,19 @@ def test_whatever_is_not_a_readable_file_is_named(tmp_path):
     assert read == dict.fromkeys(("dangling", "pipe", "\\udcff"), Rejection)
 
 
+def test_a_folder_that_is_closed_to_us_is_named_and_the_rest_goes_on(tmp_path, monkeypatch, caplog):
+    def scandir(folder, real=os.scandir):  # Permissions mean nothing to root, so the refusal is imitated.
+        if Path(folder).name == "lost+found":
+            raise PermissionError
+        return real(folder)
+
+    write_specs(tmp_path, simulate(2))
+    (tmp_path / "lost+found").mkdir()
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert len(list(read_spectra(tmp_path))) == 2
+    assert "lost+found: unreadable: it is a folder that cannot be read" in caplog.text
+
+
 def test_a_missing_path_is_an_error_at_once(tmp_path):
     with pytest.raises(BrokerError, match="no such file"):
         read_spectra(tmp_path / "absent")
