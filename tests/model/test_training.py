@@ -6,12 +6,9 @@ from broker.model.recipe import Recipe, Selection
 from broker.model.training import train
 from broker.spectra.simulate import simulate
 from tests.parts import ROOT
+from tests.rig.groups import changed
 
 GALAXIES = list(simulate(120, seed=1))
-
-
-def changed(spectra, **fields):
-    return [spectrum.model_copy(update=fields) for spectrum in spectra]
 
 
 def test_the_same_data_and_seed_give_the_same_model_and_another_seed_another():
