@@ -41,7 +41,7 @@ def resample(
         covered = width > np.float32(0.5 * stretch * (edges[j + 1] - edges[j]))
         new_flux[j] = np.float32(integrals[1, j + 1] - integrals[1, j]) / width if covered else np.float32(np.nan)
         new_ivar[j] = width * width / np.float32(integrals[2, j + 1] - integrals[2, j]) if covered else _ZERO
-        seen += covered
+        seen += 1 if covered else 0
     return seen / size
 
 
