@@ -27,7 +27,7 @@ from broker.view.server import Viewer
 from broker.view.sources import TopicSource
 from tests.parts import ROOT, program, run, shared
 from tests.rig.kafka import Cluster, environment, free_port, produce, read_all, wait_until
-from tests.rig.service import Serve, serving
+from tests.rig.service import Serve, send, serving
 
 PASSWORD = "correct-horse"
 SPECTRUM = next(iter(simulate(1)))
@@ -120,7 +120,7 @@ def variables(connection, settings):
     return environment(connection) | named
 
 
-def test_every_command_works_over_tls_and_scram_under_the_least_acls(secure, registry):
+def test_every_command_works_over_tls_and_scram_under_the_least_acls(secure, registry, tmp_path):
     connection = Connection(secure.sasl, topic_prefix="least.")
     secure.grant("least.", least_acls())
 
@@ -145,6 +145,9 @@ def test_every_command_works_over_tls_and_scram_under_the_least_acls(secure, reg
         wait_until(lambda: b"example-0001" in viewer.answer("localhost", "/api/list").body)
     assert "unreadable" in command("rejected", "list")
     assert command("rejected", "replay") == "1 sent again\n"
+    command("watch", "--registry", registry, "--exit-when-idle", 0, "--metrics-port", 0)
+    send(plain, simulate(60, seed=1))
+    assert "61 spectra" in command("train", "--registry", tmp_path)  # with the galaxy that was pushed
 
 
 def test_a_pipeline_cannot_read_alerts(secure):
