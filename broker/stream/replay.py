@@ -12,8 +12,10 @@ from confluent_kafka import Message
 from pydantic import AwareDatetime
 
 from broker.errors import Rejection
-from broker.stream.bookmark import Bookmark, Start, position
-from broker.stream.kafka import Connection, Role
+from broker.spectra.observation import MAX_IDENTIFIER_CHARACTERS
+from broker.stream.bookmark import Bookmark, position
+from broker.stream.history import TopicRange
+from broker.stream.kafka import Connection
 from broker.stream.publisher import Publisher
 from broker.stream.reader import sent_at
 from broker.stream.rejected import RejectedHeaders
@@ -47,7 +49,7 @@ class Selection:
 
 def read_rejected(connection: Connection, selection: Selection) -> Iterator[tuple[Rejected, Message]]:
     """Those that were in the topic when the reading began, so that a replay never chases its own rejections."""
-    for message in _scan(connection, "rejected", selection.since or "beginning"):
+    for message in TopicRange(connection, selection.since).messages("rejected"):
         own = {"spectrum_id": _spectrum_id(message), "rejected_at": sent_at(message)}
         try:
             headers = dict(message.headers() or [])
@@ -85,14 +87,9 @@ def replay(connection: Connection, selection: Selection) -> Counter[str]:
 def _scored_since_rejection(connection: Connection, selection: Selection) -> dict[str, datetime]:
     """When each of the selected spectra was last scored, if it was after the first rejection."""
     times = {each.spectrum_id: each.rejected_at for each, _ in read_rejected(connection, selection) if each.spectrum_id}
-    scores = _scan(connection, "scores", min(times.values())) if times else ()
+    scores = TopicRange(connection, min(times.values())).messages("scores") if times else ()
     keyed = (((message.key() or b"").decode(errors="replace"), message) for message in scores)
     return {key: sent_at(message) or datetime.now(UTC) for key, message in keyed if key in times}
-
-
-def _scan(connection: Connection, role: Role, start: Start) -> Iterator[Message]:
-    with closing(Bookmark(connection, connection.topic(role), None)) as bookmark:
-        yield from bookmark.scan(bookmark.at(start))
 
 
 def _original(connection: Connection, entry: Rejected) -> Message | None:
@@ -105,4 +102,4 @@ def _spectrum_id(message: Message) -> str | None:
     """The identifier inside the message if it can be read, or else the key, which is meant to be the same."""
     with suppress(Rejection):
         return decode(message.value()).spectrum_id
-    return (message.key() or b"").decode(errors="replace")[:256] or None
+    return (message.key() or b"").decode(errors="replace")[:MAX_IDENTIFIER_CHARACTERS] or None
