@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from broker.errors import BrokerError, Cause, Rejection
 from broker.model.assessment import Assessment
-from broker.model.frozen import Model
+from broker.model.frozen import BATCH, Model
 from broker.spectra.simulate import simulate
 from broker.spectra.spectrum import Spectrum
 from broker.stream.alert import Alert
@@ -21,8 +21,6 @@ from broker.stream.wire import decode, encode
 
 log = logging.getLogger(__name__)
 
-CHUNK = 64
-"""Spectra decoded and assessed together: few enough that their pixels stay in the processor's cache."""
 MAX_ERRORS_IN_A_ROW = 100
 """So many unexpected errors, with nothing scored between them, mean that the service is broken and not the spectra."""
 
@@ -46,7 +44,7 @@ class Scorer:
         self._known_good = Message(value=encode(undeclared))
 
     def results(self, model: Model, batch: list[Message]) -> list[Result]:
-        chunks = (batch[start : start + CHUNK] for start in range(0, len(batch), CHUNK))
+        chunks = (batch[start : start + BATCH] for start in range(0, len(batch), BATCH))
         return [result for chunk in chunks for result in self._isolating(model, chunk)]
 
     def trial(self, model: Model) -> None:
