@@ -61,7 +61,7 @@ def topic_range(
     if connection is None:
         either = "give spectrum files, or --bootstrap to read the spectra topic"
         raise BrokerError("--since and --until need --bootstrap" if since or until else either)
-    from broker.stream.bookmark import parse_range
     from broker.stream.history import TopicRange
+    from broker.stream.times import parse_range
 
     return TopicRange(connection, *parse_range(since, until))

@@ -8,7 +8,7 @@ from broker.cli.console import note
 from broker.cli.kafka import with_connection
 from broker.cli.options import Since, Until, option_group
 from broker.errors import Cause
-from broker.text import printable
+from broker.text import printable, tally
 
 if TYPE_CHECKING:
     from broker.stream.kafka import Connection
@@ -24,8 +24,8 @@ def _selection(
     since: Since = None,
     until: Until = None,
 ) -> "Selection":
-    from broker.stream.bookmark import parse_range
     from broker.stream.replay import Selection
+    from broker.stream.times import parse_range
 
     return Selection(reason or (), *parse_range(since, until))
 
@@ -53,8 +53,7 @@ def list_rejected(
         origin = f"{entry.origin_topic}/{entry.origin_partition}/{entry.origin_offset}"
         line = f"{entry.rejected_at:%F %T}  {entry.spectrum_id or '-'}  {origin}  {entry.reason}: {entry.detail}"
         print(json.dumps(entry.model_dump(mode="json")) if as_json else printable(line))
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.most_common())
-    note(f"{counts.total():,} rejected: {reasons}." if counts else "No rejected inputs match.")
+    note(f"{counts.total():,} rejected: {tally(counts.most_common())}." if counts else "No rejected inputs match.")
 
 
 @rejected.command("replay")
@@ -65,4 +64,4 @@ def replay_rejected(connection: "Connection", selection: "Selection") -> None:
     from broker.stream.replay import replay
 
     fates = replay(connection, selection)
-    print(", ".join(f"{count:,} {fate}" for fate, count in ({"sent again": 0} | fates).items()))
+    print(tally(({"sent again": 0} | fates).items()))

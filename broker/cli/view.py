@@ -29,8 +29,8 @@ def view(
     ] = None,
 ) -> None:
     """Serve a web page for judging alerts by eye."""
-    from broker.stream.bookmark import parse_time
     from broker.stream.signals import stop_on_signals
+    from broker.stream.times import parse_time
     from broker.view.server import Viewer
     from broker.view.sources import FileSource, Source, TopicSource
 

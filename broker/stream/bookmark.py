@@ -1,26 +1,24 @@
 """Where a subscriber is in a topic, and the copy of that which Kafka keeps for a named group."""
 
 import logging
-import re
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
 from threading import Event
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from broker.errors import BrokerError
 from broker.stream.kafka import CONNECT_SECONDS, Connection
 from broker.stream.reader import Hook, Reader
+from broker.stream.times import Start
 from broker.stream.trouble import explain
 
 log = logging.getLogger(__name__)
 
 Offsets = dict[int, int]
 """The next offset in each partition."""
-Start = Literal["beginning", "now"] | datetime
 Answer = TypeVar("Answer")
 
 ELECTION_SECONDS = 30
@@ -32,33 +30,7 @@ _ELECTING = (
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError._UNKNOWN_PARTITION,
 )
-_UNITS = {"S": "seconds", "M": "minutes", "H": "hours", "D": "days"}
 _GROUP_IN_USE = (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS, KafkaError.ILLEGAL_GENERATION)
-
-
-def parse_time(moment: str | datetime) -> datetime:
-    """An age such as 12h, or an ISO time, which is in UTC unless it has a zone."""
-    if isinstance(moment, str):
-        text = moment.strip().upper()
-        try:
-            if age := re.fullmatch(r"([\d.]+) ?([SMHD])", text):
-                return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
-            moment = datetime.fromisoformat(text)
-        except (ValueError, OverflowError):
-            raise BrokerError(f"{moment!r} is no time: give one such as 2026-03-01T18:00, or an age like 12h") from None
-    # Kafka reads a time before 1970 as a code for the beginning or the end.
-    return max(moment if moment.tzinfo else moment.replace(tzinfo=UTC), datetime.fromtimestamp(0, UTC))
-
-
-def parse_range(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
-    start, end = (parse_time(moment) if moment else None for moment in (since, until))
-    if start and end and start >= end:
-        raise BrokerError("--since must be earlier than --until")
-    return start, end
-
-
-def parse_start(start: str | datetime) -> Start:
-    return "now" if start == "now" else "beginning" if start == "beginning" else parse_time(start)
 
 
 class Bookmark:

@@ -14,13 +14,14 @@ from pydantic import ValidationError
 from broker.errors import BrokerError
 from broker.model.assessment import Assessment
 from broker.stream.alert import Alert, why_unreadable
-from broker.stream.bookmark import Bookmark, Offsets, parse_start, position, starting_at
+from broker.stream.bookmark import Bookmark, Offsets, position, starting_at
 from broker.stream.filters import Filter
 from broker.stream.heartbeat import Heartbeat
 from broker.stream.kafka import Connection, Role
 from broker.stream.notices import Notices
 from broker.stream.pulse import Pulse
 from broker.stream.reader import Reader
+from broker.stream.times import parse_start
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from broker import BrokerError, Filter, ScoreSubscriber, Subscriber
-from broker.stream.bookmark import parse_start
 from broker.stream.heartbeat import Heartbeat
 from broker.stream.kafka import Connection
+from broker.stream.times import parse_start
 from tests.rig.alerts import alert, group_alert, names, publish, score
 from tests.rig.kafka import Cluster, produce, wait_until
 
