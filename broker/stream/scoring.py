@@ -40,8 +40,6 @@ class Scorer:
     def __init__(self, alert_rate: float | None, metrics: ServeMetrics) -> None:
         self._alert_rate, self._metrics = alert_rate, metrics
         self._errors_in_a_row = 0
-        undeclared = next(iter(simulate(1))).model_copy(update={"survey": None, "spectral_class": None})
-        self._known_good = Message(value=encode(undeclared))
 
     def results(self, model: Model, batch: list[Message]) -> list[Result]:
         chunks = (batch[start : start + BATCH] for start in range(0, len(batch), BATCH))
@@ -49,9 +47,11 @@ class Scorer:
 
     def trial(self, model: Model) -> None:
         """Raise unless a spectrum that is known to be good gets all the way to an alert without an error."""
+        (galaxy,) = simulate(1, redshift=sum(model.manifest.training.redshift_range) / 2)
+        known_good = Message(value=encode(galaxy.model_copy(update={"survey": None, "spectral_class": None})))
         try:
             for alert_rate in (self._alert_rate, 1):
-                self._results(model, [self._known_good], alert_rate)
+                self._results(model, [known_good], alert_rate)
         except Exception as error:
             raise BrokerError(f"model {model.version} fails on a spectrum known to be good: {error!r}") from error
 
