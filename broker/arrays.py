@@ -1,5 +1,6 @@
-"""Names for the array types that the package passes around."""
+"""The arrays that the package passes around."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,3 +9,12 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each batch's arrays back to the system, which costs a quarter of scoring in page faults.
+
+    It keeps free memory up to twice the largest block yet freed, counting blocks up to 32 MiB: see mallopt(3).
+    """
+    np.empty(31 << 20, np.uint8)

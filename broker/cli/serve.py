@@ -1,5 +1,6 @@
 """`novelty-broker serve`."""
 
+import gc
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -9,6 +10,8 @@ from broker.cli.options import DEFAULT_REGISTRY, AlertRate, ExitWhenIdle, Metric
 
 if TYPE_CHECKING:
     from broker.stream.kafka import Connection
+
+COLLECT_AFTER = 20_000  # objects, which is more than the largest batch makes
 
 
 @with_connection
@@ -48,5 +51,8 @@ def serve(
         registry_interval=registry_interval,
         stop=stop,
     )
+    # A batch's records die by reference count. Searching them, and all that is loaded, for cycles costs 6% of the CPU.
+    gc.freeze()
+    gc.set_threshold(COLLECT_AFTER)
     with exposed(service.metrics.registry, service.health, metrics_host, metrics_port):
         service.run()

@@ -49,20 +49,20 @@ def mend(
     shifts = np.log10(1 + batch.redshift[rows]) / settings.grid.step
     narrow, medium = scan.maps[0].values, scan.maps[1].values
     changed = np.zeros(len(rows), bool)
-    for n in np.flatnonzero((peaks.max(axis=1) > SUSPICIOUS) & (batch.faults[rows] != Fault.NO_SIGNAL)).tolist():
-        row, shift = rows[n], shifts[n]
-        flux, ivar, (sky_lines, forest, bands, joins) = batch.flux[row], batch.ivar[row], places[batch.instrument[row]]
+    suspects = np.flatnonzero((peaks.max(axis=1) > SUSPICIOUS) & (batch.faults[rows] != Fault.NO_SIGNAL))
+    for n, row, shift, (sharp, wide, broad) in zip(
+        *(column.tolist() for column in (suspects, rows[suspects], shifts[suspects], peaks[suspects])), strict=True
+    ):
+        ivar, (sky_lines, forest, bands, joins) = batch.ivar[row], places[batch.instrument[row]]
         found = 0
-        if peaks[n, 1] > WORTH_MENDING or peaks[n, 2] > WORTH_MENDING:
-            found = _mend_level(
-                flux, ivar, scan, n, misfit, joins - shift, dips=bool(peaks[n, 2] > DIP_LIKE * peaks[n, 1])
-            )
-        least = max(SUSPICIOUS, SIDE_EFFECT * float(peaks[n].max()))
-        if not found and mask_bands(ivar, narrow[n], medium[n], misfit.split.line_free, bands - shift, least):
-            found = Fault.TELLURIC_RESIDUAL
-        if not found & (Fault.DROPOUT | Fault.ARM_STEP):
-            airglow = mask_airglow(ivar, narrow[n], medium[n], statistics.clear, sky_lines - shift, forest - shift)
-            found |= Fault.SKY_RESIDUAL * airglow
+        if max(wide, broad) > WORTH_MENDING:
+            found = _mend_level(batch.flux[row], ivar, scan, n, misfit, joins - shift, dips=broad > DIP_LIKE * wide)
+        if not found:  # a false level leaves residuals of its own, so the sky waits for the next scan
+            least = max(SUSPICIOUS, SIDE_EFFECT * max(sharp, wide, broad))
+            if mask_bands(ivar, narrow[n], medium[n], misfit.split.line_free, bands - shift, least):
+                found = Fault.TELLURIC_RESIDUAL
+            if mask_airglow(ivar, narrow[n], medium[n], statistics.clear, sky_lines - shift, forest - shift):
+                found |= Fault.SKY_RESIDUAL
         if found:
             batch.amend(row, found, misfit.split.template)
             changed[n] = True

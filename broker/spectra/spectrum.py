@@ -35,14 +35,21 @@ def _numbers(values: ArrayLike) -> NDArray[np.float64]:
     return numbers
 
 
+def _pixels(values: ArrayLike) -> Floats:
+    """A view of immutable float32 bytes, as they come off the wire, needs no copy."""
+    if type(values) is np.ndarray and isinstance(values.base, bytes) and values.dtype == np.float32:
+        return values if values.ndim == 1 and len(values) <= MAX_PIXELS else _numbers(values)
+    return _numbers(values)
+
+
 def _wavelength(values: ArrayLike) -> Floats:
-    return to_angstrom(_numbers(values), unit) if (unit := _unit(values)) else _numbers(values)
+    return to_angstrom(_numbers(values), unit) if (unit := _unit(values)) else _pixels(values)
 
 
 def _flux(values: ArrayLike) -> Floats:
     if (unit := _unit(values)) and flux_power(unit):
         raise ValueError(f"{unit} is not per unit wavelength: Spectrum.from_arrays converts it")
-    return _numbers(values)
+    return _pixels(values)
 
 
 _FROM_JSON = list[float | None]
@@ -54,11 +61,11 @@ class Spectrum(Observation):
 
     model_config = ConfigDict(extra="forbid")
 
-    wavelength: Annotated[NDArray[np.float64], PlainValidator(_wavelength, json_schema_input_type=_FROM_JSON), _TO_JSON]
+    wavelength: Annotated[Floats, PlainValidator(_wavelength, json_schema_input_type=_FROM_JSON), _TO_JSON]
     """Vacuum wavelength in Å."""
-    flux: Annotated[NDArray[np.float64], PlainValidator(_flux, json_schema_input_type=_FROM_JSON), _TO_JSON]
+    flux: Annotated[Floats, PlainValidator(_flux, json_schema_input_type=_FROM_JSON), _TO_JSON]
     """Flux density per unit wavelength, on any scale."""
-    ivar: Annotated[NDArray[np.float64], PlainValidator(_numbers, json_schema_input_type=_FROM_JSON), _TO_JSON]
+    ivar: Annotated[Floats, PlainValidator(_pixels, json_schema_input_type=_FROM_JSON), _TO_JSON]
     """Inverse variance of the flux."""
     noise_estimated: bool = False
     """Whether `ivar` was estimated from the flux, for want of errors."""

@@ -1,5 +1,6 @@
 """From one topic to others, exactly once: a batch's outputs and its offsets go in one transaction."""
 
+import gc
 import logging
 import socket
 import time
@@ -165,6 +166,7 @@ class Relay:
             time.sleep(RETRY_SECONDS)
 
     def _connect(self) -> tuple[Reader, Producer]:
+        gc.collect()  # The last clients refer to each other, and hold their buffers until this finds them.
         self._connection.check(*map(self._connection.topic, self._sinks), writing=True, seconds=CALL_SECONDS)
         self._connection.check(self._source, seconds=CALL_SECONDS)
         reports = {"on_delivery": self._note_refusal, "delivery.report.only.error": True}
