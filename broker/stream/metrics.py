@@ -81,7 +81,7 @@ class ServeMetrics(Metrics):
         self.alerts = self.alert_counters("rare", "misfit")
         self.expected_alerts = self.counter(
             "expected_alerts",
-            "Alerts that ordinary galaxies would have raised: the alert rate, added for each normal or novel input.",
+            "Alerts that ordinary galaxies would have raised: the alert rate, added for each science input judged.",
         )
         self.alert_rate = self.gauge("alert_rate_ratio", "The alert rate in force.")
         self.stage_seconds = self.counters(

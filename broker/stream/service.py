@@ -81,7 +81,7 @@ class Service:
                 yield Output("alerts", key, result.alert)
 
     def _count(self, batch: list[Message], results: list[Result], model: Model) -> None:
-        metrics, now = self.metrics, time.time()
+        metrics, now, eligible = self.metrics, time.time(), 0
         verdicts = Counter(each.assessment.verdict if isinstance(each, Scored) else "rejected" for each in results)
         for message, result in zip(batch, results, strict=True):
             if (milliseconds := message.timestamp()[1]) > 0:
@@ -89,13 +89,15 @@ class Service:
             if isinstance(result, Rejection):
                 metrics.rejections[result.cause].inc()
                 continue
-            if result.alert and result.assessment.kind:
-                metrics.alerts[result.assessment.kind].inc()
+            if result.assessment.purpose == "science":  # A rehearsal must not look like a storm.
+                eligible += result.assessment.verdict in ("normal", "novel")
+                if result.alert and result.assessment.kind:
+                    metrics.alerts[result.assessment.kind].inc()
             for flag in result.assessment.flags:
                 metrics.artefacts[flag].inc()
         for verdict, count in verdicts.items():
             metrics.inputs[verdict].inc(count)
         alert_rate = model.manifest.recipe.alert_rate if self._alert_rate is None else self._alert_rate
         metrics.alert_rate.set(alert_rate)
-        metrics.expected_alerts.inc(alert_rate * (verdicts["normal"] + verdicts["novel"]))
+        metrics.expected_alerts.inc(alert_rate * eligible)
         self.verdicts += verdicts
