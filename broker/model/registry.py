@@ -85,6 +85,8 @@ class Registry:
         self._write(f"{version}/arrays.npz", arrays.getvalue())
         manifest = model.manifest.model_copy(update={"version": version})
         self._write(f"{version}/manifest.json", manifest.model_dump_json(indent=1).encode())
+        if not earlier:
+            self._write("promoted.json", _NAMES.dump_json([version]))
         return version
 
     def promote(self, version: str) -> str:
@@ -106,7 +108,7 @@ class Registry:
         try:
             return _NAMES.validate_json(self._read("promoted.json"))
         except FileNotFoundError:
-            return self.versions()[:1]
+            return self.versions()[:1]  # a trainer died before it could promote the first version
         except ValueError:
             raise BrokerError(f"promoted.json in {self.name} is damaged: delete it and promote a version") from None
 
