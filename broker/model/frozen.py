@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
+from broker.arrays import keep_freed_memory
 from broker.errors import BrokerError
 from broker.model.assessment import Assessment, Flag
 from broker.model.detectors import Detectors
@@ -16,10 +17,11 @@ from broker.model.explain import explain, misfit_account, rare_account
 from broker.model.manifest import Manifest
 from broker.model.scoring import score
 from broker.spectra.faults import Fault
+from broker.spectra.instruments import survey_name
 from broker.spectra.preprocess import Batch, preprocess
 from broker.spectra.spectrum import Spectrum
 
-BATCH = 64  # spectra whose working arrays fit in the processor's cache together
+BATCH = 128  # spectra: enough to spread the cost of each call, and few enough for the processor's cache
 FAR_REDSHIFT = 0.15  # of 1 + z beyond the training range, which moves a fifth of the grid past a survey's end
 ALERT_BYTES = 27_500  # for the sender's fields and the preview; with the rest, an alert stays under 30 kB
 LEAST_LEFT = 0.5  # of the least coverage, once faults are masked
@@ -43,10 +45,12 @@ class Model:
         rate = self.manifest.recipe.alert_rate if alert_rate is None else alert_rate
         if not 0 <= rate <= 1:
             raise BrokerError(f"an alert rate is a share from 0 to 1, not {rate}")
+        keep_freed_memory()
         assessments, rest = [], iter(spectra)
         while some := list(islice(rest, BATCH)):
             for spectrum, findings in zip(some, self._findings(some, rate), strict=True):
-                assessments.append(Assessment(**spectrum.observation(), model_version=self.version, **findings))
+                findings["model_version"] = self.version
+                assessments.append(Assessment.model_validate(spectrum.observation() | findings))
         return assessments
 
     def _findings(self, spectra: Sequence[Spectrum], rate: float) -> Iterator[Findings]:
@@ -119,7 +123,7 @@ class Model:
     def _unfamiliar(self, spectrum: Spectrum) -> dict[Flag, str]:
         """How a spectrum lies outside what the model was calibrated on, so that looking strange means little."""
         training, ways = self.manifest.training, {}
-        if spectrum.survey and training.surveys and spectrum.survey.upper() not in training.surveys:
+        if spectrum.survey and training.surveys and survey_name(spectrum.survey) not in training.surveys:
             known = ", ".join(training.surveys)
             ways[Flag.UNFAMILIAR_SURVEY] = f"the model was trained on {known}, not {spectrum.survey}"
         (low, high), z = training.redshift_range, spectrum.redshift or 0

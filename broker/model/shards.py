@@ -20,6 +20,7 @@ from broker.arrays import Bools
 from broker.errors import Cause, Rejection
 from broker.model.recipe import Recipe, Selection
 from broker.spectra.faults import Fault
+from broker.spectra.instruments import survey_name
 from broker.spectra.preprocess import Batch, preprocess
 from broker.spectra.readers.desi import redshift_files
 from broker.spectra.readers.walk import Chunk
@@ -77,7 +78,7 @@ def write_shard(
         "spectrum_id": np.array([spectrum.spectrum_id for spectrum in spectra], str),
         "source": np.array(sources, str),
         "alerted": np.array([spectrum.spectrum_id in alerted for spectrum in spectra], bool),
-        "survey": np.array([(spectrum.survey or "").upper() for spectrum in spectra], str),
+        "survey": np.array([survey_name(spectrum.survey) for spectrum in spectra], str),
     }
     rows = np.rec.fromarrays(
         list(columns.values()), np.dtype([(name, column.dtype) for name, column in columns.items()])

@@ -1,5 +1,8 @@
 """Where a spectrograph and the sky above it go wrong. Wavelengths are observed, in vacuum Å."""
 
+import re
+from functools import lru_cache
+
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 Range = tuple[PositiveFloat, PositiveFloat]
@@ -44,3 +47,11 @@ INSTRUMENTS = {
     "SDSS": Instrument(resolving_power=((3800, 1900), (5000, 2300)), arm_joins=((5750, 6250),)),
     "DESI": Instrument(resolving_power=((3600, 2200), (9800, 5500)), arm_joins=((5660, 5930), (7470, 7720))),
 }
+
+
+@lru_cache
+def survey_name(survey: str | None) -> str:
+    """One spelling for a survey: "sdss-dr17" and "eBOSS" are SDSS, and "desi_main" is DESI."""
+    name = (survey or "").strip().upper()
+    known = re.match(r"(SDSS|E?BOSS|SEGUE|(DESI|LAMOST))(?![A-Z])", name)
+    return (known[2] or "SDSS") if known else name

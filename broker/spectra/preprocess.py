@@ -14,7 +14,7 @@ from broker.jit import kernel
 from broker.spectra.cleaning import clean
 from broker.spectra.faults import Fault
 from broker.spectra.grid import Grid
-from broker.spectra.instruments import INSTRUMENTS, Instrument
+from broker.spectra.instruments import INSTRUMENTS, Instrument, survey_name
 from broker.spectra.median import median
 from broker.spectra.native import native_pixels
 from broker.spectra.resample import resample
@@ -40,7 +40,7 @@ class Preprocessing(BaseModel):
     @field_validator("instruments")
     @classmethod
     def _add_provided(cls, given: dict[str, Instrument]) -> dict[str, Instrument]:
-        return INSTRUMENTS | {survey.upper(): instrument for survey, instrument in given.items()}
+        return INSTRUMENTS | {survey_name(survey): instrument for survey, instrument in given.items()}
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def preprocess(spectra: Sequence[Spectrum], settings: Preprocessing) -> tuple[Ba
     for position, spectrum in enumerate(spectra):
         try:
             redshift, native = _redshift(spectrum), native_pixels(spectrum)
-            instrument = places.get((spectrum.survey or "").upper(), 0)
+            instrument = places.get(survey_name(spectrum.survey), 0)
             faults = clean(*native, *tables[instrument]) if settings.mask_artefacts else 0
             row = flux[len(rows)], ivar[len(rows)]
             coverage = resample(*native, edges, 1 + redshift, *row)

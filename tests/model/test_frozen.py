@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from broker import BrokerError, Spectrum
 from broker.model.recipe import Recipe
 from broker.model.training import train
+from broker.spectra.instruments import survey_name
 from broker.spectra.preprocess import Preprocessing, preprocess
 from broker.spectra.simulate import simulate
 from broker.stream.alert import Alert
@@ -130,6 +131,11 @@ def test_another_survey_is_scored_and_flagged_but_raises_no_alert(model):
     assert "not LAMOST" in odd.reason
     for survey in (None, "Simulated"):
         assert model.assess([SUPERNOVA.model_copy(update={"survey": survey})])[0].verdict == "novel"
+
+
+def test_other_spellings_of_a_survey_are_the_same_survey():
+    spellings = ["sdss-dr17", " eBOSS", "SDSS5", "desi_main", "Desire", None]
+    assert list(map(survey_name, spellings)) == ["SDSS", "SDSS", "SDSS", "DESI", "DESIRE", ""]
 
 
 def test_a_far_redshift_is_flagged_and_raises_no_alert(model):
