@@ -11,10 +11,11 @@ TAIL_POINTS = 20  # ranks rest on at least this many calibration spectra; a fitt
 TAIL_SHARE = 0.06  # where a statistic's tail begins: high enough to matter, low enough to regress on few spectra
 TAIL_INDEX = 0.05  # a little heavier than exponential: few points cannot fit it, and real tails are never lighter
 KNOTS = 400  # ranks stored, evenly spaced in ln p
-FEWEST_POINTS = 5
+FEWEST_POINTS = 5  # from which to judge a statistic's tail
 LEAST_SCALE = 0.1  # of the scores' spread, in case the few highest happen to be alike
 TAIL_GROWTH = 0.35  # tails widen as this power of S/N, since less of what they hold is noise
-RIDGE, REWEIGHTINGS = 0.5, 60
+RIDGE = 0.5  # about ten spectra's worth of doubt in each slope
+REWEIGHTINGS = 60  # quantile regression converges slowly, and each step is cheap
 
 
 @dataclass(frozen=True, eq=False)

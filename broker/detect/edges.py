@@ -7,15 +7,19 @@ from broker.jit import kernel
 
 REACH = 8  # pixels averaged on each side of an edge
 FLAT = 12  # pixels on each side over which the new level must hold
-SIGNIFICANT = 5.0  # σ
+SIGNIFICANT = 5.0  # σ, which noise reaches in one spectrum of 500
 PARTNER = 3.5  # σ that the other edge of a box needs, once the first is sure
-MOST_CANDIDATES = 6
+MOST_CANDIDATES = 6  # the strongest edges may all be a galaxy's own lines
+LASTING = 0.6  # the share of a jump that must remain further out, where a line's has gone
+MATCHING = 0.5  # and the share that a box's depth and its other edge must reach
 LEAST_JUMP = 0.12  # of the higher level; flux calibration wanders by less
 SUDDEN, GRADUAL = (2.0, 4.0), (7.0, 12.0, 24.0)  # pixels over which a fault sets in, and over which real features do
 TROUGH = 0.55  # a flat floor below this share of the continuum is a fault, even if its walls slope
 DEAD = 0.2  # below this share, flux has gone rather than dimmed
-WIDEST_BOX = 500  # pixels
+WIDEST_BOX = 500  # pixels; edges further apart are two steps
 LINE_LIKE = 80  # pixels; a narrower box must also fit better than a line does
+LINE_WIDTHS = (0.18, 0.26, 0.34, 0.42, 0.5)  # σ of the lines tried, in widths of the box
+CLOSE_FIT = 4.0  # χ² within which the line gets the benefit of the doubt
 MARGIN = 5  # pixels masked beyond each edge
 
 
@@ -69,7 +73,7 @@ def _holds(sums: Floats, edge: int) -> bool:
     far = _mean(sums, edge + REACH, edge + FLAT + 2) - _mean(sums, edge - FLAT - 2, edge - REACH)
     nearest = min(sums[0, edge + 3] - sums[0, edge], sums[0, edge] - sums[0, edge - 3])
     seen = nearest > (sums[0, edge + FLAT] - sums[0, edge - FLAT]) / 32  # a quarter of three pixels' fair share
-    return bool(seen and abs(after - before) > LEAST_JUMP * max(before, after) and far / (after - before) > 0.6)
+    return bool(seen and abs(after - before) > LEAST_JUMP * max(before, after) and far / (after - before) > LASTING)
 
 
 @kernel
@@ -117,24 +121,24 @@ def _extent(sums: Floats, jumps: Floats, edge: int) -> tuple[int, int]:
             )  # a line's flank is not
             lasting = lasting if stop - start > 2 * FLAT else restored
             jump = after - before
-            if depth / jump > 0.5 and restored / jump > 0.5 and lasting / jump > 0.5:
+            if depth / jump > MATCHING and restored / jump > MATCHING and lasting / jump > MATCHING:
                 partner, best = j, strength
     return min(edge, partner), max(edge, partner)
 
 
 @kernel
 def _is_line(level: Floats, weights: Floats, start: int, stop: int) -> bool:
-    """Whether some Gaussian fits within 2σ as well as the box does."""
+    """Whether some Gaussian fits about as well as the box does."""
     width = stop - start
     first = max(start - width, 0)
     shape = np.empty(min(stop + width, len(level)) - first)
     for j in range(len(shape)):
         shape[j] = start <= first + j < stop
     box = _explained(level, weights, first, shape)
-    for sigma in (0.18, 0.26, 0.34, 0.42, 0.5):
+    for sigma in LINE_WIDTHS:
         for j in range(len(shape)):
             shape[j] = np.exp(-0.5 * ((first + j + 0.5 - (start + stop) / 2) / (sigma * width)) ** 2)
-        if _explained(level, weights, first, shape) > box - 4:
+        if _explained(level, weights, first, shape) > box - CLOSE_FIT:
             return True
     return False
 

@@ -21,13 +21,17 @@ ROWS_PER_VECTOR = 10  # a basis any larger would learn single spectra
 PASSES = 4  # the basis has settled by then
 RIDGE = 10.0  # steadies a pixel that almost nobody observed
 OUTLIER_DEGREES = 5  # of the Student t that discounts outlying pixels
+CLIP, SCATTER_CLIP = 4, 3  # σ beyond which a pixel adds no more to the first guess, or to the scatter
+ROUNDS = 3  # of finding the scatter and the basis, each given the other
 ORDINARY_SHARE = 0.97  # the rest fit worst, and do not shape the continuum's basis
 LEAST_SCATTER = 0.003  # no bin of the continuum is predicted better than this
 LEVEL_FREEDOM = 0.3  # σ of the logarithm of a spectrum's normalisation
 SLACK_QUANTILE = 0.99  # the rarest that a thousand spectra measure, and too common for oddities to set
 WING_QUANTILE = 0.975  # lower, or the few active nuclei would excuse any second peak beside a line
 QUIET_SHARE = 0.3  # of galaxies, whose emission is too weak to matter
-STRONG_WINGS, WEAK_WINGS = 20, 8  # pixels
+LEAST_EMISSION = 0.05  # of the continuum; dividing by less would blame a line that is not there
+STRONG_WINGS, WEAK_WINGS = 20, 8  # pixels out to which a galaxy's emission may add slack
+SLACK_SMOOTHING = 3  # places, since each quantile rests on a dozen spectra
 FEW_OBSERVERS = 10  # no more than this say nothing of a place
 BLOCK = 256  # rows worked on at once
 
@@ -61,7 +65,7 @@ def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int) -> Basis
     count, size = values.shape
     rank = max(min(rank, count // ROWS_PER_VECTOR), 1)
     mean = np.einsum("nj,nj->j", weights, values) / (weights.sum(axis=0) + RIDGE)
-    whitened = ((values - mean) * np.sqrt(weights)).clip(-4, 4)
+    whitened = ((values - mean) * np.sqrt(weights)).clip(-CLIP, CLIP)
     start = randomized_svd(whitened, rank, n_iter=2, random_state=seed)[0] * np.float32(np.sqrt(count))
     del whitened
     basis = None
@@ -100,14 +104,14 @@ def _learn_shape(broad: Broad, seed: int) -> tuple[Basis, Floats]:
     values, precision = broad
     noise = 1 / np.maximum(precision, 1e-9)
     scatter, ordinary = np.full(values.shape[1], (2 * LEAST_SCATTER) ** 2, np.float32), np.ones(len(values), bool)
-    for _ in range(3):
+    for _ in range(ROUNDS):
         weights = precision / (1 + precision * scatter)
         basis = _learn_basis(values, weights * ordinary[:, None], SHAPE_RANK, seed)
         coefficients, root, model = basis.fit(values, weights)
         squares = (values - model) ** 2 + ((root @ basis.vectors) ** 2).sum(axis=1)
-        for _ in range(3):
+        for _ in range(ROUNDS):
             trust = (precision / (1 + precision * scatter)) ** 2
-            excess = np.minimum(squares, 9 * (noise + scatter)) - noise
+            excess = np.minimum(squares, SCATTER_CLIP**2 * (noise + scatter)) - noise
             scatter = np.maximum(((trust * excess).sum(axis=0) + 1) / (trust.sum(axis=0) + 1), LEAST_SCATTER**2)
         badness = ((values - model) ** 2 * weights).sum(axis=1) / (precision > 0).sum(axis=1).clip(1)
         badness += (coefficients**2).mean(axis=1)
@@ -136,9 +140,9 @@ def _slack(blocks: Sequence[Evidence], emission: Floats, near_lines: Bools) -> S
         needs = needs[:, near_lines]
         base[near_lines] = np.minimum(base[near_lines], _high(needs[quiet]))
         rise[near_lines] = _high(
-            (needs[~quiet] - base[near_lines]) / np.maximum(emission[~quiet, None], 0.05) ** 2, WING_QUANTILE
+            (needs[~quiet] - base[near_lines]) / np.maximum(emission[~quiet, None], LEAST_EMISSION) ** 2, WING_QUANTILE
         )
-    return Slack(*uniform_filter1d(np.stack([base, rise]), 3).clip(0))
+    return Slack(*uniform_filter1d(np.stack([base, rise]), SLACK_SMOOTHING).clip(0))
 
 
 def _high(needs: Floats, quantile: float = SLACK_QUANTILE) -> Floats:

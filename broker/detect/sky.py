@@ -5,8 +5,8 @@ import numpy as np
 from broker.arrays import Floats
 from broker.jit import kernel
 
-SUSPICIOUS = 4.5  # σ
-ON_SKY_LINE = 1.7  # pixels
+SUSPICIOUS = 4.5  # σ; a weaker residual raises no alert, and is not worth a flag
+ON_SKY_LINE = 1.7  # pixels: a wavelength error of one, and the grid's rounding
 SKY_LINE_REACH = 4  # pixels masked on each side
 DISTINCT = 1.15  # a feature is narrow, or wide, if that scale sees it this much better than the other
 FOREST = 8  # narrow residuals in the airglow forest that no galaxy has; half as many will do if two are dips

@@ -14,6 +14,8 @@ from broker.spectra.grid import Grid
 from broker.spectra.lines import ABSORPTION, H_ALPHA, STRONG_EMISSION, WEAK_EMISSION
 from broker.spectra.preprocess import Batch
 
+WINGS, H_ALPHA_WINGS = 20, 45  # pixels; active nuclei give the strong lines wings of 1,400 km/s, and Hα wider ones
+CORE, WEAK_CORE = 6, 5  # pixels within which an ordinary line's own depth or height varies
 LINE_CAP = np.float32(5)  # σ that one line may add to a system, so that it takes several
 SAME_SYSTEM = 4  # pixels of shift within which a system is the galaxy's own
 ROUGHNESS_CAP = np.float32(1.5)  # σ; a few strong features then add nothing to a spectrum's roughness
@@ -48,9 +50,12 @@ class Statistics:
 
     @classmethod
     def on(cls, grid: Grid) -> Self:
-        # Active nuclei give the forbidden lines wings of 1,400 km/s, and Hα wider ones.
-        near = grid.near(STRONG_EMISSION, 20) | grid.near([H_ALPHA], 45) | grid.near(WEAK_EMISSION, 5)
-        masks = ~near, by_fours(near[None].astype(np.float32))[0] == 0, ~grid.near(STRONG_EMISSION + ABSORPTION, 6)
+        near = (
+            grid.near(STRONG_EMISSION, WINGS)
+            | grid.near([H_ALPHA], H_ALPHA_WINGS)
+            | grid.near(WEAK_EMISSION, WEAK_CORE)
+        )
+        masks = ~near, by_fours(near[None].astype(np.float32))[0] == 0, ~grid.near(STRONG_EMISSION + ABSORPTION, CORE)
         clear, clear_bins, unabsorbed = (mask.astype(np.float32) for mask in masks)
         lines = grid.pixels_of(ABSORPTION)
         return cls(clear, clear_bins, unabsorbed, lines[grid.holds(lines)])

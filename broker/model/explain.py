@@ -17,11 +17,11 @@ from broker.spectra.grid import Grid
 from broker.spectra.lines import line_within
 from broker.spectra.preprocess import Batch
 
-MOST_FEATURES = 6
+MOST_FEATURES = 6  # enough for a second galaxy's lines
 NOTABLE = 4.0  # σ; the strongest feature is listed however weak
 MINOR_SHARE = 0.25  # of the strongest feature's strength, below which another is only its side effect
 MAIN_SHARE = 0.6  # and above which it might have raised the alert alone
-RIM = 2  # pixels
+RIM = 2  # pixels from a mask within which a peak may be the rest of what was masked
 BROAD_PIXELS = 30  # a wider feature is called broad, and needs no close-up
 
 

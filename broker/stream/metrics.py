@@ -67,7 +67,7 @@ class Metrics:
         return {value: family.labels(value) for value in values}
 
     def alert_counters(self, *kinds: str) -> dict[str, Counter]:
-        return self.counters("alerts", "Alerts published.", "kind", kinds)
+        return self.counters("alerts", "Alerts published. serve counts those for science spectra only.", "kind", kinds)
 
 
 class ServeMetrics(Metrics):
