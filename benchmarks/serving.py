@@ -10,7 +10,7 @@ from threading import Event
 
 import numpy as np
 
-from benchmarks.common import Figure, baseline_microseconds, cpu_seconds, mixed_galaxies
+from benchmarks.common import Figure, baseline_microseconds, cpu_seconds, galaxies, mixed_galaxies
 from broker import Publisher, Spectrum, Subscriber
 from broker.model.recipe import Recipe
 from broker.model.registry import Registry
@@ -20,7 +20,7 @@ from tests.rig.kafka import Cluster, read_all, wait_until
 from tests.rig.service import Serve, in_background, send
 
 COMPONENTS = 200
-DISTINCT = 2000
+DISTINCT = 1878  # as many as there are real galaxies
 BACKLOG = 30_000
 PER_SECOND, LATENCY_SECONDS = 500, 20
 LATENCY_ALERT_RATE = 0.05
@@ -36,7 +36,7 @@ def measure() -> Iterator[Figure]:
 
 
 def figures(cluster: Cluster, registry: str) -> Iterator[Figure]:
-    sdss, desi = (list(mixed_galaxies(DISTINCT, seed=1, desi=desi)) for desi in (False, True))
+    sdss, desi = galaxies(), list(mixed_galaxies(DISTINCT, seed=1, desi=True))
     model = Registry(registry).load()
     for name, spectra in [("SDSS", sdss), ("DESI", desi)]:
         cpu, wall, _ = drain_backlog(cluster, registry, spectra, processes=1)

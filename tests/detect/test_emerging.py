@@ -3,16 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 from broker import EmergingDetector
 from broker.compare.toys import TOYS, point_biserial
 from broker.detect.excess import excess_p
 
 
-@parametrize_with_checks([EmergingDetector()])
-def test_follows_scikit_learns_conventions(estimator, check):
-    check(estimator)
+def test_follows_scikit_learns_conventions():
+    check_estimator(EmergingDetector(), on_skip=None)  # It takes no array API input.
 
 
 @pytest.mark.parametrize("toy", TOYS, ids=lambda toy: toy.name)
