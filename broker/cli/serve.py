@@ -11,8 +11,6 @@ from broker.cli.options import DEFAULT_REGISTRY, AlertRate, ExitWhenIdle, Metric
 if TYPE_CHECKING:
     from broker.stream.kafka import Connection
 
-COLLECT_AFTER = 20_000  # objects, which is more than the largest batch makes
-
 
 @with_connection
 def serve(
@@ -51,8 +49,6 @@ def serve(
         registry_interval=registry_interval,
         stop=stop,
     )
-    # A batch's records die by reference count. Searching them, and all that is loaded, for cycles costs 6% of the CPU.
-    gc.freeze()
-    gc.set_threshold(COLLECT_AFTER)
+    gc.freeze()  # The libraries stay for good, and searching them for garbage would stall a batch.
     with exposed(service.metrics.registry, service.health, metrics_host, metrics_port):
         service.run()

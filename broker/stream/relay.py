@@ -1,13 +1,13 @@
 """From one topic to others, exactly once: a batch's outputs and its offsets go in one transaction."""
 
-import gc
 import logging
 import socket
 import time
 import uuid
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from threading import Event
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
 from typing import Literal, NamedTuple, Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -47,6 +47,25 @@ class Output(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Headers | None = None
+
+
+def _send_offsets(producer: Producer, offsets: list[TopicPartition], membership: object) -> None:
+    """Raises Empty if the call outlives its timeout, and the producer must then be left to it.
+
+    librdkafka waits for ever if the group's coordinator goes down at this moment (its issues 5456 and 5511).
+    """
+    outcome: SimpleQueue[KafkaError | None] = SimpleQueue()
+
+    def send() -> None:
+        try:
+            producer.send_offsets_to_transaction(offsets, membership, CALL_SECONDS)
+            outcome.put(None)
+        except KafkaException as error:
+            outcome.put(error.args[0])
+
+    Thread(target=send, daemon=True).start()
+    if (error := outcome.get(timeout=CALL_SECONDS + 1)) is not None:
+        raise KafkaException(error)
 
 
 class Relay:
@@ -142,10 +161,13 @@ class Relay:
             if batch:
                 ends = dict(map(position, batch))
                 offsets = [TopicPartition(self._source, partition, end + 1) for partition, end in ends.items()]
-                producer.send_offsets_to_transaction(offsets, reader.membership, CALL_SECONDS)
+                _send_offsets(producer, offsets, reader.membership)
             producer.commit_transaction(CALL_SECONDS)
         except KafkaException as error:
             return self._refusal or self._trouble(error)
+        except Empty:
+            self._disconnect()
+            return KafkaTroubleError("unreachable", f"the coordinator of the group {self._group} does not answer")
         producer.poll(0)
         return None
 
@@ -155,7 +177,8 @@ class Relay:
         A new producer with the same transactional.id makes Kafka finish or abort the old transaction, and a new
         consumer resumes from whichever offsets that leaves.
         """
-        assert self._clients
+        if not self._clients:
+            return
         reader, producer = self._clients
         try:
             producer.abort_transaction(CALL_SECONDS)
@@ -166,7 +189,6 @@ class Relay:
             time.sleep(RETRY_SECONDS)
 
     def _connect(self) -> tuple[Reader, Producer]:
-        gc.collect()  # The last clients refer to each other, and hold their buffers until this finds them.
         self._connection.check(*map(self._connection.topic, self._sinks), writing=True, seconds=CALL_SECONDS)
         self._connection.check(self._source, seconds=CALL_SECONDS)
         reports = {"on_delivery": self._note_refusal, "delivery.report.only.error": True}

@@ -134,6 +134,26 @@ def test_a_consumer_that_has_gone_deaf_is_replaced(kafka, registry, monkeypatch)
     assert metric(service, "kafka_errors_total", kind="other")
 
 
+def test_a_producer_that_never_returns_from_sending_offsets_is_replaced(kafka, registry, monkeypatch):
+    make, hung, released = Connection.producer, Event(), Event()
+
+    class HangsOnce:
+        def __init__(self, producer):
+            self._producer = producer
+
+        def __getattr__(self, name):
+            if name == "send_offsets_to_transaction" and not hung.is_set():
+                hung.set()
+                return lambda *_: (self._producer.flush(), released.wait(240))
+            return getattr(self._producer, name)
+
+    monkeypatch.setattr(Connection, "producer", lambda *given, **named: HangsOnce(make(*given, **named)))
+    with serving(kafka, registry) as service, Ledger(kafka).running() as ledger:
+        ledger.settle(more=100)
+    released.set()
+    assert metric(service, "kafka_errors_total", kind="unreachable")
+
+
 def test_kafka_restarts_and_sigterm_comes_while_it_is_down(registry):
     with Cluster() as cluster:
         kafka = cluster.fresh_topics()
@@ -148,7 +168,7 @@ def test_kafka_restarts_and_sigterm_comes_while_it_is_down(registry):
             ledger.settle(more=50)
             survivor.ready()
             assert "rdkafka" not in survivor.log
-            wait_until(lambda: survivor.clients() <= 2, 30)  # The old ones are gone.
+            wait_until(lambda: survivor.clients() <= 3, 30)  # The old ones are gone, but for one that may hang.
 
 
 @pytest.mark.slow
@@ -220,6 +240,6 @@ def test_200_000_spectra_and_50_faults_with_flat_memory(registry):
                 seconds = ledger.settle(more=10)
                 megabytes.append(survivor.metric("process_resident_memory_bytes") / 1e6)
                 print(f"{number} {fault.__name__}: caught up in {seconds:.1f} s, {megabytes[-1]:.0f} MB", flush=True)
-            wait_until(lambda: survivor.clients() <= 2)
+            wait_until(lambda: survivor.clients() <= 3)
     print(ledger.sent, "sent;", {role: seen.total() for role, seen in ledger.seen.items()})
     assert max(megabytes[30:]) < 1.15 * max(megabytes[:20])
