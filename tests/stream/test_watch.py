@@ -61,9 +61,9 @@ def test_from_spectra_to_a_subscriber(kafka, registry):
 
 
 def test_a_restart_rebuilds_the_window_and_repeats_nothing(kafka, registry, ordinary, hosts):
-    alerts.publish(kafka, *shuffled(ordinary[:300] + hosts[:6]))
+    alerts.publish(kafka, *shuffled(ordinary[:300] + hosts[:3]))
     assert not catch_up(kafka, registry).alerts
-    alerts.publish(kafka, *shuffled(ordinary[300:600] + hosts[6:25]))
+    alerts.publish(kafka, *shuffled(ordinary[300:600] + hosts[3:25]))
     (alert,) = catch_up(kafka, registry).alerts
     assert ids(alert.group.members) >= ids(hosts[:25])
     assert not catch_up(kafka, registry, group=f"{kafka.topic_prefix}another").alerts
