@@ -16,5 +16,6 @@ def keep_freed_memory() -> None:
     """Stop glibc from handing each batch's arrays back to the system, which costs a quarter of scoring in page faults.
 
     It keeps free memory up to twice the largest block yet freed, counting blocks up to 32 MiB: see mallopt(3).
+    That holds for every thread's heap, so it suits a job, and not a service whose Kafka clients come and go.
     """
     np.empty(31 << 20, np.uint8)

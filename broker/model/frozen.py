@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from broker.arrays import keep_freed_memory
 from broker.errors import BrokerError
 from broker.model.assessment import Assessment, Flag
 from broker.model.detectors import Detectors
@@ -21,7 +20,7 @@ from broker.spectra.instruments import survey_name
 from broker.spectra.preprocess import Batch, preprocess
 from broker.spectra.spectrum import Spectrum
 
-BATCH = 128  # spectra: enough to spread the cost of each call, and few enough for the processor's cache
+BATCH = 64  # spectra: enough to spread the cost of each call, and few enough for the processor's cache
 FAR_REDSHIFT = 0.15  # of 1 + z beyond the training range, which moves a fifth of the grid past a survey's end
 ALERT_BYTES = 27_500  # for the sender's fields and the preview; with the rest, an alert stays under 30 kB
 LEAST_LEFT = 0.5  # of the least coverage, once faults are masked
@@ -45,7 +44,6 @@ class Model:
         rate = self.manifest.recipe.alert_rate if alert_rate is None else alert_rate
         if not 0 <= rate <= 1:
             raise BrokerError(f"an alert rate is a share from 0 to 1, not {rate}")
-        keep_freed_memory()
         assessments, rest = [], iter(spectra)
         while some := list(islice(rest, BATCH)):
             for spectrum, findings in zip(some, self._findings(some, rate), strict=True):
