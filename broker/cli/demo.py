@@ -65,9 +65,10 @@ def demo(
         )
         note("About 1% of ordinary galaxies alert, by design. The smaller p is, the stranger the spectrum.")
         if viewer:
+            stop = stop_on_signals()
             note(f"The alerts are at {viewer.url} until you press Ctrl-C.")
             webbrowser.open(viewer.url)
-            stop_on_signals().wait()
+            stop.wait()
 
 
 def _simulated() -> tuple[list["Spectrum"], list["Spectrum"]]:
