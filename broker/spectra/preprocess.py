@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from broker.arrays import Bools, Floats, Ints
+from broker.arrays import Bools, Columns, Floats, Ints
 from broker.errors import Cause, Rejection
 from broker.jit import kernel
 from broker.spectra.cleaning import clean
@@ -44,7 +44,7 @@ class Preprocessing(BaseModel):
 
 
 @dataclass(frozen=True)
-class Batch:
+class Batch(Columns):
     """Spectra on the grid, one a row, in float32 and in units of their median flux."""
 
     flux: Floats  # NaN where missing
@@ -59,16 +59,6 @@ class Batch:
     def mask(self) -> Bools:
         """Which pixels were observed."""
         return self.ivar > 0
-
-    def __len__(self) -> int:
-        return len(self.flux)
-
-    def __getitem__(self, rows: Ints | Bools | slice) -> Self:
-        return type(self)(**{name: array[rows] for name, array in vars(self).items()})
-
-    @classmethod
-    def join(cls, batches: Sequence[Self]) -> Self:
-        return cls(**{name: np.concatenate([vars(batch)[name] for batch in batches]) for name in vars(batches[0])})
 
     def amend(self, row: int, faults: int, template: Floats) -> None:
         """Note the faults for which a row's pixels were changed, and bring its scale, S/N and coverage up to date."""
