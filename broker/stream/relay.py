@@ -36,10 +36,13 @@ DEAF_SECONDS = 45
 STALL_MS = 60_000
 """The default for max.poll.interval.ms. A loop stuck for longer loses its partitions, and fails its liveness probe."""
 
-_PRODUCER_DEFAULTS = {
-    "transaction.timeout.ms": 10_000,  # A dead instance's open transaction holds up every reader until it expires.
-    "batch.size": 100_000,  # A topic's size limit applies to whole batches, and others' topics may have a low one.
-}
+FETCH_BYTES = 4_000_000
+"""The memory of a fetch this small is reused. That of a larger one goes back to the system and is faulted in again."""
+TRANSACTION_MS = 10_000
+"""A dead instance's open transaction holds up every reader until it expires."""
+LARGE_REQUEST_BYTES, SMALL_REQUEST_BYTES = 1_000_000, 100_000
+"""librdkafka keeps one request in flight for a partition and spins until it can send the next, so one should be enough.
+But a topic's size limit applies to a whole request's messages, and others' topics may have a low one."""
 
 
 class Output(NamedTuple):
@@ -97,6 +100,7 @@ class Relay:
         self._clients: tuple[Reader, Producer] | None = None
         self._refusal: KafkaTroubleError | None = None
         self._processed = self._lag = 0
+        self._request_bytes = LARGE_REQUEST_BYTES
         self._heartbeat_due = self._lag_due = self._join_due = 0.0
         connection.troubles.on_trouble = lambda kind: metrics.troubles[kind].inc()
         metrics.ready.set_function(lambda: health.ready and health.alive)
@@ -138,8 +142,13 @@ class Relay:
             return None
         if trouble := self._transact(batch, [*outputs, *heartbeat]):
             self._metrics.transactions["aborted"].inc()
-            self._connection.troubles.report(trouble)
             self._take_back(batch)
+            if trouble.kind == "too_large" and self._request_bytes > SMALL_REQUEST_BYTES:
+                log.info("a topic has a low size limit, so messages will go in smaller requests")
+                self._request_bytes = SMALL_REQUEST_BYTES
+                self._disconnect()
+                return KafkaTroubleError("other", "the request was too large, though each message may fit")
+            self._connection.troubles.report(trouble)
             return trouble
         self._processed += len(batch)
         self._metrics.transactions["committed"].inc()
@@ -193,9 +202,12 @@ class Relay:
         self._connection.check(self._source, seconds=CALL_SECONDS)
         reports = {"on_delivery": self._note_refusal, "delivery.report.only.error": True}
         identity = {"transactional.id": f"{self._group}-{self._instance}"}
-        producer = self._connection.producer(_PRODUCER_DEFAULTS, identity | reports)
+        sending = {"transaction.timeout.ms": TRANSACTION_MS, "batch.size": self._request_bytes}
+        producer = self._connection.producer(sending, identity | reports)
         producer.init_transactions(2 * CALL_SECONDS)
         defaults = {"max.poll.interval.ms": self._stall_ms}
+        if "message.max.bytes" not in self._connection.settings():  # librdkafka refuses a fetch limit below that.
+            defaults["fetch.max.bytes"] = FETCH_BYTES
         reader = Reader(self._connection, [self._source], self._group, on_assign=self._on_assign, defaults=defaults)
         self._join_due = time.monotonic() + JOIN_SECONDS
         self._clients = reader, producer

@@ -107,6 +107,29 @@ def test_a_copy_too_large_for_the_rejected_topic_is_recorded_without_its_bytes(k
     assert len(read_all(connection, "scores")) == 1
 
 
+def test_a_scores_topic_with_a_low_size_limit_gets_every_record_and_no_copy_is_cut(kafka, registry):
+    connection = Connection(
+        kafka.bootstrap,
+        topic_prefix=kafka.topic_prefix,
+        topics={"scores": create_topic(kafka, {"max.message.bytes": "110000"})},
+        settings={"linger.ms": 1000},  # so that the batch's records would go together
+    )
+    metadata = {"note": "x" * 7000}
+    small = [each.model_copy(update={"metadata": metadata}) for each in SPECTRA]
+    assert len(small) * len(metadata["note"]) > 110_000
+    produce(connection, "spectra", [b"x" * 50_000, *map(encode, small)], key=b"id")
+    service = drain(connection, registry)
+    assert metric(service, "transactions_total", outcome="aborted") == 1
+    assert sorted(each["spectrum_id"] for each in records(connection, "scores")) == sorted(s.spectrum_id for s in small)
+    assert [len(copy.value()) for copy in read_all(connection, "rejected")] == [50_000]
+
+
+def test_a_users_larger_message_limit_does_not_clash_with_the_fetch_limit(kafka, registry):
+    send(kafka, SPECTRA[:1])
+    drain(Connection(kafka.bootstrap, settings={"message.max.bytes": 20_000_000}), registry)
+    assert len(records(kafka, "scores")) == 1
+
+
 def test_a_full_producer_queue_makes_it_wait(kafka, registry):
     send(kafka, SPECTRA)
     drain(Connection(kafka.bootstrap, settings={"queue.buffering.max.messages": 3}), registry)
