@@ -1,7 +1,6 @@
 """The arrays that the package passes around."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -24,13 +23,3 @@ class Columns:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each batch's arrays back to the system, which costs a quarter of scoring in page faults.
-
-    It keeps free memory up to twice the largest block yet freed, counting blocks up to 32 MiB: see mallopt(3).
-    That holds for every thread's heap, so it suits a job, and not a service whose Kafka clients come and go.
-    """
-    np.empty(31 << 20, np.uint8)

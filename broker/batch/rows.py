@@ -5,7 +5,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from broker.arrays import keep_freed_memory
 from broker.errors import BrokerError, Cause, Rejection
 from broker.model.assessment import Assessment
 from broker.model.frozen import Model
@@ -58,7 +57,6 @@ def score_chunk(chunk: Chunk, *, registry: str, version: str, alert_rate: float 
 
 def _assess(model: Model, spectra: list[Spectrum], alert_rate: float | None) -> list[Assessment]:
     """After an unexpected error, find the spectrum behind it, so that it does not cost a run of millions."""
-    keep_freed_memory()
     try:
         return model.assess(spectra, alert_rate)
     except BrokerError:

@@ -5,18 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.arrays import Bools, Floats, Ints
+from broker.arrays import Floats
 from broker.detect.edges import find_box
 from broker.detect.joins import mend_step
-from broker.detect.misfit import Misfit, Scan
-from broker.detect.sky import SUSPICIOUS, mask_airglow, mask_bands
+from broker.detect.misfit import Misfit, Scan, freedom
+from broker.detect.sky import SUSPICIOUS, mask, mask_airglow, mask_bands
 from broker.detect.split import FAINTEST
-from broker.detect.statistics import Statistics
 from broker.jit import kernel
+from broker.searches import strongest
 from broker.spectra.faults import Fault
 from broker.spectra.grid import Grid
 from broker.spectra.instruments import Instrument
-from broker.spectra.preprocess import Batch, Preprocessing
 
 LEVEL_ERROR = np.float32(0.02)  # how flat an ordinary galaxy is, once its model is divided out
 WORTH_MENDING = 5.0  # σ; a change of level that shows less raises no alert
@@ -24,8 +23,11 @@ SIDE_EFFECT = 0.5  # of the strongest feature; a weaker residual in a telluric b
 DIP_LIKE = 0.6  # broad over medium significance; an absorption line, even a wide one, has less
 DEEPEST_LINE = np.float32(0.3)  # dividing by less would only magnify noise
 
+_SKY, _TELLURIC = int(Fault.SKY_RESIDUAL), int(Fault.TELLURIC_RESIDUAL)
+_ARM_STEP, _DROPOUT = int(Fault.ARM_STEP), int(Fault.DROPOUT)
 
-class _Places(NamedTuple):
+
+class Places(NamedTuple):
     """An instrument's weak places, in pixels of the grid at redshift zero."""
 
     sky_lines: Floats
@@ -35,52 +37,30 @@ class _Places(NamedTuple):
 
 
 @cache
-def _places(instrument: Instrument, grid: Grid) -> _Places:
+def weak_places(instrument: Instrument, grid: Grid) -> Places:
     bands, joins = (grid.pixel(ranges).reshape(-1, 2) for ranges in (instrument.telluric_bands, instrument.arm_joins))
-    return _Places(grid.pixel(instrument.sky_lines), float(grid.pixel(instrument.airglow_from)), bands, joins)
+    return Places(grid.pixel(instrument.sky_lines), float(grid.pixel(instrument.airglow_from)), bands, joins)
 
 
-def mend(
-    batch: Batch, rows: Ints, scan: Scan, misfit: Misfit, statistics: Statistics, settings: Preprocessing
-) -> Bools:
-    """Mend in place the rows that were scanned, note their faults, and say which of them changed."""
-    places = [_places(instrument, settings.grid) for instrument in settings.instruments.values()]
-    peaks = np.column_stack([np.maximum(each.values.max(axis=1), -each.values.min(axis=1)) for each in scan.maps])
-    shifts = np.log10(1 + batch.redshift[rows]) / settings.grid.step
-    narrow, medium = scan.maps[0].values, scan.maps[1].values
-    changed = np.zeros(len(rows), bool)
-    suspects = np.flatnonzero((peaks.max(axis=1) > SUSPICIOUS) & (batch.faults[rows] != Fault.NO_SIGNAL))
-    for n, row, shift, (sharp, wide, broad) in zip(
-        *(column.tolist() for column in (suspects, rows[suspects], shifts[suspects], peaks[suspects])), strict=True
-    ):
-        ivar, (sky_lines, forest, bands, joins) = batch.ivar[row], places[batch.instrument[row]]
-        found = 0
-        if max(wide, broad) > WORTH_MENDING:
-            found = _mend_level(batch.flux[row], ivar, scan, n, misfit, joins - shift, dips=broad > DIP_LIKE * wide)
-        if not found:  # a false level leaves residuals of its own, so the sky waits for the next scan
-            least = max(SUSPICIOUS, SIDE_EFFECT * max(sharp, wide, broad))
-            if mask_bands(ivar, narrow[n], medium[n], misfit.split.line_free, bands - shift, least):
-                found = Fault.TELLURIC_RESIDUAL
-            if mask_airglow(ivar, narrow[n], medium[n], statistics.clear, sky_lines - shift, forest - shift):
-                found |= Fault.SKY_RESIDUAL
-        if found:
-            batch.amend(row, found, misfit.split.template)
-            changed[n] = True
-    return changed
-
-
-def _mend_level(flux: Floats, ivar: Floats, scan: Scan, n: int, misfit: Misfit, joins: Floats, dips: bool) -> int:
-    """Mask one box of false level, or else level one step."""
-    lines, shape = scan.lines, scan.shape
-    start, stop = find_box(*_level(flux, scan.continuum[n], lines.fit.model[n], lines.weights[n], misfit.split.guide))
-    if ivar[start:stop].any():
-        ivar[start:stop] = 0
-        return Fault.DROPOUT
-    weights, freedom = shape.weights[n], shape.fit.root[n] @ misfit.shape.vectors * shape.weights[n]
-    edge = start if start == stop else 0
-    return Fault.ARM_STEP * mend_step(
-        flux, ivar, shape.weighted[n], weights, shape.fit.coefficients[n], freedom, joins, edge, dips
-    )
+@kernel
+def mend(flux: Floats, ivar: Floats, scan: Scan, misfit: Misfit, clear: Floats, places: Places, shift: float) -> int:
+    """Mend a scanned spectrum in place, and return the faults found. Its redshift has moved it by `shift` pixels."""
+    narrow, medium = scan.narrow, scan.medium
+    sharp, wide, broad = strongest(narrow), strongest(medium), strongest(scan.broad)
+    if not max(sharp, wide, broad) > SUSPICIOUS:
+        return 0
+    if max(wide, broad) > WORTH_MENDING:
+        line_model, line_weights, shape = scan.lines.fit.model, scan.lines.weights, scan.shape
+        start, stop = find_box(*_level(flux, scan.continuum, line_model, line_weights, misfit.split.guide))
+        # A false level leaves residuals of its own, so the sky waits for the next scan.
+        if mask(ivar, start, stop):
+            return _DROPOUT
+        edge, dips = start if start == stop else 0, broad > DIP_LIKE * wide
+        if mend_step(flux, ivar, shape, freedom(misfit.shape, shape), places.joins, shift, edge, dips):
+            return _ARM_STEP
+    least = max(SUSPICIOUS, SIDE_EFFECT * max(sharp, wide, broad))
+    faults = _TELLURIC * mask_bands(ivar, narrow, medium, misfit.split.line_free, places.bands, shift, least)
+    return faults | _SKY * mask_airglow(ivar, narrow, medium, clear, places.sky_lines, places.airglow_from, shift)
 
 
 @kernel

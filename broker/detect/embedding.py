@@ -9,9 +9,10 @@ An embedding has three parts, in this order:
 
 import numpy as np
 
-from broker.arrays import Floats, Ints
-from broker.detect.misfit import Scan
+from broker.arrays import Floats
+from broker.detect.misfit import BROAD, MEDIUM, NARROW, Scan
 from broker.jit import kernel
+from broker.searches import place_of_strongest
 
 SHAPE_COEFFICIENTS, LINE_COEFFICIENTS = 8, 4
 PROFILE_BINS = 46  # each 5,000 km/s wide on the default grid: about one feature of a supernova
@@ -22,61 +23,36 @@ PROFILE = slice(TYPE.stop, TYPE.stop + PROFILE_BINS)
 PEAKS = slice(PROFILE.stop, PROFILE.stop + 6)
 SIZE = PEAKS.stop
 
+_PROFILE, _PEAKS = PROFILE.start, PEAKS.start
 
-def embed(scan: Scan) -> Floats:
-    narrow, medium, broad = scan.maps[:3]
-    rows = np.zeros((len(narrow.values), SIZE), np.float32)
+
+@kernel
+def embed(scan: Scan, embedding: Floats) -> tuple[int, float]:
+    """Fill in a row of zeros, and return the pixel and signed significance of the strongest narrow residual."""
+    shape, lines, broad = scan.shape.fit.coefficients, scan.lines.fit.coefficients, scan.broad
     # A model of few spectra has fewer coefficients than there is room for.
-    shape, lines = (
-        scan.shape.fit.coefficients[:, :SHAPE_COEFFICIENTS],
-        scan.lines.fit.coefficients[:, :LINE_COEFFICIENTS],
-    )
-    rows[:, : shape.shape[1]] = shape
-    rows[:, SHAPE_COEFFICIENTS : SHAPE_COEFFICIENTS + lines.shape[1]] = lines
-    rows[:, PROFILE] = _rebin(broad.values, PROFILE_BINS)
-    peaks = [_peaks(narrow.values, 2)[:, 1], _peaks(medium.values, 1)[:, 0], _peaks(broad.values, 1)[:, 0]]
-    for peak, scale in zip(peaks, (narrow, medium, broad), strict=True):
-        peak[:, 0] = (peak[:, 0] + 0.5) * scale.window.width - 0.5
-    rows[:, PEAKS] = np.hstack(peaks)
-    return rows
-
-
-def strongest_residual(scan: Scan) -> tuple[Ints, Floats]:
-    """The pixel of each row's strongest narrow residual, and its signed significance."""
-    pixel, strength = _peaks(scan.maps[0].values, 1)[:, 0].T
-    return pixel.astype(np.int64), strength
+    for k in range(min(len(shape), SHAPE_COEFFICIENTS)):
+        embedding[k] = shape[k]
+    for k in range(min(len(lines), LINE_COEFFICIENTS)):
+        embedding[SHAPE_COEFFICIENTS + k] = lines[k]
+    for k in range(PROFILE_BINS):
+        start = k * len(broad) // PROFILE_BINS
+        stop = max((k + 1) * len(broad) // PROFILE_BINS, start + 1)
+        for b in range(start, stop):
+            embedding[_PROFILE + k] += broad[b] / np.float32(stop - start)
+    first, others = _first_and_others(scan.narrow)
+    for k, (values, width) in enumerate(((others, NARROW.width), (scan.medium, MEDIUM.width), (broad, BROAD.width))):
+        place = place_of_strongest(values)
+        embedding[_PEAKS + 2 * k], embedding[_PEAKS + 2 * k + 1] = (place + 0.5) * width - 0.5, values[place]
+    return first, scan.narrow[first]
 
 
 @kernel
-def _peaks(rows: Floats, count: int) -> Floats:
-    """The place and value of each row's strongest few features."""
-    peaks, heights = np.zeros((len(rows), count, 2), np.float32), np.empty(rows.shape[1], np.int32)
-    for n in range(len(rows)):
-        # The bits of a float without its sign order as its magnitude does, and a maximum of integers vectorises.
-        bits = rows[n].view(np.int32)
-        for j in range(len(heights)):
-            heights[j] = bits[j] & 0x7FFFFFFF
-        for k in range(count):
-            highest, place = np.int32(0), np.int32(0)
-            for j in range(len(heights)):
-                highest = max(highest, heights[j])
-            for j in range(len(heights)):
-                place = max(place, np.int32(j) if heights[j] == highest else np.int32(0))
-            peaks[n, k, 0], peaks[n, k, 1] = place, rows[n, place]
-            heights[max(place - SAME_FEATURE, 0) : place + SAME_FEATURE + 1] = 0
-    return peaks
-
-
-@kernel
-def _rebin(rows: Floats, bins: int) -> Floats:
-    """Means over equal shares of each row."""
-    size, means = rows.shape[1], np.empty((len(rows), bins), np.float32)
-    for b in range(bins):
-        start = b * size // bins
-        stop = max((b + 1) * size // bins, start + 1)
-        for n in range(len(rows)):
-            total = np.float32(0)
-            for j in range(start, stop):
-                total += rows[n, j]
-            means[n, b] = total / (stop - start)
-    return means
+def _first_and_others(narrow: Floats) -> tuple[int, Floats]:
+    """The place of the strongest feature, and a copy of the row without it."""
+    first, others = place_of_strongest(narrow), np.empty_like(narrow)
+    for j in range(len(narrow)):
+        others[j] = narrow[j]
+    for j in range(max(first - SAME_FEATURE, 0), min(first + SAME_FEATURE + 1, len(narrow))):
+        others[j] = 0
+    return first, others

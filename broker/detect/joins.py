@@ -3,8 +3,9 @@
 import numpy as np
 
 from broker.arrays import Floats
+from broker.detect.misfit import Residual
 from broker.detect.split import BIN
-from broker.jit import kernel
+from broker.jit import borrowing_kernel, kernel
 
 RAMPS = (24.0, 150.0, 400.0)  # pixels over which one arm gives way to the next
 DIPS = (18.0, 40.0)  # σ, in pixels, of the bump or dip that a dichroic leaves
@@ -20,26 +21,26 @@ MASKED = 60  # the most pixels of a ramp that are masked on each side of its mid
 def mend_step(
     flux: Floats,
     ivar: Floats,
-    weighted: Floats,
-    weights: Floats,
-    coefficients: Floats,
+    residual: Residual,
     freedom: Floats,
     joins: Floats,
+    shift: float,
     edge: int,
     dips: bool,
 ) -> bool:
     """Level the step, or mask the dip, that best explains one row's broad residual, if any does.
 
-    `freedom` is what the fit could absorb. The fault lies in one of the `joins`, or at an `edge` other than 0.
+    `freedom` is what the fit could absorb. The fault lies at an `edge` other than 0, or in one of the `joins`, which
+    the redshift has moved by `shift` pixels.
     """
-    misfit = 0.0
+    misfit, weighted, weights = 0.0, residual.weighted, residual.weights
     for b in range(len(weights)):
         misfit += weighted[b] ** 2 / weights[b] - 1 if weights[b] > 0 else 0.0
-    for coefficient in coefficients:
+    for coefficient in residual.fit.coefficients:
         misfit += coefficient**2
     candidates = [(edge, 0.0, False)] * min(edge, 1)
     for join in joins:
-        for place in range(max(int(join[0]), END), min(int(join[1]), len(flux) - END), BIN // 2):
+        for place in range(max(int(join[0] - shift), END), min(int(join[1] - shift), len(flux) - END), BIN // 2):
             for k, width in enumerate(RAMPS + DIPS):
                 if k < len(RAMPS) or dips:
                     candidates.append((place, width, k >= len(RAMPS)))
@@ -73,7 +74,7 @@ def _form(distance: np.float32, width: np.float32, dip: bool) -> np.float32:
     return (bump * bump * bump if bump > 0 else np.float32(0)) if dip else ramp
 
 
-@kernel
+@borrowing_kernel
 def _test(shape: Floats, weighted: Floats, weights: Floats, freedom: Floats) -> tuple[float, float]:
     """The score for adding a shape to the model, and the information on it that the fit has not used."""
     score = information = np.float32(0)

@@ -1,16 +1,17 @@
 """Learn the misfit model from noisy, incomplete spectra, a few of which are not ordinary."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 from sklearn.utils.extmath import randomized_svd
 
 from broker.arrays import Bools, Floats
-from broker.detect.basis import Basis
+from broker.detect.basis import Basis, Fit, fit_row
 from broker.detect.misfit import Misfit, line_residual, shape_residual
-from broker.detect.split import Broad, Narrow, Splitter
+from broker.detect.split import Broad, Splitter, split
 from broker.detect.windows import Evidence, Slack, by_fours
 from broker.spectra.grid import Grid
 from broker.spectra.lines import STRONG_EMISSION, WEAK_EMISSION
@@ -38,22 +39,27 @@ BLOCK = 256  # rows worked on at once
 
 def learn_misfit(batch: Batch, grid: Grid, template: Floats, seed: int) -> Misfit:
     """Fit both bases to a batch, and measure how well they fit it."""
-    split = Splitter.on(grid, template)
-    parts = [split(batch.flux[rows], batch.ivar[rows]) for rows in _blocks(len(batch))]
-    narrow = Narrow(*map(np.concatenate, zip(*(part[0] for part in parts), strict=True)))
-    broad = Broad(*map(np.concatenate, zip(*(part[1] for part in parts), strict=True)))
-    del parts
-    lines = _learn_basis(narrow.values, narrow.weights, LINE_RANK, seed)
-    shape, scatter = _learn_shape(broad, seed)
+    splitter = Splitter.on(grid, template)
+    narrows, broads = zip(*(split(splitter, *row) for row in zip(batch.flux, batch.ivar, strict=True)), strict=True)
+    _, values, _, weights, emission = zip(*narrows, strict=True)
+    lines = _learn_basis(np.array(values), np.array(weights), LINE_RANK, seed)
+    shape, scatter = _learn_shape(Broad(*_stacked(broads)), seed)
     evidence = [
-        line_residual(lines, Narrow(*(array[rows] for array in narrow))).evidence
-        + shape_residual(shape, scatter, Broad(*(array[rows] for array in broad))).evidence
-        for rows in _blocks(len(batch))
+        (*line_residual(lines, narrow)[1:], shape_residual(shape, scatter, broad)[1])
+        for narrow, broad in zip(narrows, broads, strict=True)
     ]
     near = grid.near(STRONG_EMISSION, STRONG_WINGS) | grid.near(WEAK_EMISSION, WEAK_WINGS)
-    zones = near, by_fours(near[None].astype(np.float32))[0] > 0, np.zeros(len(scatter), bool)
-    slacks = (_slack(blocks, narrow.emission, zone) for *blocks, zone in zip(*evidence, zones, strict=True))
-    return Misfit(split, lines, shape, scatter, *slacks)
+    zones = near, by_fours(near.astype(np.float32)) > 0, np.zeros(len(scatter), bool)
+    slacks = (_slack(rows, np.array(emission), zone) for *rows, zone in zip(*evidence, zones, strict=True))
+    return Misfit(splitter, lines, shape, scatter, *slacks)
+
+
+def _stacked(rows: Iterable[tuple[Any, ...]]) -> Iterator[Floats]:
+    return map(np.array, zip(*rows, strict=True))
+
+
+def _fit(basis: Basis, values: Floats, weights: Floats) -> Fit:
+    return Fit(*_stacked(fit_row(basis, *row) for row in zip(values, weights, strict=True)))
 
 
 def _blocks(count: int) -> Iterator[slice]:
@@ -76,8 +82,10 @@ def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int) -> Basis
             y, w = values[rows], weights[rows]
             coefficients, root = start[rows], np.zeros((1, rank, rank), np.float32)
             if basis:
-                w = w * np.minimum((OUTLIER_DEGREES + 1) / (OUTLIER_DEGREES + (y - basis.fit(y, w).model) ** 2 * w), 1)
-                coefficients, root, _ = basis.fit(y, w)
+                w = w * np.minimum(
+                    (OUTLIER_DEGREES + 1) / (OUTLIER_DEGREES + (y - _fit(basis, y, w).model) ** 2 * w), 1
+                )
+                coefficients, root, _ = _fit(basis, y, w)
             first = np.column_stack([coefficients, np.ones(len(y), np.float32)])
             second = first[:, :, None] * first[:, None]
             second[:, :-1, :-1] += root.mT @ root
@@ -107,7 +115,7 @@ def _learn_shape(broad: Broad, seed: int) -> tuple[Basis, Floats]:
     for _ in range(ROUNDS):
         weights = precision / (1 + precision * scatter)
         basis = _learn_basis(values, weights * ordinary[:, None], SHAPE_RANK, seed)
-        coefficients, root, model = basis.fit(values, weights)
+        coefficients, root, model = _fit(basis, values, weights)
         squares = (values - model) ** 2 + ((root @ basis.vectors) ** 2).sum(axis=1)
         for _ in range(ROUNDS):
             trust = (precision / (1 + precision * scatter)) ** 2
@@ -122,16 +130,16 @@ def _learn_shape(broad: Broad, seed: int) -> tuple[Basis, Floats]:
     return Basis(mean, np.vstack([basis.vectors, LEVEL_FREEDOM * np.tanh(mean)])), scatter
 
 
-def _slack(blocks: Sequence[Evidence], emission: Floats, near_lines: Bools) -> Slack:
+def _slack(rows: Sequence[Evidence], emission: Floats, near_lines: Bools) -> Slack:
     """The least model variance at each place that makes extreme scores there as rare as noise alone would.
 
     Near emission lines, it is found for galaxies with little emission, and rises as the others need.
     """
     limit = NormalDist().inv_cdf((1 + SLACK_QUANTILE) / 2)
-    needs = np.concatenate(
+    needs = np.array(
         [
             np.where(information > 1, ((score / limit) ** 2 - information) / np.maximum(information, 1) ** 2, -np.inf)
-            for score, information in blocks
+            for score, information in rows
         ]
     )
     base, rise = _high(needs), np.zeros(needs.shape[1], np.float32)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from broker.arrays import Floats, Ints
-from broker.jit import kernel
+from broker.jit import borrowing_kernel, kernel
+from broker.searches import places_of
 
 # A component this many nats behind the best has a posterior near 1e-7 at most, which is taken as 0.
 NEGLIGIBLE = 16.0
@@ -96,37 +97,41 @@ def _add_log_densities(
     """Add log N(x | µ_k, σ_k) to each entry of `joint`, or make the entry −∞ where it is proved negligible."""
     centre, scale, means32, inverse_sigma32, bins, allowance = screen
     K, D = means.shape
-    y, chi2, bounds = np.empty(D, np.float32), np.empty(K), np.empty((-(-D // _STRETCH), K), np.float32)
+    y, bounds = np.empty(D, np.float32), np.empty((-(-D // _STRETCH), K), np.float32)
     binned, summary = y[: len(bins) * _BIN].reshape(len(bins), _BIN), np.empty((2, len(bins)), np.float32)
+    reach, contending = np.empty(K), np.empty(K, np.bool_)
     for i in range(len(X)):
         x, peak = X[i], joint[i]
         for j in range(D):
             y[j] = (x[j] - centre[j]) * scale[j]
         _summarise(summary, binned)
-        _bound_chi2(chi2, bounds, summary, bins)
         _add_observed_peaks(peak, y, summary[1], log_peaks)
-
-        favourite = 0
+        _bound_chi2(bounds, summary, bins)
         for k in range(K):
-            if peak[k] - chi2[k] / 2 > peak[favourite] - chi2[favourite] / 2:
-                favourite = k
-        bar = -np.inf  # what a component must be able to reach, to matter
-        for turn in range(K):
-            k = favourite if turn == 0 else 0 if turn == favourite else turn
-            for s in range(len(bounds)):
-                if peak[k] - (1 - _ROUNDING) * chi2[k] / 2 + allowance[k] < bar:
-                    break
-                start, stop = s * _STRETCH, min((s + 1) * _STRETCH, D)
-                chi2[k] += _chi2(y, means32, inverse_sigma32, k, start, stop) - bounds[s, k]
-            else:
-                bar = max(bar, peak[k] - (1 + _ROUNDING) * chi2[k] / 2 - allowance[k] - NEGLIGIBLE)
+            reach[k] = peak[k] + allowance[k]  # the most that the entry may yet turn out to be
+        for s in range(len(bounds)):
+            for k in range(K):
+                reach[k] -= (1 - _ROUNDING) * bounds[s, k] / 2
+
+        favourite, bar = reach.argmax(), -np.inf  # the bar is what a component must be able to reach, to matter
+        for turn in range(2):
+            for k in range(K):
+                contending[k] = (k == favourite) if turn == 0 else (k != favourite) & (not reach[k] < bar)
+            for k in places_of(contending):
+                chi2 = 0.0
+                for s in range(len(bounds)):
+                    if reach[k] < bar:
+                        break
+                    part = _chi2(y, means32, inverse_sigma32, k, s * _STRETCH, min((s + 1) * _STRETCH, D))
+                    chi2, reach[k] = chi2 + part, reach[k] - (1 - _ROUNDING) * (part - bounds[s, k]) / 2
+                else:
+                    bar = max(bar, peak[k] - (1 + _ROUNDING) * chi2 / 2 - allowance[k] - NEGLIGIBLE)
 
         for k in range(K):
-            ruled_out = peak[k] - (1 - _ROUNDING) * chi2[k] / 2 + allowance[k] < bar
-            peak[k] -= np.inf if ruled_out else _chi2(x, means, inverse_sigma, k, 0, D) / 2
+            peak[k] -= np.inf if reach[k] < bar else _chi2(x, means, inverse_sigma, k, 0, D) / 2
 
 
-@kernel
+@borrowing_kernel
 def _chi2(x: Floats, means: Floats, inverse_sigma: Floats, k: int, start: int, stop: int) -> float:
     """Σ_j z_kj² over the observed pixels of a range, in the precision of `inverse_sigma`."""
     total = zero = inverse_sigma.dtype.type(0)
@@ -137,40 +142,37 @@ def _chi2(x: Floats, means: Floats, inverse_sigma: Floats, k: int, start: int, s
     return float(total)
 
 
-@kernel
+@borrowing_kernel
 def _summarise(summary: Floats, binned: Floats) -> None:
     """Fill in each bin's mean and standard deviation, which are NaN unless it is wholly observed."""
     for b in range(len(binned)):
         level = ripple = np.float32(0)
-        for j in range(_BIN):
+        for j in range(binned.shape[1]):
             level += binned[b, j]
         level /= np.float32(_BIN)
-        for j in range(_BIN):
+        for j in range(binned.shape[1]):
             ripple += (binned[b, j] - level) * (binned[b, j] - level)
         summary[0, b], summary[1, b] = level, np.sqrt(ripple / np.float32(_BIN))
 
 
-@kernel
-def _bound_chi2(chi2: Floats, bounds: Floats, summary: Floats, bins: Floats) -> None:
-    """Fill in a lower bound on each component's χ², in all and for each stretch.
+@borrowing_kernel
+def _bound_chi2(bounds: Floats, summary: Floats, bins: Floats) -> None:
+    """Fill in a lower bound on each component's χ² over each stretch.
 
     Over a bin, the mean of (y − µ)² is at least the squared gap between their means plus that between their standard
     deviations, by the triangle inequality.
     """
-    chi2.fill(0)
     bounds.fill(0)
     for b in range(len(bins)):
-        level, ripple, s = summary[0, b], summary[1, b], b * _BIN // _STRETCH
+        level, ripple, total = summary[0, b], summary[1, b], bounds[b * _BIN // _STRETCH]
+        levels, ripples, weights = bins[b, 0], bins[b, 1], bins[b, 2]
         if ripple < np.inf:
-            for k in range(len(chi2)):
-                level_gap, ripple_gap = level - bins[b, 0, k], ripple - bins[b, 1, k]
-                bounds[s, k] += bins[b, 2, k] * (level_gap * level_gap + ripple_gap * ripple_gap)
-    for s in range(len(bounds)):
-        for k in range(len(chi2)):
-            chi2[k] += bounds[s, k]
+            for k in range(len(total)):
+                level_gap, ripple_gap = level - levels[k], ripple - ripples[k]
+                total[k] += weights[k] * (level_gap * level_gap + ripple_gap * ripple_gap)
 
 
-@kernel
+@borrowing_kernel
 def _add_observed_peaks(peak: Floats, y: Floats, ripple: Floats, log_peaks: Floats) -> None:
     """Add each component's log density at its mean over the observed pixels, one run of them at a time."""
     j, was_seen = 0, False

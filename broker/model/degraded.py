@@ -6,7 +6,7 @@ import numpy as np
 
 from broker.model.recipe import Recipe
 from broker.model.training_set import TrainingSet
-from broker.spectra.preprocess import Batch
+from broker.spectra.preprocess import Batch, rescale
 
 MOST_NOISE = 6.0  # times a spectrum's own
 AS_DEEP = 0.25  # the share of copies that get no more noise
@@ -24,5 +24,5 @@ def degraded(spectra: TrainingSet, index: int, recipe: Recipe, reach: float) -> 
     copies = replace(batch, flux=batch.flux + added, ivar=ivar)
     assert spectra.template is not None
     for row in range(count):
-        copies.amend(row, 0, spectra.template)
+        copies.snr[row], copies.coverage[row] = rescale(copies.flux[row], copies.ivar[row], spectra.template)
     return copies[(copies.snr >= settings.min_snr) & (copies.coverage >= settings.min_coverage)]

@@ -7,9 +7,9 @@ import numpy as np
 
 from broker.arrays import Bools, Floats
 from broker.detect.fisher import FisherModel
-from broker.detect.misfit import BROAD, MEDIUM, NARROW
-from broker.detect.statistics import Statistic, conditions
-from broker.detect.windows import Map, by_fours
+from broker.detect.misfit import BROAD, MEDIUM, NARROW, scan_row
+from broker.detect.statistics import Statistic, conditions, measure, systems
+from broker.detect.windows import Window, by_fours, evidence_under
 from broker.model.assessment import Explanation, Feature
 from broker.model.detectors import MisfitTest
 from broker.model.preview import preview
@@ -52,32 +52,32 @@ class Account(NamedTuple):
 
 def misfit_account(row: Batch, test: MisfitTest, grid: Grid) -> Account:
     """The windows where the score test fails."""
-    scan = test.model.scan(row.flux, row.ivar)
-    narrow, medium, broad = scan.maps
-    tested = np.where(narrow.values > 0, narrow.values, narrow.values * test.statistics.unabsorbed)
+    scan = scan_row(test.model, row.flux[0], row.ivar[0])
+    tested = np.where(scan.narrow > 0, scan.narrow, scan.narrow * test.statistics.unabsorbed)
     headline = None
-    leading = test.combiner.surprise(test.statistics(scan), conditions(scan, row)).argmax()
+    measured = measure(test.statistics, scan), conditions(scan, row.snr[0], row.coverage[0])
+    leading = test.combiner.surprise(*(np.array([values]) for values in measured)).argmax()
     if leading == Statistic.SYSTEM:
-        shift = test.statistics.systems(scan).argmax() - grid.size
+        shift = systems(scan.narrow, test.statistics.absorption_lines).argmax() - grid.size
         redshift = (1 + row.redshift[0]) * 10 ** (shift * grid.step) - 1
         headline = f"a second set of absorption lines at z = {round(redshift, 3) + 0:.3f}"
     elif leading in (Statistic.SHAPE, Statistic.EXTREMITY):
         headline = "a continuum unlike any ordinary galaxy's"
-    model = test.model.split.join(scan.shape.fit.model, scan.lines.fit.model)[0]
-    return Account(_spans([Map(NARROW, tested), medium, broad], grid), model, headline)
+    model = test.model.split.join(scan.shape.fit.model, scan.lines.fit.model)
+    return Account(_spans({NARROW: tested, MEDIUM: scan.medium, BROAD: scan.broad}, grid), model, headline)
 
 
 def rare_account(row: Batch, fisher: FisherModel, cluster: int, grid: Grid) -> Account:
     """Where a member of a small family differs from galaxies at large, in units of their spread."""
     mean = fisher.weights @ fisher.means
     variance = fisher.weights @ (fisher.variances + (fisher.means - mean) ** 2)
-    weights = (row.ivar / (1 + row.ivar * variance)).astype(np.float32)
-    weighted = (weights * np.nan_to_num(row.flux - mean)).astype(np.float32)
-    score, information = MEDIUM.evidence(by_fours(weighted), by_fours(weights))
+    weights = (row.ivar[0] / (1 + row.ivar[0] * variance)).astype(np.float32)
+    weighted = (weights * np.nan_to_num(row.flux[0] - mean)).astype(np.float32)
+    score, information = evidence_under(MEDIUM, by_fours(weighted), by_fours(weights))
     # Galaxies differ alike in neighbouring pixels, so a window is no surer than one of its pixels.
-    significance = score / np.sqrt((information + 1) * MEDIUM.width * np.square(MEDIUM.taps).sum())
+    significance = score / np.sqrt((information + 1) * MEDIUM.width * sum(MEDIUM.squares))
     headline = f"one of a rare family (cluster {cluster}, {fisher.weights[cluster]:.2%} of galaxies)"
-    return Account(_spans([Map(MEDIUM, significance)], grid), fisher.means[cluster], headline)
+    return Account(_spans({MEDIUM: significance}, grid), fisher.means[cluster], headline)
 
 
 def explain(account: Account, row: Batch, grid: Grid, room: int) -> Explanation:
@@ -96,10 +96,11 @@ def explain(account: Account, row: Batch, grid: Grid, room: int) -> Explanation:
     )
 
 
-def _spans(maps: list[Map], grid: Grid) -> list[Span]:
+def _spans(maps: dict[Window, Floats], grid: Grid) -> list[Span]:
     """The strongest features over all scales, each once."""
     kept: list[Span] = []
-    for span in sorted((span for each in maps for span in _peaks(each, grid)), key=lambda span: -abs(span.strength)):
+    peaks = (span for window, values in maps.items() for span in _peaks(values, window.width, grid))
+    for span in sorted(peaks, key=lambda span: -abs(span.strength)):
         if kept and (abs(span.strength) < max(NOTABLE, MINOR_SHARE * abs(kept[0].strength))):
             break
         if not any(_same(span, stronger) for stronger in kept):
@@ -113,9 +114,8 @@ def _same(span: Span, stronger: Span) -> bool:
     return span.start < stronger.stop + margin and stronger.start - margin < span.stop
 
 
-def _peaks(significance: Map, grid: Grid) -> Iterator[Span]:
-    """One row's highest peaks, each out to half its height."""
-    values, width = significance.values[0], significance.window.width
+def _peaks(values: Floats, width: int, grid: Grid) -> Iterator[Span]:
+    """The highest peaks in bins of `width` pixels, each out to half its height."""
     heights = abs(values)
     for rank in range(MOST_FEATURES):
         peak = int(heights.argmax())

@@ -26,6 +26,7 @@ ALERT_BYTES = 27_500  # for the sender's fields and the preview; with the rest, 
 LEAST_LEFT = 0.5  # of the least coverage, once faults are masked
 LOCAL = Fault.SPIKE | Fault.SKY_RESIDUAL | Fault.ARM_STEP | Fault.DROPOUT  # faults that can leave a rim
 DISTORTING = Fault.ARM_STEP | Fault.DROPOUT | Fault.EXCESS_NOISE  # faults that can change a spectrum's cluster
+NO_SIGNAL = int(Fault.NO_SIGNAL)
 
 Findings = dict[str, Any]
 
@@ -44,11 +45,11 @@ class Model:
         rate = self.manifest.recipe.alert_rate if alert_rate is None else alert_rate
         if not 0 <= rate <= 1:
             raise BrokerError(f"an alert rate is a share from 0 to 1, not {rate}")
-        assessments, rest = [], iter(spectra)
+        assessments, rest, version = [], iter(spectra), self.version
         while some := list(islice(rest, BATCH)):
             for spectrum, findings in zip(some, self._findings(some, rate), strict=True):
-                findings["model_version"] = self.version
-                assessments.append(Assessment.model_validate(spectrum.observation() | findings))
+                findings["model_version"] = version
+                assessments.append(Assessment.model_validate(vars(spectrum) | findings))
         return assessments
 
     def _findings(self, spectra: Sequence[Spectrum], rate: float) -> Iterator[Findings]:
@@ -89,7 +90,7 @@ class Model:
         for n, (spectrum, faults, row) in enumerate(zip(spectra, batch.faults.tolist(), rows, strict=True)):
             findings, unfamiliar = dict(zip(columns, row, strict=True)), self._unfamiliar(spectrum)
             flags = [*_flags(faults, spectrum.noise_estimated, bool(spectrum.redshift_warning)), *unfamiliar]
-            if Flag.NO_SIGNAL in flags:
+            if faults & NO_SIGNAL:
                 reason = f"no signal: S/N {findings['snr']:g} is under {recipe.preprocessing.min_snr:g}"
                 findings = {"verdict": "artefact", "reason": reason, "snr": findings["snr"]}
             elif findings["p_value"] > rate:

@@ -1,8 +1,8 @@
-"""Nested dataclasses of arrays, to and from one flat mapping, so that a model is stored without pickling."""
+"""Nested dataclasses and named tuples of arrays, to and from one flat mapping, so that no model is pickled."""
 
 import json
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from hashlib import sha256
 from typing import Any, TypeVar, get_args, get_type_hints
 
@@ -13,8 +13,8 @@ Parts = TypeVar("Parts")
 
 def flatten(parts: Any, prefix: str = "") -> dict[str, NDArray[Any]]:
     """Every array by its dotted path. A part that is None has none."""
-    if is_dataclass(parts):
-        nested = (flatten(getattr(parts, field.name), f"{prefix}{field.name}.") for field in fields(parts))
+    if _has_parts(type(parts)):
+        nested = (flatten(getattr(parts, name), f"{prefix}{name}.") for name in get_type_hints(type(parts)))
         return {name: array for arrays in nested for name, array in arrays.items()}
     return {} if parts is None else {prefix.removesuffix("."): parts}
 
@@ -23,7 +23,7 @@ def unflatten(kind: type[Parts], arrays: Mapping[str, NDArray[Any]], prefix: str
     """The inverse of `flatten`."""
     values: dict[str, Any] = {}
     for name, hint in get_type_hints(kind).items():
-        path, part = prefix + name, next(filter(is_dataclass, (hint, *get_args(hint))), None)
+        path, part = prefix + name, next(filter(_has_parts, (hint, *get_args(hint))), None)
         if not isinstance(part, type):
             values[name] = arrays[path]
         elif part is hint or any(key.startswith(f"{path}.") for key in arrays):
@@ -31,6 +31,10 @@ def unflatten(kind: type[Parts], arrays: Mapping[str, NDArray[Any]], prefix: str
         else:
             values[name] = None
     return kind(**values)
+
+
+def _has_parts(kind: object) -> bool:
+    return is_dataclass(kind) or hasattr(kind, "_fields")
 
 
 def checksum(manifest: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> str:

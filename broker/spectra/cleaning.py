@@ -5,10 +5,10 @@ from typing import cast
 import numpy as np
 
 from broker.arrays import Floats
-from broker.jit import kernel
+from broker.jit import borrowing_kernel, kernel
+from broker.searches import median, places_of
 from broker.spectra.faults import Fault
 from broker.spectra.lines import LIGHT_KM_S
-from broker.spectra.median import median
 
 SIGNIFICANT = 5.6  # σ above a baseline that is itself noisy: chance gets there once in a hundred spectra
 JUMP = 3.5  # σ between neighbours, at both ends of a spike
@@ -29,9 +29,11 @@ _SPIKE, _SKY_RESIDUAL, _EXCESS_NOISE = int(Fault.SPIKE), int(Fault.SKY_RESIDUAL)
 @kernel
 def clean(wavelength: Floats, flux: Floats, ivar: Floats, resolving_power: Floats, bright_sky_lines: Floats) -> int:
     """Mask spikes and the brightest sky lines, widen errors that are too small, and return the faults found."""
-    for i in range(len(flux) - 3):
-        if ivar[i + 3] == 0:
-            flux[i + 3] = flux[i]  # a stand-in for the continuum, when judging the neighbours
+    missing = np.empty(len(flux) - 3, np.bool_)
+    for i in range(len(missing)):
+        missing[i] = ivar[i + 3] == 0
+    for i in places_of(missing):
+        flux[i + 3] = flux[i]  # a stand-in for the continuum, when judging the neighbours
     faults = _EXCESS_NOISE * _widen_errors(flux, ivar)
     for line in bright_sky_lines:
         faults |= _SKY_RESIDUAL * _mask_sky_line(wavelength, flux, ivar, line)
@@ -48,17 +50,22 @@ def _widen_errors(flux: Floats, ivar: Floats) -> bool:
         curvature[i] = bend * bend * _precision(weight[i], middle[i])
     found, stated = False, ivar.copy()
     for start in range(0, len(middle) - NOISE_BLOCK // 2, NOISE_BLOCK):
-        block, excessive = curvature[start : start + NOISE_BLOCK], 0
-        for i in range(len(block)):
-            excessive += block[i] > np.float32(EXCESS_NOISE**2 * _MEDIAN_CURVATURE)
-        if excessive > len(block) // 2:
-            found, factor = True, median(block) / _MEDIAN_CURVATURE
+        if _is_mostly_above(curvature, start, start + NOISE_BLOCK, EXCESS_NOISE**2 * _MEDIAN_CURVATURE):
+            found, factor = True, median(curvature[start : start + NOISE_BLOCK]) / _MEDIAN_CURVATURE
             for i in range(max(start - NOISE_BLOCK // 2, 0), min(start + 3 * NOISE_BLOCK // 2, len(ivar))):
                 ivar[i] = min(ivar[i], stated[i] / factor)
     return found
 
 
-@kernel
+@borrowing_kernel
+def _is_mostly_above(values: Floats, start: int, stop: int, limit: float) -> bool:
+    block, above = values[start:stop], np.int32(0)
+    for i in range(len(block)):
+        above = np.int32(above + (block[i] > np.float32(limit)))
+    return bool(above > len(block) // 2)
+
+
+@borrowing_kernel
 def _mask_sky_line(wavelength: Floats, flux: Floats, ivar: Floats, line: float) -> bool:
     """Mask a sky line, twice as widely if it left a residual, and say whether it did."""
     start = _first_beyond(wavelength, line * (1 - SKY_HALF_WIDTH))
@@ -81,23 +88,20 @@ def _mask_spikes(wavelength: Floats, flux: Floats, ivar: Floats, resolving_power
     for i in range(len(jumps)):
         jumps[i] = (right[i] - left[i]) ** 2 * _precision(weight[i], left[i]) > np.float32(JUMP**2)
     found = False
-    for before in range(len(flux) - WIDEST_SPIKE - 4):
-        if not jumps[before] or before < 2:
-            continue
-        start = before + 1
+    for before in places_of(jumps[2 : max(len(flux) - WIDEST_SPIKE - 4, 0)]):
+        start = before + 3
         power = _interpolate(resolving_power, wavelength[start])
         sigma = wavelength[start] / power / _FWHM / (wavelength[start + 1] - wavelength[start])
-        falloff = np.exp(-1 / sigma**2)
         for stop in range(start + 1, start + WIDEST_SPIKE + 1):
-            if jumps[stop - 1] and _is_spike(flux, ivar, start, stop, falloff):
+            if jumps[stop - 1] and _is_spike(flux, ivar, start, stop, sigma):
                 found = True
                 ivar[start - 1 : stop + 1] = 0
                 break
     return found
 
 
-@kernel
-def _is_spike(flux: Floats, ivar: Floats, start: int, stop: int, falloff: float) -> bool:
+@borrowing_kernel
+def _is_spike(flux: Floats, ivar: Floats, start: int, stop: int, sigma: float) -> bool:
     """For a Gaussian of σ pixels or wider, f[i − 1] f[i + 1] ≥ f[i]² falloff, where falloff = exp(−1 / σ²)."""
     base = _baseline(flux, start, stop)
     sign = 1.0 if flux[start] > base else -1.0
@@ -107,7 +111,9 @@ def _is_spike(flux: Floats, ivar: Floats, start: int, stop: int, falloff: float)
         if height < SPIKE_PIXEL:
             return False
         peak = max(peak, height)
-    first, last = sign * (flux[start] - base), sign * (flux[stop - 1] - base)
+    if peak <= SIGNIFICANT:
+        return False
+    falloff, first, last = np.exp(-1 / sigma**2), sign * (flux[start] - base), sign * (flux[stop - 1] - base)
     if stop - start == 1:
         expected = 2 * np.sqrt(falloff) * first
     else:
@@ -116,10 +122,10 @@ def _is_spike(flux: Floats, ivar: Floats, start: int, stop: int, falloff: float)
     wings = max(sign * (flux[start - 1] - base), 0) + max(sign * (flux[stop] - base), 0)
     noise = _scatter(max(ivar[start - 1], ivar[start], ivar[stop]), base)
     noise = max(noise, abs(flux[start - 3] + flux[start - 2] - flux[stop + 1] - flux[stop + 2]) / 6)
-    return bool(peak > SIGNIFICANT and wings < expected / 2 and expected - wings > MISSING_WINGS * noise)
+    return bool(wings < expected / 2 and expected - wings > MISSING_WINGS * noise)
 
 
-@kernel
+@borrowing_kernel
 def _baseline(flux: Floats, start: int, stop: int) -> float:
     """The median of four pixels that flank a run, beyond its wings."""
     a, b, c, d = flux[start - 3], flux[start - 2], flux[stop + 1], flux[stop + 2]
@@ -137,7 +143,7 @@ def _scatter(ivar: float, level: float) -> float:
     return float(1 / np.sqrt(_precision(ivar, level)))
 
 
-@kernel
+@borrowing_kernel
 def _first_beyond(wavelength: Floats, value: float) -> int:
     low, high = 0, len(wavelength)
     while low < high:
@@ -146,7 +152,7 @@ def _first_beyond(wavelength: Floats, value: float) -> int:
     return low
 
 
-@kernel
+@borrowing_kernel
 def _interpolate(knots: Floats, x: float) -> float:
     y = knots[0, 1]
     for k in range(1, len(knots)):

@@ -37,8 +37,9 @@ def _single_precision(wavelength: Floats, flux: Floats, ivar: Floats) -> tuple[F
     """The scale is a power of two, so the result is the same whether or not the spectrum has crossed the wire."""
     size, exponents, counted = len(flux), 0, 0
     for i in range(0, size, SAMPLING):
-        if 0 < ivar[i] < np.inf:
-            exponents, counted = exponents + math.frexp(ivar[i])[1], counted + 1
+        # As math.frexp gives it, but without a call or a branch, so that these scattered reads can overlap.
+        exponent, usable = (np.float64(ivar[i]).view(np.int64) >> 52) - 1022, (ivar[i] > 0) & (ivar[i] < np.inf)
+        exponents, counted = exponents + usable * exponent, counted + usable
     scale = math.ldexp(1.0, exponents // max(2 * counted, 1))
     w, f, p = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.float32)
     good, inverse = 0, 1 / scale

@@ -10,12 +10,12 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from broker.arrays import Bools, Columns, Floats, Ints
 from broker.errors import Cause, Rejection
-from broker.jit import kernel
+from broker.jit import borrowing_kernel, kernel
+from broker.searches import median
 from broker.spectra.cleaning import clean
 from broker.spectra.faults import Fault
 from broker.spectra.grid import Grid
 from broker.spectra.instruments import INSTRUMENTS, Instrument, survey_name
-from broker.spectra.median import median
 from broker.spectra.native import native_pixels
 from broker.spectra.resample import resample
 from broker.spectra.spectrum import Spectrum
@@ -60,24 +60,16 @@ class Batch(Columns):
         """Which pixels were observed."""
         return self.ivar > 0
 
-    def amend(self, row: int, faults: int, template: Floats) -> None:
-        """Note the faults for which a row's pixels were changed, and bring its scale, S/N and coverage up to date."""
-        self.faults[row] |= faults
-        self.flux[row][self.ivar[row] == 0] = np.nan
-        self.snr[row] = _normalise(self.flux[row], self.ivar[row])
-        self.coverage[row] = np.count_nonzero(self.ivar[row]) / self.ivar.shape[1]
-        _scale_to(self.flux[row : row + 1], self.ivar[row : row + 1], template)
-
     def scale_to(self, template: Floats) -> Self:
         """Rescale each row in place to the template's median over the same pixels, so that coverage does not matter."""
-        _scale_to(self.flux, self.ivar, template)
+        _scale_rows(self.flux, self.ivar, template)
         return self
 
 
 def preprocess(spectra: Sequence[Spectrum], settings: Preprocessing) -> tuple[Batch, dict[int, Rejection]]:
     """A row for each usable spectrum, in order, and why each of the others was refused, by its position."""
     edges = _edges(settings.grid)
-    flux, ivar = (np.empty((len(spectra), settings.grid.size), np.float32) for _ in range(2))
+    flux, ivar = np.empty((2, len(spectra), settings.grid.size), np.float32)
     places = {survey: place for place, survey in enumerate(settings.instruments)}
     tables = [(np.array(i.resolving_power), np.array(i.bright_sky_lines)) for i in settings.instruments.values()]
     rows: list[tuple[float, float, float, int, int]] = []
@@ -125,6 +117,17 @@ def _low_coverage(wavelength: Floats, redshift: float, coverage: float, settings
 
 
 @kernel
+def rescale(flux: Floats, ivar: Floats, template: Floats) -> tuple[float, float]:
+    """Scale a row afresh, after its pixels were changed or masked, and return its new S/N and coverage."""
+    seen = np.int32(0)
+    for j in range(len(flux)):
+        flux[j], seen = flux[j] if ivar[j] else np.float32(np.nan), np.int32(seen + (ivar[j] != 0))
+    snr = _normalise(flux, ivar)
+    _scale_to(flux, ivar, template)
+    return snr, int(seen) / len(flux)
+
+
+@kernel
 def _normalise(flux: Floats, ivar: Floats) -> float:
     """Divide by the median, if it is positive, and return the median's signal-to-noise ratio."""
     level = median(flux)
@@ -134,21 +137,26 @@ def _normalise(flux: Floats, ivar: Floats) -> float:
     snr = level * np.sqrt(median(precision))
     if not snr > 0:
         return 0.0
-    _rescale(flux, ivar, 1 / level)
+    _multiply(flux, ivar, 1 / level)
     return float(min(snr, MAX_SNR))
+
+
+@kernel
+def _scale_rows(flux: Floats, ivar: Floats, template: Floats) -> None:
+    for n in range(len(flux)):
+        _scale_to(flux[n], ivar[n], template)
 
 
 @kernel
 def _scale_to(flux: Floats, ivar: Floats, template: Floats) -> None:
     observed = np.empty_like(template)
-    for n in range(len(flux)):
-        for j in range(len(template)):
-            observed[j] = template[j] if ivar[n, j] > 0 else np.float32(np.nan)
-        _rescale(flux[n], ivar[n], median(observed))
+    for j in range(len(template)):
+        observed[j] = template[j] if ivar[j] > 0 else np.float32(np.nan)
+    _multiply(flux, ivar, median(observed))
 
 
-@kernel
-def _rescale(flux: Floats, ivar: Floats, factor: float) -> None:
+@borrowing_kernel
+def _multiply(flux: Floats, ivar: Floats, factor: float) -> None:
     scale, top, surest = np.float32(factor), np.float32(BRIGHTEST), np.float32(MAX_SNR**2)
     for j in range(len(flux)):
         value, precision = flux[j] * scale, ivar[j] / scale / scale

@@ -19,48 +19,52 @@ def resample(
     New pixels lie between the `edges` times `stretch`. Between equal steps this is linear interpolation. The new ivar
     keeps the information per Å, so that a sum over neighbours has its true variance although they share noise.
     """
-    old, size = _densities(wavelength, flux, ivar), len(new_flux)
-    # The integrals of the three densities up to each new edge. Their differences are the new pixels' sums.
-    integrals = np.empty((3, size + 1))
-    good = total = noise = 0.0
-    i, one, left, right = np.uint64(0), np.uint64(1), old[0, 0], old[0, 1]
+    ends, goods, signals, noises = _densities(wavelength, flux, ivar)
+    size = len(new_flux)
+    new_edges, widths = np.empty(size + 1, np.float32), np.empty(size, np.float32)
     for j in range(size + 1):
-        edge = np.float32(edges[j] * stretch)
-        while right < edge:
-            width = right - left
-            good, total, noise = good + width * old[1, i], total + width * old[2, i], noise + width * old[3, i]
-            i += one
-            left, right = right, old[0, i + one]
-        part = edge - left
-        integrals[0, j] = good + part * old[1, i]
-        integrals[1, j] = total + part * old[2, i]
-        integrals[2, j] = noise + part * old[3, i]
-    seen = 0
+        new_edges[j] = edges[j] * stretch
+    i, reached = np.uint64(0), new_edges[0]  # an index that might be negative would be tested at every use
+    while ends[i] < reached:
+        i += np.uint64(1)
+    end, good, signal, noise = ends[i], goods[i], signals[i], noises[i]
     for j in range(size):
-        width = np.float32(integrals[0, j + 1] - integrals[0, j])
-        covered = width > np.float32(0.5 * stretch * (edges[j + 1] - edges[j]))
-        new_flux[j] = np.float32(integrals[1, j + 1] - integrals[1, j]) / width if covered else np.float32(np.nan)
-        new_ivar[j] = width * width / np.float32(integrals[2, j + 1] - integrals[2, j]) if covered else _ZERO
-        seen += 1 if covered else 0
-    return seen / size
+        edge = new_edges[j + 1]
+        part = (end if end < edge else edge) - reached
+        width, total, variance = part * good, part * signal, part * noise
+        while end < edge:
+            reached, i = end, i + np.uint64(1)
+            end, good, signal, noise = ends[i], goods[i], signals[i], noises[i]
+            part = (end if end < edge else edge) - reached
+            width, total, variance = width + part * good, total + part * signal, variance + part * noise
+        reached, widths[j], new_flux[j], new_ivar[j] = edge, width, total, variance
+    seen = np.int32(0)
+    for j in range(size):
+        covered = widths[j] > _HALF * (new_edges[j + 1] - new_edges[j])
+        new_flux[j] = new_flux[j] / widths[j] if covered else np.float32(np.nan)
+        new_ivar[j] = widths[j] * widths[j] / new_ivar[j] if covered else _ZERO
+        seen = np.int32(seen + covered)
+    return int(seen) / size
 
 
 @kernel
-def _densities(wavelength: Floats, flux: Floats, ivar: Floats) -> Floats:
-    """Rows of left edges, 1 for good, flux, and variance times width. An empty pixel at each end reaches 0 and ∞."""
+def _densities(wavelength: Floats, flux: Floats, ivar: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Each pixel's right edge, 1 if it is good, flux, and variance times width. Empty pixels reach out to 0 and ∞."""
     size = len(wavelength)
-    old = np.zeros((4, size + 3), np.float32)
+    ends, good = np.empty(size + 2, np.float32), np.empty(size + 2, np.float32)
+    signal, noise = np.empty_like(ends), np.empty_like(ends)
     for i in range(size - 1):
-        old[0, i + 2] = _HALF * (wavelength[i] + wavelength[i + 1])
-    old[0, 1], old[0, size + 1] = 2 * wavelength[0] - old[0, 2], 2 * wavelength[size - 1] - old[0, size]
-    old[0, size + 2] = np.inf
+        ends[i + 1] = _HALF * (wavelength[i] + wavelength[i + 1])
+    ends[0], ends[size], ends[size + 1] = 2 * wavelength[0] - ends[1], 2 * wavelength[-1] - ends[size - 1], np.inf
     for i in range(size):
-        old[1, i + 1] = np.float32(1) if ivar[i] > 0 else _ZERO
+        good[i + 1] = np.float32(1) if ivar[i] > 0 else _ZERO
     for i in range(size - 8):
         usual = np.float32(GAP / 8) * (wavelength[i + 8] - wavelength[i])
         gap = (wavelength[i + 4] - wavelength[i + 3] > usual) | (wavelength[i + 5] - wavelength[i + 4] > usual)
-        old[1, i + 5] = _ZERO if gap else old[1, i + 5]
+        good[i + 5] = _ZERO if gap else good[i + 5]
     for i in range(size):
-        old[2, i + 1] = old[1, i + 1] * flux[i]
-        old[3, i + 1] = (old[0, i + 2] - old[0, i + 1]) / ivar[i] if old[1, i + 1] > 0 else _ZERO
-    return old
+        signal[i + 1] = good[i + 1] * flux[i]
+        noise[i + 1] = (ends[i + 1] - ends[i]) / ivar[i] if good[i + 1] > 0 else _ZERO
+    for outside in (0, size + 1):
+        good[outside] = signal[outside] = noise[outside] = 0
+    return ends, good, signal, noise

@@ -10,7 +10,7 @@ from confluent_kafka import Message
 from pydantic import BaseModel
 
 from broker.errors import BrokerError, Cause, Rejection
-from broker.model.assessment import Assessment
+from broker.model.assessment import Assessment, Flag, Verdict
 from broker.model.frozen import BATCH, Model
 from broker.spectra.simulate import simulate
 from broker.spectra.spectrum import Spectrum
@@ -26,9 +26,15 @@ MAX_ERRORS_IN_A_ROW = 100
 
 
 class Scored(NamedTuple):
-    assessment: Assessment
+    """A spectrum's records, and what the metrics count of it. The assessment itself is not kept until the commit."""
+
+    key: bytes
     score: bytes
     alert: bytes | None
+    verdict: Verdict
+    kind: str | None
+    flags: list[Flag]
+    is_science: bool
 
 
 Result = Scored | Rejection
@@ -103,7 +109,8 @@ def _records(assessment: Assessment, message: Message) -> Result:
     if rejection := assessment.rejection:
         return rejection
     alert = _json(Alert.of(assessment, sent_at(message))) if assessment.verdict == "novel" else None
-    return Scored(assessment, _json(assessment), alert)
+    key, is_science = assessment.spectrum_id.encode(), assessment.purpose == "science"
+    return Scored(key, _json(assessment), alert, assessment.verdict, assessment.kind, assessment.flags, is_science)
 
 
 def _json(record: BaseModel) -> bytes:

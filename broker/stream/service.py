@@ -75,25 +75,24 @@ class Service:
             if isinstance(result, Rejection):
                 yield self._copier.copy(message, result, model.version)
                 continue
-            key = result.assessment.spectrum_id.encode()
-            yield Output("scores", key, result.score)
+            yield Output("scores", result.key, result.score)
             if result.alert:
-                yield Output("alerts", key, result.alert)
+                yield Output("alerts", result.key, result.alert)
 
     def _count(self, batch: list[Message], results: list[Result], model: Model) -> None:
         metrics, now, eligible = self.metrics, time.time(), 0
-        verdicts = Counter(each.assessment.verdict if isinstance(each, Scored) else "rejected" for each in results)
+        verdicts = Counter(each.verdict if isinstance(each, Scored) else "rejected" for each in results)
         for message, result in zip(batch, results, strict=True):
             if (milliseconds := message.timestamp()[1]) > 0:
                 metrics.latency.observe(max(0, now - milliseconds / 1000))
             if isinstance(result, Rejection):
                 metrics.rejections[result.cause].inc()
                 continue
-            if result.assessment.purpose == "science":  # A rehearsal must not look like a storm.
-                eligible += result.assessment.verdict in ("normal", "novel")
-                if result.alert and result.assessment.kind:
-                    metrics.alerts[result.assessment.kind].inc()
-            for flag in result.assessment.flags:
+            if result.is_science:  # A rehearsal must not look like a storm.
+                eligible += result.verdict in ("normal", "novel")
+                if result.alert and result.kind:
+                    metrics.alerts[result.kind].inc()
+            for flag in result.flags:
                 metrics.artefacts[flag].inc()
         for verdict, count in verdicts.items():
             metrics.inputs[verdict].inc(count)

@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 from broker import Spectrum, read_spectra
 from broker.errors import Cause
 from broker.spectra.grid import Grid
-from broker.spectra.median import median
 from broker.spectra.preprocess import Preprocessing, preprocess
+from broker.spectra.resample import resample
 from tests.parts import shared
 
 PLAIN = Preprocessing(mask_artefacts=False)
@@ -21,10 +20,26 @@ def spectrum(wavelength=SDSS, flux=1.0, ivar=100.0, redshift=0.05):
     return Spectrum(spectrum_id="x", wavelength=wavelength, flux=flux * ones, ivar=ivar * ones, redshift=redshift)
 
 
-@given(arrays(np.float32, st.integers(1, 200), elements=st.floats(width=32, allow_infinity=False)))
-def test_the_median_is_numpys_lower_one(values):
-    present = np.sort(values[~np.isnan(values)])
-    np.testing.assert_equal(median(values), present[(len(present) - 1) // 2] if len(present) else np.nan)
+@given(st.integers(0, 2**32 - 1), st.floats(0.1, 6), st.floats(3000, 4500), st.floats(0, 0.3))
+def test_resampling_is_a_plain_float64_average_over_overlaps(seed, step, first, bad):
+    rng = np.random.default_rng(seed)
+    wavelength = (first + step * np.cumsum(rng.uniform(0.7, 1.3, 400))).astype(np.float32)
+    flux, ivar = rng.uniform(0.5, 2, (2, 400)).astype(np.float32)
+    ivar *= rng.random(400) >= bad
+    edges = np.geomspace(wavelength[0] - 9 * step, wavelength[-1] + 9 * step, 301).astype(np.float32).astype(float)
+    new_flux, new_ivar = np.empty((2, 300), np.float32)
+    coverage = resample(wavelength, flux, ivar, edges, 1.0, new_flux, new_ivar)
+
+    middles = (wavelength[1:] + wavelength[:-1]) / 2
+    old = np.r_[2 * wavelength[0] - middles[0], middles, 2 * wavelength[-1] - middles[-1]].astype(float)
+    overlap = (np.minimum(edges[1:, None], old[1:]) - np.maximum(edges[:-1, None], old[:-1])).clip(0) * (ivar > 0)
+    share = overlap.sum(axis=1) / np.diff(edges)
+    overlap, width = overlap[share > 0.501], overlap[share > 0.501].sum(axis=1)
+    variance = overlap @ (np.diff(old) / np.where(ivar > 0, ivar, 1))
+    np.testing.assert_allclose(new_flux[share > 0.501], overlap @ flux / width, rtol=1e-4)
+    np.testing.assert_allclose(new_ivar[share > 0.501], width**2 / variance, rtol=1e-4)
+    assert not new_ivar[share < 0.499].any()
+    assert coverage == np.mean(new_ivar > 0)
 
 
 def test_real_spectra_get_the_papers_preprocessing():
