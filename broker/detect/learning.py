@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.ndimage import uniform_filter1d
 from sklearn.utils.extmath import randomized_svd
 
 from broker.arrays import Bools, Floats
 from broker.detect.basis import Basis, Fit, fit_row
 from broker.detect.misfit import Misfit, line_residual, shape_residual
-from broker.detect.split import Broad, Splitter, split
+from broker.detect.split import Broad, Narrow, Splitter, split
 from broker.detect.windows import Evidence, Slack, by_fours
 from broker.spectra.grid import Grid
 from broker.spectra.lines import STRONG_EMISSION, WEAK_EMISSION
@@ -36,30 +36,43 @@ SLACK_SMOOTHING = 3  # places, since each quantile rests on a dozen spectra
 FEW_OBSERVERS = 10  # no more than this say nothing of a place
 BLOCK = 256  # rows worked on at once
 
+_ORDINARY = NormalDist().inv_cdf((1 + SLACK_QUANTILE) / 2)  # σ
+
 
 def learn_misfit(batch: Batch, grid: Grid, template: Floats, seed: int) -> Misfit:
     """Fit both bases to a batch, and measure how well they fit it."""
-    splitter = Splitter.on(grid, template)
-    narrows, broads = zip(*(split(splitter, *row) for row in zip(batch.flux, batch.ivar, strict=True)), strict=True)
-    _, values, _, weights, emission = zip(*narrows, strict=True)
-    lines = _learn_basis(np.array(values), np.array(weights), LINE_RANK, seed)
-    shape, scatter = _learn_shape(Broad(*_stacked(broads)), seed)
-    evidence = [
-        (*line_residual(lines, narrow)[1:], shape_residual(shape, scatter, broad)[1])
-        for narrow, broad in zip(narrows, broads, strict=True)
-    ]
+    splitter, count = Splitter.on(grid, template), len(batch)
+
+    def splits() -> Iterator[tuple[Narrow, Broad]]:  # made twice, since that costs less than keeping them
+        return (split(splitter, flux, ivar) for flux, ivar in zip(batch.flux, batch.ivar, strict=True))
+
+    rows = ((narrow.values, narrow.weights, narrow.emission, *broad) for narrow, broad in splits())
+    values, weights, emission, *continua = _stacked(rows, count)
+    lines = _learn_basis(values, weights, LINE_RANK, seed)
+    del values, weights
+    shape, scatter = _learn_shape(Broad(*continua), seed)
+    evidence = (
+        (*line_residual(lines, narrow)[1:], shape_residual(shape, scatter, broad)[1]) for narrow, broad in splits()
+    )
+    needs = _stacked(([_needed_slack(each) for each in row] for row in evidence), count)
     near = grid.near(STRONG_EMISSION, STRONG_WINGS) | grid.near(WEAK_EMISSION, WEAK_WINGS)
     zones = near, by_fours(near.astype(np.float32)) > 0, np.zeros(len(scatter), bool)
-    slacks = (_slack(rows, np.array(emission), zone) for *rows, zone in zip(*evidence, zones, strict=True))
+    slacks = (_slack(need, emission, zone) for need, zone in zip(needs, zones, strict=True))
     return Misfit(splitter, lines, shape, scatter, *slacks)
 
 
-def _stacked(rows: Iterable[tuple[Any, ...]]) -> Iterator[Floats]:
-    return map(np.array, zip(*rows, strict=True))
+def _stacked(rows: Iterable[Sequence[ArrayLike]], count: int) -> list[Floats]:
+    """An array for each member of the rows. No row is kept, because so many small arrays would fragment the heap."""
+    arrays: list[Floats] = []
+    for n, row in enumerate(rows):
+        arrays = arrays or [np.empty((count, *np.shape(member)), np.float32) for member in row]
+        for array, member in zip(arrays, row, strict=True):
+            array[n] = member
+    return arrays
 
 
 def _fit(basis: Basis, values: Floats, weights: Floats) -> Fit:
-    return Fit(*_stacked(fit_row(basis, *row) for row in zip(values, weights, strict=True)))
+    return Fit(*_stacked((fit_row(basis, *row) for row in zip(values, weights, strict=True)), len(values)))
 
 
 def _blocks(count: int) -> Iterator[slice]:
@@ -71,7 +84,9 @@ def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int) -> Basis
     count, size = values.shape
     rank = max(min(rank, count // ROWS_PER_VECTOR), 1)
     mean = np.einsum("nj,nj->j", weights, values) / (weights.sum(axis=0) + RIDGE)
-    whitened = ((values - mean) * np.sqrt(weights)).clip(-CLIP, CLIP)
+    whitened = np.empty_like(values)
+    for rows in _blocks(count):
+        whitened[rows] = ((values[rows] - mean) * np.sqrt(weights[rows])).clip(-CLIP, CLIP)
     start = randomized_svd(whitened, rank, n_iter=2, random_state=seed)[0] * np.float32(np.sqrt(count))
     del whitened
     basis = None
@@ -130,18 +145,17 @@ def _learn_shape(broad: Broad, seed: int) -> tuple[Basis, Floats]:
     return Basis(mean, np.vstack([basis.vectors, LEVEL_FREEDOM * np.tanh(mean)])), scatter
 
 
-def _slack(rows: Sequence[Evidence], emission: Floats, near_lines: Bools) -> Slack:
+def _needed_slack(evidence: Evidence) -> Floats:
+    """The model variance at each place under which this score would be just ordinary, or −∞ if it was not observed."""
+    score, information = evidence
+    return np.where(information > 1, ((score / _ORDINARY) ** 2 - information) / information.clip(1) ** 2, -np.inf)
+
+
+def _slack(needs: Floats, emission: Floats, near_lines: Bools) -> Slack:
     """The least model variance at each place that makes extreme scores there as rare as noise alone would.
 
     Near emission lines, it is found for galaxies with little emission, and rises as the others need.
     """
-    limit = NormalDist().inv_cdf((1 + SLACK_QUANTILE) / 2)
-    needs = np.array(
-        [
-            np.where(information > 1, ((score / limit) ** 2 - information) / np.maximum(information, 1) ** 2, -np.inf)
-            for score, information in rows
-        ]
-    )
     base, rise = _high(needs), np.zeros(needs.shape[1], np.float32)
     quiet = emission <= np.quantile(emission, QUIET_SHARE)
     if near_lines.any() and not quiet.all():

@@ -1,5 +1,6 @@
 """Train the misfit test, and calibrate it across folds so that even a small set gives every spectrum's word."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -27,9 +28,12 @@ REACH = 1.3  # of the grid, at most, for a degraded copy: over a third stay whol
 
 
 def train_misfit(
-    everything: TrainingSet, all_folds: Ints, fisher: FisherModel, recipe: Recipe, withheld: float
-) -> tuple[MisfitTest, Floats]:
-    """The calibrated test, and the held-out scores behind it. Spectra that alerted enter only the reference."""
+    everything: TrainingSet, all_folds: Ints, recipe: Recipe, withheld: float
+) -> tuple[Callable[[FisherModel], MisfitTest], Floats]:
+    """The calibrated test, once given the mixture for its reference, and the held-out scores behind it.
+
+    Spectra that alerted enter only the reference.
+    """
     ordinary = ~everything.column("alerted")
     spectra, folds = everything.where(ordinary), all_folds[ordinary]
     statistics = Statistics.on(recipe.preprocessing.grid)
@@ -50,8 +54,12 @@ def train_misfit(
     combiner = Combiner.fit(values, conditions, EXCUSES, SHARES)
     scores = combiner.score(values[original], conditions[original])
     final = _learn(spectra, recipe)
-    reference = reference_sample(everything, all_folds, unseen, examiner(misfit=final), fisher, recipe.seed)
-    return MisfitTest(final, statistics, combiner, Tail.fit(scores, withheld), reference), scores
+
+    def with_reference(fisher: FisherModel) -> MisfitTest:
+        reference = reference_sample(everything, all_folds, unseen, examiner(misfit=final), fisher, recipe.seed)
+        return MisfitTest(final, statistics, combiner, Tail.fit(scores, withheld), reference)
+
+    return with_reference, scores
 
 
 def _learn(spectra: TrainingSet, recipe: Recipe) -> Misfit:

@@ -63,6 +63,11 @@ def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
     # Withholding alerts must not lower the threshold, so as many as chance explains still count, as highest scores.
     withheld = min(float(alerted.mean()), recipe.alert_rate)
 
+    trained = None
+    if recipe.rare_share < 1:  # First, because it needs the most memory, and the mixture's threads keep what they free.
+        log.info("Fitting and calibrating the misfit test")
+        trained = train_misfit(spectra, folds, recipe, withheld * (1 - recipe.rare_share))
+
     held_out = (folds == 0) & (np.cumsum(folds == 0) <= MOST_HELD_OUT)
     seen = spectra.where(~held_out)
     components = recipe.components or default_components(seen.count)
@@ -78,11 +83,10 @@ def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
     partial_tail = Tail.fit(partial) if len(partial) >= MIN_SPECTRA // FOLDS else rare_tail
 
     misfit, scores, tail, share = None, rare, rare_tail, recipe.rare_share
-    if recipe.rare_share < 1:
-        log.info("Fitting and calibrating the misfit test")
-        share = 1 - recipe.rare_share
-        misfit, scores = train_misfit(spectra, folds, fisher, recipe, withheld * share)
-        tail = misfit.tail
+    if trained:
+        complete, scores = trained
+        misfit = complete(fisher)
+        tail, share = misfit.tail, 1 - recipe.rare_share
 
     detectors = Detectors(spectra.template, fisher, rare_tail, partial_tail, misfit)
     manifest = Manifest(
