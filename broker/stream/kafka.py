@@ -86,7 +86,7 @@ class Connection:
 
     def settings(self) -> dict[str, Any]:
         """The user's librdkafka settings. Files are read on each call, so that a new client gets rotated secrets."""
-        lines = Path(self._config_file).read_text("utf-8-sig").splitlines() if self._config_file else []
+        lines = _text(self._config_file).splitlines() if self._config_file else []
         from_file = pairs([line for line in map(str.strip, lines) if line and line[0] != "#"], str(self._config_file))
         from_environment = {
             name.removeprefix(f"{_ENVIRONMENT}KAFKA_").lower().replace("_", "."): value
@@ -180,8 +180,15 @@ def _variable(name: str) -> str:
 def _resolve(name: str, value: Any) -> tuple[str, Any]:
     # librdkafka's own settings that end in ".file" all belong to OAuth assertions.
     if name.endswith(".file") and (".assertion." not in name or "passphrase" in name):
-        return name.removesuffix(".file"), Path(value).read_text().rstrip("\r\n")
+        return name.removesuffix(".file"), _text(value).rstrip("\r\n")
     return name, value
+
+
+def _text(path: Path | str) -> str:
+    try:
+        return Path(path).read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BrokerError(f"{path} is not UTF-8 text") from None
 
 
 def pairs(entries: list[str], source: str) -> dict[str, str]:

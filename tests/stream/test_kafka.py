@@ -63,3 +63,10 @@ def test_an_unreachable_kafka_gets_one_plain_message(capfd):
         with pytest.raises(BrokerError, match=f"cannot reach Kafka at {address}"):
             Connection(address).check(seconds=1)
     assert capfd.readouterr().err == ""
+
+
+def test_a_settings_file_or_secret_that_is_not_text_is_named(tmp_path):
+    (keystore := tmp_path / "client.p12").write_bytes(b"0\x82\n\xfe")
+    for options in ({"config_file": keystore}, {"settings": {"sasl.password.file": keystore}}):
+        with pytest.raises(BrokerError, match=r"client\.p12 is not UTF-8 text"):
+            Connection(NOWHERE, **options).settings()
