@@ -49,7 +49,7 @@ def figures(cluster: Cluster, registry: str) -> Iterator[Figure]:
     yield Figure("two serve processes, SDSS spectra a second", 1e6 / wall, "/s")
     yield Figure("  the smaller share of the work", 100 * smaller_share, "%")
 
-    kafka = cluster.fresh_topics()
+    kafka = cluster.fresh_topics(12)
     sending = cpu_seconds(lambda: send(kafka, sdss), repeats=3) / DISTINCT * 1e6
     yield Figure("Publisher.send, CPU per SDSS spectrum, all threads", sending, "µs")
     delays = alert_delays(cluster.fresh_topics(12), registry, sdss)

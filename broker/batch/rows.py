@@ -1,11 +1,12 @@
 """One row of results for each input."""
 
 import json
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from broker.errors import BrokerError, Cause, Rejection
+from broker.isolation import isolating
 from broker.model.assessment import Assessment
 from broker.model.frozen import Model
 from broker.model.registry import load_model
@@ -56,15 +57,14 @@ def score_chunk(chunk: Chunk, *, registry: str, version: str, alert_rate: float 
 
 
 def _assess(model: Model, spectra: list[Spectrum], alert_rate: float | None) -> list[Assessment]:
-    """After an unexpected error, find the spectrum behind it, so that it does not cost a run of millions."""
-    try:
-        return model.assess(spectra, alert_rate)
-    except BrokerError:
-        raise
-    except Exception as error:
-        if len(spectra) == 1:
-            return [_rejected(spectra[0].spectrum_id, Rejection(Cause.INTERNAL_ERROR, repr(error)), model)]
-        return [assessment for spectrum in spectra for assessment in _assess(model, [spectrum], alert_rate)]
+    """An unexpected error rejects the spectrum behind it, and does not cost a run of millions."""
+
+    def failed(spectrum: Spectrum, error: Exception) -> Assessment:
+        if isinstance(error, BrokerError):  # in the options, not in the spectrum
+            raise error
+        return _rejected(spectrum.spectrum_id, Rejection(Cause.INTERNAL_ERROR, repr(error)), model)
+
+    return isolating(partial(model.assess, alert_rate=alert_rate), spectra, failed)
 
 
 def _rejected(name: str, rejection: Rejection, model: Model) -> Assessment:

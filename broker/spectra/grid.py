@@ -6,19 +6,18 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from broker.arrays import Bools, Floats, Ints
+from broker.settings import Settings
 from broker.spectra.lines import Line
 from broker.spectra.spectrum import MAX_PIXELS
 
 MIN_PIXELS = 500  # fewer leave the continuum model too few bins to learn from
 
 
-class Grid(BaseModel):
+class Grid(Settings):
     """Pixels evenly spaced in log wavelength. The default is the paper's range at SDSS's sampling."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     first: float = Field(default=3700, gt=0)
     last: float = Field(default=8000, gt=0)

@@ -3,7 +3,9 @@
 import re
 from functools import lru_cache
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+from pydantic import Field, PositiveFloat
+
+from broker.settings import Settings
 
 Range = tuple[PositiveFloat, PositiveFloat]
 
@@ -26,10 +28,8 @@ SKY_LINES = (
 TELLURIC_BANDS = ((6860.0, 6945.0), (7160.0, 7340.0), (7588.0, 7705.0), (8130.0, 8350.0), (8930.0, 9800.0))
 
 
-class Instrument(BaseModel):
+class Instrument(Settings):
     """What artefact recognition must know of one spectrograph."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     resolving_power: tuple[Range, ...] = Field(min_length=1)
     """The sharpest that it gets, as (wavelength, λ / FWHM) in ascending order of wavelength."""

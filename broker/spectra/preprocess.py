@@ -6,12 +6,13 @@ from functools import cache
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
 from broker.arrays import Bools, Columns, Floats, Ints
 from broker.errors import Cause, Rejection
 from broker.jit import borrowing_kernel, kernel
 from broker.searches import median
+from broker.settings import Settings
 from broker.spectra.cleaning import clean
 from broker.spectra.faults import Fault
 from broker.spectra.grid import Grid
@@ -25,10 +26,8 @@ BRIGHTEST = 1e4  # times the median; no line is higher, and the clip keeps float
 MAX_SNR = 1e4
 
 
-class Preprocessing(BaseModel):
+class Preprocessing(Settings):
     """How a spectrum becomes a row of pixels. A model stores these settings and always applies them."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     grid: Grid = Grid()
     min_coverage: float = Field(default=0.5, gt=0, le=1)

@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from broker.errors import BrokerError, describe
 from broker.model.assessment import Assessment, Flag, Verdict
+from broker.settings import Settings
 from broker.spectra.observation import Purpose
 from broker.stream.alert import Alert, Kind, Member
 
@@ -75,10 +76,8 @@ def _wavelengths(value: Any) -> tuple[float, float]:
 Words = Annotated[frozenset[Word], BeforeValidator(_words)]
 
 
-class Filter(BaseModel):
+class Filter(Settings):
     """A record must meet every condition that is set. One that lacks the value in question does not."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     kind: Words[Kind] = frozenset()
     max_p: float | None = Field(default=None, ge=0, le=1)

@@ -6,7 +6,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Literal
 
 from pydantic import ValidationError
 
@@ -19,6 +18,7 @@ from broker.model.frozen import Model
 from broker.model.registry import Registry
 from broker.spectra.observation import Purpose
 from broker.stream.lookout import Lookout, Sighting
+from broker.stream.metrics import Outcome
 from broker.stream.window import is_comparable
 from broker.text import printable
 
@@ -28,8 +28,6 @@ MODELS = 3
 """Versions that keep their windows. Two score side by side for a moment after a promotion."""
 RETRY_SECONDS = 5.0
 MISSING_REMEMBERED = 100
-
-Outcome = Literal["counted", "repeat", "set_aside", "no_reference", "unreadable"]
 
 
 def search_of(model: Model) -> GroupSearch:

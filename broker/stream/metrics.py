@@ -4,7 +4,7 @@ A label takes its values from a closed set, so that no sender can multiply the s
 """
 
 from collections.abc import Iterable
-from typing import get_args
+from typing import Literal, get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -22,6 +22,9 @@ from broker.stream.trouble import Kind
 
 PREFIX = "novelty_broker"
 LATENCY_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
+
+Outcome = Literal["counted", "repeat", "set_aside", "no_reference", "unreadable"]
+"""What `watch` does with a score record."""
 
 
 class Metrics:
@@ -105,7 +108,7 @@ class WatchMetrics(Metrics):
             "watched_records",
             "Score records read, by what became of them. A restart reads its window again.",
             "outcome",
-            ["counted", "repeat", "set_aside", "no_reference", "unreadable"],
+            get_args(Outcome),
         )
         self.alerts = self.alert_counters("emerging", "instrument")
         self.window = self.gauge("window_spectra", "Science spectra in the window of the model that scored last.")

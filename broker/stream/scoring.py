@@ -4,12 +4,14 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from confluent_kafka import Message
 from pydantic import BaseModel
 
 from broker.errors import BrokerError, Cause, Rejection
+from broker.isolation import isolating
 from broker.model.assessment import Assessment, Flag, Verdict
 from broker.model.frozen import BATCH, Model
 from broker.spectra.simulate import simulate
@@ -49,7 +51,8 @@ class Scorer:
 
     def results(self, model: Model, batch: list[Message]) -> list[Result]:
         chunks = (batch[start : start + BATCH] for start in range(0, len(batch), BATCH))
-        return [result for chunk in chunks for result in self._isolating(model, chunk)]
+        work, failed = partial(self._scored, model), partial(self._failed, model)
+        return [result for chunk in chunks for result in isolating(work, chunk, failed)]
 
     def trial(self, model: Model) -> None:
         """Raise unless a spectrum that is known to be good gets all the way to an alert without an error."""
@@ -61,24 +64,20 @@ class Scorer:
         except Exception as error:
             raise BrokerError(f"model {model.version} fails on a spectrum known to be good: {error!r}") from error
 
-    def _isolating(self, model: Model, messages: list[Message]) -> list[Result]:
-        """After an unexpected error, find the message behind it. If good spectra fail too, the fault is ours: stop."""
-        try:
-            results = self._results(model, messages, self._alert_rate)
-        except Exception as error:
-            if len(messages) > 1:
-                return [result for message in messages for result in self._isolating(model, [message])]
-            log.exception("unexpected error at partition %s, offset %s", messages[0].partition(), messages[0].offset())
-            self.trial(model)
-            self._errors_in_a_row += 1
-            if self._errors_in_a_row >= MAX_ERRORS_IN_A_ROW:
-                raise BrokerError(
-                    f"{MAX_ERRORS_IN_A_ROW} spectra in a row met an unexpected error: {error!r}"
-                ) from error
-            return [Rejection(Cause.INTERNAL_ERROR, repr(error))]
+    def _scored(self, model: Model, messages: list[Message]) -> list[Result]:
+        results = self._results(model, messages, self._alert_rate)
         if any(isinstance(result, Scored) for result in results):
             self._errors_in_a_row = 0
         return results
+
+    def _failed(self, model: Model, message: Message, error: Exception) -> Result:
+        """Reject a message that met an unexpected error. If good spectra fail too, the fault is ours: stop."""
+        log.error("unexpected error at partition %s, offset %s", message.partition(), message.offset(), exc_info=error)
+        self.trial(model)
+        self._errors_in_a_row += 1
+        if self._errors_in_a_row >= MAX_ERRORS_IN_A_ROW:
+            raise BrokerError(f"{MAX_ERRORS_IN_A_ROW} spectra in a row met an unexpected error: {error!r}") from error
+        return Rejection(Cause.INTERNAL_ERROR, repr(error))
 
     def _results(self, model: Model, messages: Sequence[Message], alert_rate: float | None) -> list[Result]:
         with self.timed("decode"):

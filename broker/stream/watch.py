@@ -20,8 +20,8 @@ from broker.stream.formats import one_line
 from broker.stream.health import Health
 from broker.stream.history import read_group_alert
 from broker.stream.kafka import Connection
-from broker.stream.lookouts import Lookouts, Outcome, read_score, search_of
-from broker.stream.metrics import WatchMetrics
+from broker.stream.lookouts import Lookouts, read_score, search_of
+from broker.stream.metrics import Outcome, WatchMetrics
 from broker.stream.reader import sent_at
 from broker.stream.relay import STALL_MS, Output, Relay
 
