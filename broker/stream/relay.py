@@ -100,7 +100,8 @@ class Relay:
         self._clients: tuple[Reader, Producer] | None = None
         self._refusal: KafkaTroubleError | None = None
         self._processed = self._lag = 0
-        self._request_bytes = LARGE_REQUEST_BYTES
+        # Only serve writes enough to gain, and a user's own batch.size is final.
+        self._large_requests = role == "serve" and "batch.size" not in connection.settings()
         self._heartbeat_due = self._lag_due = self._join_due = 0.0
         connection.troubles.on_trouble = lambda kind: metrics.troubles[kind].inc()
         metrics.ready.set_function(lambda: health.ready and health.alive)
@@ -143,9 +144,10 @@ class Relay:
         if trouble := self._transact(batch, [*outputs, *heartbeat]):
             self._metrics.transactions["aborted"].inc()
             self._take_back(batch)
-            if trouble.kind == "too_large" and self._request_bytes > SMALL_REQUEST_BYTES:
+            trouble = self._refusal or trouble  # Its report may have come only with the abort.
+            if trouble.kind == "too_large" and self._large_requests:
                 log.info("a topic has a low size limit, so messages will go in smaller requests")
-                self._request_bytes = SMALL_REQUEST_BYTES
+                self._large_requests = False
                 self._disconnect()
                 return KafkaTroubleError("other", "the request was too large, though each message may fit")
             self._connection.troubles.report(trouble)
@@ -173,7 +175,7 @@ class Relay:
                 _send_offsets(producer, offsets, reader.membership)
             producer.commit_transaction(CALL_SECONDS)
         except KafkaException as error:
-            return self._refusal or self._trouble(error)
+            return self._trouble(error)
         except Empty:
             self._disconnect()
             return KafkaTroubleError("unreachable", f"the coordinator of the group {self._group} does not answer")
@@ -202,7 +204,8 @@ class Relay:
         self._connection.check(self._source, seconds=CALL_SECONDS)
         reports = {"on_delivery": self._note_refusal, "delivery.report.only.error": True}
         identity = {"transactional.id": f"{self._group}-{self._instance}"}
-        sending = {"transaction.timeout.ms": TRANSACTION_MS, "batch.size": self._request_bytes}
+        request_bytes = LARGE_REQUEST_BYTES if self._large_requests else SMALL_REQUEST_BYTES
+        sending = {"transaction.timeout.ms": TRANSACTION_MS, "batch.size": request_bytes}
         producer = self._connection.producer(sending, identity | reports)
         producer.init_transactions(2 * CALL_SECONDS)
         defaults = {"max.poll.interval.ms": self._stall_ms}

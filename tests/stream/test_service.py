@@ -112,11 +112,9 @@ def test_a_scores_topic_with_a_low_size_limit_gets_every_record_and_no_copy_is_c
         kafka.bootstrap,
         topic_prefix=kafka.topic_prefix,
         topics={"scores": create_topic(kafka, {"max.message.bytes": "110000"})},
-        settings={"linger.ms": 1000},  # so that the batch's records would go together
     )
     metadata = {"note": "x" * 7000}
-    small = [each.model_copy(update={"metadata": metadata}) for each in SPECTRA]
-    assert len(small) * len(metadata["note"]) > 110_000
+    small = [SPECTRA[0].model_copy(update={"spectrum_id": str(n), "metadata": metadata}) for n in range(600)]
     produce(connection, "spectra", [b"x" * 50_000, *map(encode, small)], key=b"id")
     service = drain(connection, registry)
     assert metric(service, "transactions_total", outcome="aborted") == 1
