@@ -1,5 +1,6 @@
 """A trained model: spectra in, assessments out. Files and the stream both come through here."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -93,6 +94,8 @@ class Model:
             if faults & NO_SIGNAL:
                 reason = f"no signal: S/N {findings['snr']:g} is under {recipe.preprocessing.min_snr:g}"
                 findings = {"verdict": "artefact", "reason": reason, "snr": findings["snr"]}
+            elif math.isnan(findings["p_value"]):
+                findings = {"verdict": "artefact", "reason": "nothing is left once its faults are masked"}
             elif findings["p_value"] > rate:
                 findings["verdict"] = "normal"
             elif unfamiliar:

@@ -175,3 +175,14 @@ def test_the_papers_method_alone_ranks_by_the_printed_equation_14_and_matches_fl
     z2, height = (x - fisher.means[k]) ** 2 / fisher.variances[k], fisher.variances[k] ** -0.5
     total = np.nansum(np.exp(-z2 / 2) * height / np.sqrt(2 * np.pi) * (z2 - 1) ** 2) / (2 * fisher.weights[k])
     assert first.fisher_score == pytest.approx(total * height.sum() / height[~np.isnan(x)].sum(), rel=1e-3)
+
+
+def test_a_spectrum_that_is_masked_away_has_no_numbers_rather_than_nan():
+    among_sky_lines = Recipe(preprocessing={"grid": {"first": 6900, "last": 7900}})
+    model = train(simulate(100, redshift=0.06), among_sky_lines)
+    noises = np.random.default_rng(0).standard_normal((40, len(GALAXY.flux)))
+    smooth = [np.convolve(each, np.hanning(7), "same") for each in noises]
+    found = model.assess([plus(GALAXY, 30 * noise(GALAXY) * each) for each in smooth])
+    gone = [each for each in found if each.reason == "nothing is left once its faults are masked"]
+    assert {(each.verdict, each.p_value, each.embedding) for each in gone} == {("artefact", None, None)}
+    assert all(each.p_value is None or 0 <= each.p_value <= 1 for each in found)
