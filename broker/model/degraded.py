@@ -16,7 +16,8 @@ def degraded(spectra: TrainingSet, index: int, recipe: Recipe, reach: float) -> 
     """One shard's spectra with more noise, each cut off between the least coverage and `reach` times the grid."""
     batch, settings = spectra.batch(index), recipe.preprocessing
     count, size = batch.flux.shape
-    rng = np.random.default_rng([recipe.seed, int(spectra.parts[index][0].read("rows")["content"][0])])
+    # Seeded by an object's name and not its pixels, whose rounding differs between processors.
+    rng = np.random.default_rng([recipe.seed, int(spectra.parts[index][0].read("rows")["object"][0])])
     factor = np.power(MOST_NOISE, (1 - rng.random((count, 1)) / (1 - AS_DEEP)).clip(0), dtype=np.float32)
     ends = size * (settings.min_coverage + rng.random((count, 1)) * (reach - settings.min_coverage))
     ivar = batch.ivar / factor**2 * (np.arange(size) < ends)
