@@ -1,6 +1,7 @@
 """Learn the misfit model from noisy, incomplete spectra, a few of which are not ordinary."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 from statistics import NormalDist
 
 import numpy as np
@@ -51,10 +52,13 @@ def learn_misfit(batch: Batch, grid: Grid, template: Floats, seed: int) -> Misfi
     lines = _learn_basis(values, weights, LINE_RANK, seed)
     del values, weights
     shape, scatter = _learn_shape(Broad(*continua), seed)
-    evidence = (
-        (*line_residual(lines, narrow)[1:], shape_residual(shape, scatter, broad)[1]) for narrow, broad in splits()
-    )
-    needs = _stacked(([_needed_slack(each) for each in row] for row in evidence), count)
+
+    def needed(features: Narrow, continuum: Broad) -> list[Floats]:
+        _, narrow, medium = line_residual(lines, features)
+        _, broad = shape_residual(shape, scatter, continuum)
+        return [_needed_slack(evidence) for evidence in (narrow, medium, broad)]
+
+    needs = _stacked(starmap(needed, splits()), count)
     near = grid.near(STRONG_EMISSION, STRONG_WINGS) | grid.near(WEAK_EMISSION, WEAK_WINGS)
     zones = near, by_fours(near.astype(np.float32)) > 0, np.zeros(len(scatter), bool)
     slacks = (_slack(need, emission, zone) for need, zone in zip(needs, zones, strict=True))

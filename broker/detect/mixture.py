@@ -12,7 +12,6 @@ import numpy as np
 
 from broker.arrays import Floats, Ints
 from broker.jit import borrowing_kernel, kernel
-from broker.searches import places_of
 
 # A component this many nats behind the best has a posterior near 1e-7 at most, which is taken as 0.
 NEGLIGIBLE = 16.0
@@ -95,11 +94,11 @@ def _add_log_densities(
     joint: Floats, X: Floats, means: Floats, inverse_sigma: Floats, log_peaks: Floats, screen: _Screen
 ) -> None:
     """Add log N(x | µ_k, σ_k) to each entry of `joint`, or make the entry −∞ where it is proved negligible."""
-    centre, scale, means32, inverse_sigma32, bins, allowance = screen
+    centre, scale, _, _, bins, allowance = screen
     K, D = means.shape
     y, bounds = np.empty(D, np.float32), np.empty((-(-D // _STRETCH), K), np.float32)
     binned, summary = y[: len(bins) * _BIN].reshape(len(bins), _BIN), np.empty((2, len(bins)), np.float32)
-    reach, contending = np.empty(K), np.empty(K, np.bool_)
+    reach = np.empty(K)
     for i in range(len(X)):
         x, peak = X[i], joint[i]
         for j in range(D):
@@ -113,22 +112,27 @@ def _add_log_densities(
             for k in range(K):
                 reach[k] -= (1 - _ROUNDING) * bounds[s, k] / 2
 
-        favourite, bar = reach.argmax(), -np.inf  # the bar is what a component must be able to reach, to matter
-        for turn in range(2):
-            for k in range(K):
-                contending[k] = (k == favourite) if turn == 0 else (k != favourite) & (not reach[k] < bar)
-            for k in places_of(contending):
-                chi2 = 0.0
-                for s in range(len(bounds)):
-                    if reach[k] < bar:
-                        break
-                    part = _chi2(y, means32, inverse_sigma32, k, s * _STRETCH, min((s + 1) * _STRETCH, D))
-                    chi2, reach[k] = chi2 + part, reach[k] - (1 - _ROUNDING) * (part - bounds[s, k]) / 2
-                else:
-                    bar = max(bar, peak[k] - (1 + _ROUNDING) * chi2 / 2 - allowance[k] - NEGLIGIBLE)
+        # The favourite goes first and sets the bar that a component must be able to reach, to matter.
+        favourite = int(reach.argmax())
+        bar = _tighten(reach, favourite, -np.inf, peak, y, bounds, screen)
+        for k in range(K):
+            if k != favourite and reach[k] >= bar:
+                bar = _tighten(reach, k, bar, peak, y, bounds, screen)
 
         for k in range(K):
             peak[k] -= np.inf if reach[k] < bar else _chi2(x, means, inverse_sigma, k, 0, D) / 2
+
+
+@borrowing_kernel
+def _tighten(reach: Floats, k: int, bar: float, peak: Floats, y: Floats, bounds: Floats, screen: _Screen) -> float:
+    """Replace a component's bounds with its χ² in float32 until it falls short of the bar, or else raise the bar."""
+    chi2 = 0.0
+    for s in range(len(bounds)):
+        part = _chi2(y, screen.means, screen.inverse_sigma, k, s * _STRETCH, min((s + 1) * _STRETCH, len(y)))
+        chi2, reach[k] = chi2 + part, reach[k] - (1 - _ROUNDING) * (part - bounds[s, k]) / 2
+        if reach[k] < bar:
+            return bar
+    return float(max(bar, peak[k] - (1 + _ROUNDING) * chi2 / 2 - screen.allowance[k] - NEGLIGIBLE))
 
 
 @borrowing_kernel

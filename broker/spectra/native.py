@@ -12,7 +12,7 @@ from broker.spectra.spectrum import Spectrum
 # Å. Nanometres, microns and logarithms all end below the first; no spectrum that meets a grid begins above the second.
 PLAUSIBLE_WAVELENGTHS = (1_500, 100_000)
 MIN_GOOD_PIXELS = 10
-# In units of the typical noise. Beyond these a pixel is a fill value, and would drown its neighbours in a running sum.
+# In units of the typical noise. Beyond these a pixel is a fill value, and would drown its neighbours when resampled.
 MAX_SIGNAL, MIN_PRECISION = 1e9, 1e-9
 SAMPLING = 31  # every so many pixels tell the typical noise
 
@@ -37,7 +37,7 @@ def _single_precision(wavelength: Floats, flux: Floats, ivar: Floats) -> tuple[F
     """The scale is a power of two, so the result is the same whether or not the spectrum has crossed the wire."""
     size, exponents, counted = len(flux), 0, 0
     for i in range(0, size, SAMPLING):
-        # As math.frexp gives it, but without a call or a branch, so that these scattered reads can overlap.
+        # From the bits, with no call or branch, so that these scattered reads can overlap.
         exponent, usable = (np.float64(ivar[i]).view(np.int64) >> 52) - 1022, (ivar[i] > 0) & (ivar[i] < np.inf)
         exponents, counted = exponents + usable * exponent, counted + usable
     scale = math.ldexp(1.0, exponents // max(2 * counted, 1))
