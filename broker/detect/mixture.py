@@ -67,8 +67,8 @@ class Mixture:
     def _screen(self) -> _Screen:
         centre = np.average(self.means, axis=0, weights=self.weights)
         scale = np.average(self.inverse_sigma, axis=0, weights=self.weights)
-        means = ((self.means - centre) * scale).astype(np.float32, order="C")
-        inverse_sigma = (self.inverse_sigma / scale).astype(np.float32, order="C")
+        # As one array they are large enough for numpy to ask for huge pages, which speeds scattered reads.
+        means, inverse_sigma = np.array([(self.means - centre) * scale, self.inverse_sigma / scale], np.float32)
         binned = means[:, : means.shape[1] // _BIN * _BIN]
         shape = (len(means), binned.shape[1] // _BIN, _BIN)
         binned, least = binned.reshape(shape), inverse_sigma[:, : binned.shape[1]].reshape(shape).min(axis=2)

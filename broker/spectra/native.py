@@ -42,16 +42,16 @@ def _single_precision(wavelength: Floats, flux: Floats, ivar: Floats) -> tuple[F
         exponents, counted = exponents + usable * exponent, counted + usable
     scale = math.ldexp(1.0, exponents // max(2 * counted, 1))
     w, f, p = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.float32)
-    good, inverse = 0, 1 / scale
+    good, inverse = np.int32(0), 1 / scale
     for i in range(size):
         signal, precision = flux[i] * scale, ivar[i] * inverse * inverse
         usable = (abs(signal) < MAX_SIGNAL) & (precision > MIN_PRECISION) & (precision < 1 / MIN_PRECISION)
         w[i], f[i], p[i] = wavelength[i], signal if usable else 0.0, precision if usable else 0.0
-        good += usable
-    disorder, later = 0, w[1:]
+        good = np.int32(good + usable)
+    rises, later = np.int32(0), w[1:]
     for i in range(len(later)):
-        disorder += not (0 < w[i] < later[i] < np.inf)
-    return w, f, p, disorder == 0, good
+        rises = np.int32(rises + (w[i] < later[i]))
+    return w, f, p, rises == size - 1 and w[0] > 0 and w[-1] < np.inf, int(good)
 
 
 def _sorted(wavelength: Floats, flux: Floats, ivar: Floats) -> tuple[Floats, Floats, Floats]:
