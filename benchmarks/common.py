@@ -43,6 +43,12 @@ def baseline_microseconds() -> float:
     return microseconds_per_spectrum()
 
 
+def against_baseline(what: str, microseconds: Callable[[], float], rounds: int = 5) -> Figure:
+    """Medians of rounds in turn, because a shared machine's speed wanders by a tenth from one minute to the next."""
+    ours, peer = zip(*((microseconds(), baseline_microseconds()) for _ in range(rounds)), strict=True)
+    return Figure(what, median(ours), "µs", median(peer))
+
+
 @cache
 def galaxies() -> list[Spectrum]:
     return list(read_spectra(GALAXIES))

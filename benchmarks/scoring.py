@@ -1,11 +1,11 @@
 """Scoring in process, on one thread, with 200 components kept."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import Figure, baseline_microseconds, cpu_seconds, galaxies, mixed_galaxies
+from benchmarks.common import Figure, against_baseline, cpu_seconds, galaxies, mixed_galaxies
 from broker import Spectrum
 from broker.model.frozen import BATCH, Model
 from broker.model.recipe import Recipe
@@ -21,15 +21,18 @@ def paper_scores(model: Model, spectra: list[Spectrum]) -> None:
         model.detectors.fisher.score(batch.scale_to(model.detectors.template).flux)
 
 
+def each(work: Callable[[list[Spectrum]], object], spectra: list[Spectrum], repeats: int = 7) -> float:
+    """Microseconds of CPU for each spectrum."""
+    return 1e6 * cpu_seconds(partial(work, spectra), repeats) / len(spectra)
+
+
 def measure() -> Iterator[Figure]:
     model = train(mixed_galaxies(12_000), Recipe(components=200))
     yield Figure("components kept", model.manifest.components, "")
     real, desi = galaxies()[:500], list(mixed_galaxies(500, seed=1, desi=True))  # the baseline's own 500
+    paper = partial(paper_scores, model)
     with threadpool_limits(1):
-        for what, work, spectra in [
-            ("preprocessing, Eq. 13 and Eq. 14, per SDSS spectrum", partial(paper_scores, model), real),
-            ("Model.assess, all scores, per SDSS spectrum", model.assess, real),
-        ]:
-            yield Figure(what, 1e6 * cpu_seconds(partial(work, spectra)) / len(spectra), "µs", baseline_microseconds())
-        yield Figure("  per DESI-sized spectrum", 1e6 * cpu_seconds(partial(model.assess, desi)) / len(desi), "µs")
-        yield Figure("  one spectrum alone", 1e6 * cpu_seconds(partial(model.assess, real[:1]), repeats=99), "µs")
+        yield against_baseline("preprocessing, Eq. 13 and Eq. 14, per SDSS spectrum", partial(each, paper, real))
+        yield against_baseline("Model.assess, all scores, per SDSS spectrum", partial(each, model.assess, real))
+        yield Figure("  per DESI-sized spectrum", each(model.assess, desi), "µs")
+        yield Figure("  one spectrum alone", each(model.assess, real[:1], repeats=99), "µs")

@@ -1,4 +1,7 @@
-"""`serve` on real Kafka: CPU per spectrum, the latency of alerts, and two processes on one topic."""
+"""`serve` on real Kafka: CPU per spectrum, the latency of alerts, and two processes on one topic.
+
+It needs 15 GB of temporary disk.
+"""
 
 import tempfile
 import time
@@ -10,7 +13,7 @@ from threading import Event
 
 import numpy as np
 
-from benchmarks.common import Figure, baseline_microseconds, cpu_seconds, galaxies, mixed_galaxies
+from benchmarks.common import Figure, against_baseline, cpu_seconds, galaxies, mixed_galaxies
 from broker import Publisher, Spectrum, Subscriber
 from broker.model.recipe import Recipe
 from broker.model.registry import Registry
@@ -37,14 +40,8 @@ def measure() -> Iterator[Figure]:
 
 def figures(cluster: Cluster, registry: str) -> Iterator[Figure]:
     sdss, desi = galaxies(), list(mixed_galaxies(DISTINCT, seed=1, desi=True))
-    model = Registry(registry).load()
-    for name, spectra in [("SDSS", sdss), ("DESI", desi)]:
-        cpu, wall, _ = drain_backlog(cluster, registry, spectra, processes=1)
-        yield Figure(f"serve, CPU per {name} spectrum, all threads", cpu, "µs", baseline_microseconds())
-        assess = cpu_seconds(lambda spectra=spectra: model.assess(spectra), repeats=3) / DISTINCT * 1e6
-        yield Figure("  Model.assess alone, in process", assess, "µs")
-        yield Figure("  spectra a second, one process", 1e6 / wall, "/s")
-        yield Figure("  cores in use", cpu / wall, "")
+    yield from one_process(cluster, registry, "SDSS", sdss, rounds=5)
+    yield from one_process(cluster, registry, "DESI", desi, rounds=1)
     _, wall, smaller_share = drain_backlog(cluster, registry, sdss, processes=2)
     yield Figure("two serve processes, SDSS spectra a second", 1e6 / wall, "/s")
     yield Figure("  the smaller share of the work", 100 * smaller_share, "%")
@@ -56,6 +53,20 @@ def figures(cluster: Cluster, registry: str) -> Iterator[Figure]:
     for percentile in (50, 99):
         what = f"send to alert at {PER_SECOND} spectra/s, p{percentile} of {len(delays)}"
         yield Figure(what, 1000 * np.percentile(delays, percentile), "ms")
+
+
+def one_process(cluster: Cluster, registry: str, name: str, spectra: list[Spectrum], rounds: int) -> Iterator[Figure]:
+    walls = []
+
+    def microseconds() -> float:
+        cpu, wall, _ = drain_backlog(cluster, registry, spectra, processes=1)
+        walls.append(wall)
+        return cpu
+
+    cpu = against_baseline(f"serve, CPU per {name} spectrum, all threads", microseconds, rounds)
+    yield cpu
+    yield Figure("  spectra a second, one process", 1e6 / np.median(walls), "/s")
+    yield Figure("  cores in use", cpu.ours / np.median(walls), "")
 
 
 def drain_backlog(cluster: Cluster, registry: str, spectra: list[Spectrum], processes: int) -> tuple[float, ...]:

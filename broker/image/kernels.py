@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 PORTABLE, VECTORISED = "generic", "x86-64-v3"
-"""LLVM's names. AVX-512 (x86-64-v4) and tuning for the exact model were measured to add nothing to the second."""
+"""LLVM's names. A third set for AVX-512 (x86-64-v4) was measured to save only 3% more."""
 VECTORISED_FLAGS = {
     *("cx16", "lahf_lm", "pni", "popcnt", "sse4_1", "sse4_2", "ssse3"),
     *("abm", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe", "xsave"),

@@ -21,7 +21,7 @@ from broker.spectra.instruments import survey_name
 from broker.spectra.preprocess import Batch, preprocess
 from broker.spectra.spectrum import Spectrum
 
-BATCH = 128  # spectra: enough to spread the cost of each call, and few enough for the processor's cache
+BATCH = 64  # spectra: enough to spread the cost of each call, and few enough for the processor's cache
 FAR_REDSHIFT = 0.15  # of 1 + z beyond the training range, which moves a fifth of the grid past a survey's end
 ALERT_BYTES = 27_500  # for the sender's fields and the preview; with the rest, an alert stays under 30 kB
 LEAST_LEFT = 0.5  # of the least coverage, once faults are masked
