@@ -10,6 +10,7 @@ from broker.detect.fisher import FisherModel
 from broker.detect.misfit import BROAD, MEDIUM, NARROW, scan_row
 from broker.detect.statistics import Statistic, conditions, measure, systems
 from broker.detect.windows import Window, by_fours, evidence_under
+from broker.jit import borrowing_kernel
 from broker.model.assessment import Explanation, Feature
 from broker.model.detectors import MisfitTest
 from broker.model.preview import preview
@@ -77,7 +78,7 @@ def rare_account(row: Batch, fisher: FisherModel, cluster: int, grid: Grid) -> A
     # Galaxies differ alike in neighbouring pixels, so a window is no surer than one of its pixels.
     significance = score / np.sqrt((information + 1) * MEDIUM.width * sum(MEDIUM.squares))
     headline = f"one of a rare family (cluster {cluster}, {fisher.weights[cluster]:.2%} of galaxies)"
-    return Account(_spans({MEDIUM: significance}, grid), fisher.means[cluster], headline)
+    return Account(_spans({MEDIUM: significance}, grid), fisher.means[cluster].astype(np.float32), headline)
 
 
 def explain(account: Account, row: Batch, grid: Grid, room: int) -> Explanation:
@@ -121,9 +122,7 @@ def _peaks(values: Floats, width: int, grid: Grid) -> Iterator[Span]:
         peak = int(heights.argmax())
         if rank and heights[peak] < NOTABLE:
             return
-        outside = values * np.sign(values[peak]) < heights[peak] / 2
-        start = peak + 1 - int(np.append(outside[peak::-1], True).argmax())
-        stop = peak + int(np.append(outside[peak:], True).argmax())
+        start, stop = _half_height(values, peak)
         heights[start:stop] = 0
         yield Span(
             float(values[peak]),
@@ -131,6 +130,16 @@ def _peaks(values: Floats, width: int, grid: Grid) -> Iterator[Span]:
             start * width,
             min(stop * width, grid.size),
         )
+
+
+@borrowing_kernel
+def _half_height(values: Floats, peak: int) -> tuple[int, int]:
+    start, stop = peak, peak + 1
+    while start > 0 and values[start - 1] / values[peak] >= 0.5:
+        start -= 1
+    while stop < len(values) and values[stop] / values[peak] >= 0.5:
+        stop += 1
+    return start, stop
 
 
 def _feature(span: Span, grid: Grid, redshift: float) -> Feature:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from broker.arrays import Floats
+from broker.arrays import Floats, Ints
+from broker.jit import kernel
 from broker.model.assessment import Preview
 from broker.spectra.grid import Grid
 
@@ -20,27 +21,48 @@ def preview(flux: Floats, ivar: Floats, model: Floats, grid: Grid, close_ups: li
         whole[max(middle - CLOSE_UP_PIXELS, 0) : middle + CLOSE_UP_PIXELS + 1] = True
     width = -(-grid.size // max(points - int(whole.sum()) - CLOSE_UPS, 1))
     starts = np.flatnonzero(whole | np.roll(whole, 1) | (pixels % width == 0))
-    lengths, seen = np.diff(starts, append=grid.size), ivar > 0
-    counts = np.add.reduceat(seen, starts, dtype=float)
-    counts[counts == 0] = np.nan
-    noise = np.where(seen, ivar, np.inf) ** -0.5
-    mean_flux, mean_model, mean_variance = (
-        np.add.reduceat(np.where(seen, values, 0), starts) / counts for values in (flux, model, noise**2)
-    )
-    around = np.sort([np.roll(mean_flux, shift) for shift in (-2, 0, 2)], axis=0)[1]
-    around = np.where(np.isnan(around), mean_flux, around)
-    standing = np.nan_to_num(abs(flux - np.repeat(around, lengths)))
-    peaks = np.maximum.reduceat(
-        pixels * (standing == np.repeat(np.maximum.reduceat(standing, starts), lengths)), starts
-    )
-    is_line = standing[peaks] > np.maximum(LINE * noise[peaks], LINE_HEIGHT)
+    places, *columns = _points(flux, ivar, model, np.append(starts, grid.size))
+    fluxes, models, noises = np.round(columns, 3)
     return Preview(
-        wavelength=grid.wavelength(np.where(is_line, peaks, starts + (lengths - 1) / 2)).round(1).tolist(),
-        flux=_listed(np.where(is_line, flux[peaks], mean_flux)),
-        model=np.where(is_line | np.isnan(counts), model[peaks], mean_model).astype(float).round(3).tolist(),
-        noise=_listed(np.where(is_line, noise[peaks], np.sqrt(mean_variance / counts))),
+        wavelength=grid.wavelength(places).round(1).tolist(),
+        flux=_listed(fluxes),
+        model=models.tolist(),
+        noise=_listed(noises),
     )
 
 
 def _listed(values: Floats) -> list[float | None]:
-    return [value if value == value else None for value in values.astype(float).round(3).tolist()]
+    listed: list[float | None] = values.tolist()
+    for missing in np.flatnonzero(np.isnan(values)).tolist():
+        listed[missing] = None
+    return listed
+
+
+@kernel
+def _points(flux: Floats, ivar: Floats, model: Floats, edges: Ints) -> tuple[Floats, Floats, Floats, Floats]:
+    """The place, flux, model and noise of each bin between the edges."""
+    count = len(edges) - 1
+    places, means, models, noises = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
+    for b in range(count):
+        seen = total = modelled = variance = 0.0
+        for j in range(edges[b], edges[b + 1]):
+            if ivar[j] > 0:
+                seen, total, modelled, variance = seen + 1, total + flux[j], modelled + model[j], variance + 1 / ivar[j]
+        places[b], means[b], noises[b] = (edges[b] + edges[b + 1] - 1) / 2, total / seen, np.sqrt(variance) / seen
+        models[b] = modelled / seen if seen else model[edges[b + 1] - 1]
+    fluxes = means.copy()
+    for b in range(count):
+        around, peak, height = _middle(means[b], means[(b - 2) % count], means[(b + 2) % count]), 0, 0.0
+        for j in range(edges[b], edges[b + 1]):
+            if abs(flux[j] - around) >= height:
+                peak, height = j, abs(flux[j] - around)
+        if height > LINE_HEIGHT and height * np.sqrt(ivar[peak]) > LINE:
+            places[b], fluxes[b], models[b], noises[b] = peak, flux[peak], model[peak], 1 / np.sqrt(ivar[peak])
+    return places, fluxes, models, noises
+
+
+@kernel
+def _middle(own: float, left: float, right: float) -> float:
+    """The median of a bin and two neighbours. One that is missing counts as highest, and two leave the bin itself."""
+    low, high = (right, left) if right < left or left != left else (left, right)
+    return low if own < low else high if own > high else own
