@@ -63,7 +63,7 @@ def train_misfit(
 
 
 def _learn(spectra: TrainingSet, recipe: Recipe) -> Misfit:
-    batch = Batch.join(list(spectra.sample(MOST_FITTED, recipe.seed).batches()))
+    batch = spectra.sample(MOST_FITTED, recipe.seed).whole()
     assert spectra.template is not None
     return learn_misfit(batch, recipe.preprocessing.grid, spectra.template, recipe.seed)
 

@@ -143,7 +143,7 @@ def _folds(spectra: TrainingSet, seed: int) -> Ints:
 
 def _template(spectra: TrainingSet) -> Floats:
     """The mean spectrum, with a median of one. Partial spectra need it to be scaled, so it is found in steps."""
-    batch = Batch.join(list(spectra.batches()))
+    batch = spectra.whole()
     observers = batch.mask.sum(axis=0)
     pixels = np.flatnonzero(observers)
     scaled = batch

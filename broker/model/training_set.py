@@ -62,3 +62,12 @@ class TrainingSet:
 
     def batches(self) -> Iterator[Batch]:
         return map(self.batch, range(len(self)))
+
+    def whole(self) -> Batch:
+        """Every row, filled in a shard at a time. Thousands of small parts, held at once, would fragment the heap."""
+        whole, start = self.batch(0)[np.zeros(self.count, int)], 0
+        for batch in self.batches():
+            for name, column in vars(batch).items():
+                getattr(whole, name)[start : start + len(batch)] = column
+            start += len(batch)
+        return whole
