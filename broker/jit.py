@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable
 from functools import cache
 from hashlib import sha256
-from importlib.resources import files
+from importlib import import_module
+from inspect import getfile
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -40,7 +42,6 @@ def borrowing_kernel(function: Function) -> Function:
 @cache
 def _digest(module: str) -> str:
     """Of a module's source, and that of all the package's modules that it imports."""
-    package, *path = module.split(".")
-    source = files(package).joinpath("/".join(path) + ".py").read_text("utf-8")
+    package, source = module.partition(".")[0], Path(getfile(import_module(module))).read_text("utf-8")
     imported = re.findall(rf"^from ({package}\.[\w.]+) import", source, re.MULTILINE)
     return sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()
