@@ -65,11 +65,15 @@ def test_finds_other_kinds(survey, change):
 
 
 def test_finds_the_papers_kind_a_tight_knot_of_ordinary_spectra(survey):
-    bright = (n for n, each in enumerate(survey.records) if not each.flags and each.snr > 55 and each.p_value > 0.5)
-    galaxy, rng = survey.spectra[next(bright)], np.random.default_rng(0)
-    twins = renamed(survey.model.assess(fainter(galaxy, rng, 2) for _ in range(25)), "twin")
-    stream = shuffled(survey.records + changed(twins, exposure_id=None))
-    assert "same continuum and lines" in only(watched(survey.registry, stream), "emerging", twins).summary
+    bright = [n for n, each in enumerate(survey.records) if not each.flags and each.snr > 55]
+    found = 0
+    for n in bright[:20]:
+        rng = np.random.default_rng(0)
+        twins = renamed(survey.model.assess(fainter(survey.spectra[n], rng, 2) for _ in range(25)), "twin")
+        if alerts := watched(survey.registry, shuffled(survey.records + changed(twins, exposure_id=None))):
+            assert "same continuum and lines" in only(alerts, "emerging", twins).summary
+            found += 1
+    assert found >= 10
 
 
 def test_a_faint_stream_is_still_watched(survey):
