@@ -54,7 +54,7 @@ def write_shards(
 
 
 def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
-    """Memory stays the same however many shards there are."""
+    """Pixels are read a few shards at a time, so only a few numbers for each spectrum grow with their count."""
     spectra, left_out = select(shards, recipe)
     spectra = replace(spectra, template=_template(spectra.sample(TEMPLATE_SPECTRA, recipe.seed)))
     assert spectra.template is not None
