@@ -22,7 +22,6 @@ from broker.model.scoring import score
 from broker.model.shards import Shard
 from broker.model.training import select, train_on
 from broker.model.training_set import TrainingSet
-from broker.spectra.preprocess import Batch
 
 EQ_13, EQ_14, EQ_14_ROOT = "Eq. 13", "Eq. 14", "Eq. 14, root form"
 MISFIT, IMPROBABLE = "Misfit", "Log-probability"
@@ -140,7 +139,7 @@ def study_spectra(shards: Sequence[Shard], recipe: Recipe, top: int, tell: Calla
     leaders = np.unique(np.concatenate(list(rankings.values())))
     mapped = np.union1d(sampled, leaders)
     shown = np.unique(np.concatenate([ranking[:GALLERY] for ranking in rankings.values()]))
-    gallery = Batch.join(list(_only(spectra, shown).batches()))
+    gallery = _only(spectra, shown).whole()
     columns = (_only(spectra, leaders).column(name).tolist() for name in Entry._fields)
     grid = recipe.preprocessing.grid
     return SpectraStudy(
