@@ -1,9 +1,21 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from broker.detect.embedding import PEAKS, PROFILE, SIZE
+from broker.detect.embedding import PEAKS, PROFILE, SAME_FEATURE, SIZE, _first_and_others
+from broker.searches import place_of_strongest
 from broker.spectra.simulate import simulate
 from tests.rig.groups import line
+
+
+@given(st.integers(0, 999), st.integers(30, 400))
+def test_peaks_are_the_strongest_separate_features(seed, size):
+    row = np.random.default_rng(seed).standard_normal(size).astype(np.float32)
+    first = abs(row).argmax()
+    second = np.where(abs(np.arange(size) - first) > SAME_FEATURE, abs(row), 0).argmax()
+    found, others = _first_and_others(row)
+    assert (found, place_of_strongest(others), others[second]) == (first, second, row[second])
 
 
 def test_a_score_record_says_where_the_residuals_are(model):
