@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Figure, baseline_microseconds, cpu_seconds, galaxies, mixed_galaxies
 from broker import FisherDetector
-from broker.arrays import Floats
-from broker.detect.fisher import FisherModel
+from broker.detect.fisher.scores import FisherModel
 from broker.spectra.preprocess import Preprocessing, preprocess
+from broker.support.arrays import Floats
 
 ROWS, HELD_OUT, COMPONENTS = 30_000, 3_000, 200
 

@@ -9,7 +9,7 @@ from benchmarks.common import Figure, against_baseline, cpu_seconds, galaxies, m
 from broker import Spectrum
 from broker.model.frozen import BATCH, Model
 from broker.model.recipe import Recipe
-from broker.model.training import train
+from broker.model.training.trainer import train
 from broker.spectra.preprocess import Preprocessing, preprocess
 
 PLAIN = Preprocessing(mask_artefacts=False)

@@ -16,8 +16,8 @@ import numpy as np
 from benchmarks.common import Figure, against_baseline, cpu_seconds, galaxies, mixed_galaxies
 from broker import Publisher, Spectrum, Subscriber
 from broker.model.recipe import Recipe
-from broker.model.registry import Registry
-from broker.model.training import train
+from broker.model.store.registry import Registry
+from broker.model.training.trainer import train
 from broker.stream.kafka import Connection
 from tests.rig.kafka import Cluster, read_all, wait_until
 from tests.rig.service import Serve, in_background, send

@@ -6,8 +6,8 @@ from itertools import cycle, islice
 
 from benchmarks.common import Figure, cpu_seconds, galaxies
 from broker import Subscriber
-from broker.model.training import train
-from broker.stream.alert import Alert
+from broker.model.training.trainer import train
+from broker.records.alert import Alert
 from broker.stream.kafka import Connection
 from broker.view.server import Viewer
 from tests.rig.alerts import publish

@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.common import Figure, mixed_galaxies
 from broker.model.recipe import Recipe
-from broker.model.shards import Shard
-from broker.model.training import train_on, write_shards
+from broker.model.training.shards import Shard
+from broker.model.training.trainer import train_on, write_shards
 
 SPECTRA = 150_000
 RECIPE = Recipe(components=200)

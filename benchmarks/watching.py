@@ -12,9 +12,9 @@ import numpy as np
 from benchmarks.common import Figure, galaxies
 from broker import EmergingDetector
 from broker.compare.toys import TOYS, point_biserial
-from broker.model.assessment import Assessment
-from broker.model.registry import Registry
-from broker.model.training import train
+from broker.model.store.registry import Registry
+from broker.model.training.trainer import train
+from broker.records.assessment import Assessment
 from broker.spectra.simulate import FIBERS, simulate
 from tests.rig.groups import Survey, fainter, farther, ids, line, shuffled, supernova, watched
 from tests.rig.kafka import Cluster, produce, wait_until

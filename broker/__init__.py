@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from broker.detect.emerging import EmergingDetector
-    from broker.detect.estimator import FisherDetector
-    from broker.errors import BrokerError
-    from broker.model.registry import load_model
+    from broker.detect.fisher.estimator import FisherDetector
+    from broker.detect.groups.emerging import EmergingDetector
+    from broker.model.store.registry import load_model
+    from broker.records.filters import Filter
     from broker.spectra.readers import read_spectra
     from broker.spectra.spectrum import Spectrum
-    from broker.stream.filters import Filter
-    from broker.stream.publisher import Publisher
-    from broker.stream.subscriber import ScoreSubscriber, Subscriber
+    from broker.stream.clients.publisher import Publisher
+    from broker.stream.clients.subscriber import ScoreSubscriber, Subscriber
+    from broker.support.errors import BrokerError
 
 __all__ = [
     "BrokerError",
@@ -29,15 +29,15 @@ __all__ = [
 
 # Imported on first use, so that publishing and subscribing load neither numba nor scikit-learn.
 _HOMES = {
-    "BrokerError": "errors",
-    "EmergingDetector": "detect.emerging",
-    "Filter": "stream.filters",
-    "FisherDetector": "detect.estimator",
-    "Publisher": "stream.publisher",
-    "ScoreSubscriber": "stream.subscriber",
+    "BrokerError": "support.errors",
+    "EmergingDetector": "detect.groups.emerging",
+    "Filter": "records.filters",
+    "FisherDetector": "detect.fisher.estimator",
+    "Publisher": "stream.clients.publisher",
+    "ScoreSubscriber": "stream.clients.subscriber",
     "Spectrum": "spectra.spectrum",
-    "Subscriber": "stream.subscriber",
-    "load_model": "model.registry",
+    "Subscriber": "stream.clients.subscriber",
+    "load_model": "model.store.registry",
     "read_spectra": "spectra.readers",
 }
 

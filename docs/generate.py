@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from broker.stream.metrics import PREFIX, ServeMetrics, WatchMetrics
+from broker.stream.runtime.metrics import PREFIX, ServeMetrics, WatchMetrics
 
 COMMANDS = {"serve": ServeMetrics, "watch": WatchMetrics}
 SUFFIXES = {"counter": "_total", "info": "_info"}

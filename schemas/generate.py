@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from broker.model.assessment import Assessment, Explanation, Feature, Preview
-from broker.stream.alert import Alert
-from broker.stream.avro import spectrum_schema
-from broker.stream.heartbeat import Heartbeat
-from broker.stream.rejected import RejectedHeaders
-from broker.stream.wire import SpectrumMessage, encode
+from broker.records.alert import Alert
+from broker.records.assessment import Assessment, Explanation, Feature, Preview
+from broker.records.avro import spectrum_schema
+from broker.records.heartbeat import Heartbeat
+from broker.records.wire import SpectrumMessage, encode
+from broker.stream.rejected.record import RejectedHeaders
 
 FOLDER = Path(__file__).parent
 MOMENT = datetime(2026, 3, 1, 4, 30, tzinfo=UTC)

@@ -9,7 +9,7 @@ import avro.schema
 import jsonschema
 import pytest
 
-from broker.stream.wire import decode
+from broker.records.wire import decode
 from tests.parts import ROOT
 
 SCHEMAS = ROOT / "schemas"

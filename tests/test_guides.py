@@ -12,11 +12,11 @@ import jsonschema
 import numpy as np
 import pytest
 
-from broker.model.registry import Registry
-from broker.model.training import train
+from broker.model.store.registry import Registry
+from broker.model.training.trainer import train
 from broker.spectra.simulate import simulate
 from broker.stream.kafka import Connection
-from broker.stream.topics import create_topics
+from broker.stream.kafka.topics import create_topics
 from tests.parts import ROOT, program
 from tests.rig.files import write_specs
 from tests.rig.kafka import Cluster, read_all

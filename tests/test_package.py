@@ -8,7 +8,7 @@ import pytest
 
 from tests.parts import ROOT, program
 
-LAYERS = ["spectra", "detect", "model", "stream", "batch", "compare", "view", "cli", "image"]
+LAYERS = "support jit spectra records detect model stream batch compare view demo cli image".split()  # noqa: SIM905
 
 
 def test_imports_run_one_way():
@@ -28,7 +28,7 @@ def test_imports_run_one_way():
     ("statement", "unwanted"),
     [
         ("from broker import Publisher, Spectrum, Subscriber", {"numba", "sklearn"}),
-        ("import broker.stream.service", {"sklearn", "astropy", "matplotlib"}),
+        ("import broker.stream.service.loop", {"sklearn", "astropy", "matplotlib"}),
         ("import broker.cli.main", {"numpy", "pydantic"}),
     ],
 )

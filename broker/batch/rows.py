@@ -5,15 +5,15 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from broker.errors import BrokerError, Cause, Rejection
-from broker.isolation import isolating
-from broker.model.assessment import Assessment
 from broker.model.frozen import Model
-from broker.model.registry import load_model
+from broker.model.store.registry import load_model
+from broker.records.alert import Alert
+from broker.records.assessment import Assessment
 from broker.spectra.readers.formats import stem
 from broker.spectra.readers.walk import Chunk
 from broker.spectra.spectrum import Spectrum
-from broker.stream.alert import Alert
+from broker.support.errors import BrokerError, Cause, Rejection
+from broker.support.isolation import isolating
 
 
 class Row(NamedTuple):

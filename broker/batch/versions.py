@@ -8,11 +8,11 @@ from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 from broker.batch.rows import model_at
-from broker.errors import Rejection
-from broker.model.assessment import Assessment
 from broker.model.frozen import BATCH
+from broker.records.assessment import Assessment
 from broker.spectra.readers.walk import Chunk
 from broker.spectra.spectrum import Spectrum
+from broker.support.errors import Rejection
 
 SIDES = ("old", "new")
 

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from broker.atomic import written_whole
 from broker.batch.rows import Row
-from broker.cells import csv_cell
-from broker.errors import BrokerError
-from broker.extras import needs_extra
 from broker.spectra.readers.fits import BLOCK
-from broker.text import printable
+from broker.support.atomic import written_whole
+from broker.support.errors import BrokerError
+from broker.support.extras import needs_extra
+from broker.support.spreadsheet import csv_cell
+from broker.support.text import printable
 
 COLUMNS: dict[str, type] = {
     "source": str, "spectrum_id": str, "verdict": str, "p_value": float, "kind": str, "summary": str,

@@ -9,8 +9,8 @@ from typer import Argument, Option
 from broker.cli.console import note
 from broker.cli.reading import reads_files
 from broker.cli.train import Components, RecipeFile, Seed, Shards, read_shards
-from broker.errors import BrokerError
-from broker.extras import needs_extra
+from broker.support.errors import BrokerError
+from broker.support.extras import needs_extra
 
 if TYPE_CHECKING:
     from broker.spectra.readers.options import ReadOptions
@@ -32,8 +32,8 @@ def compare(
     shards: Shards = None,
 ) -> None:
     """Compare detectors on the paper's toy problems and on your spectra."""
-    from broker.atomic import written_whole
     from broker.model.recipe import Recipe
+    from broker.support.atomic import written_whole
 
     if not paths and not toys:
         raise BrokerError("there is nothing to compare: give a PATH, or leave out --no-toys")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from broker.text import printable
+from broker.support.text import printable
 
 Item = TypeVar("Item")
 

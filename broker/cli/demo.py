@@ -14,12 +14,12 @@ from typer import Option
 from broker.cli.console import note
 from broker.cli.options import OptionalPaths
 from broker.cli.reading import reads_files
-from broker.text import tally
+from broker.support.text import tally
 
 if TYPE_CHECKING:
+    from broker.records.alert import Alert
     from broker.spectra.readers.options import ReadOptions
     from broker.spectra.spectrum import Spectrum
-    from broker.stream.alert import Alert
 
 MOST_REAL = 3_000  # keeps the demo short, however large the folder
 
@@ -34,11 +34,11 @@ def demo(
 
     With no PATH the galaxies are simulated. Given files, it trains on two thirds of them and streams the rest.
     """
-    from broker.model.registry import Registry
-    from broker.model.training import train
-    from broker.stream.formats import one_line
-    from broker.stream.rehearsal import rehearse
-    from broker.stream.signals import stop_on_signals
+    from broker.demo.rehearsal import rehearse
+    from broker.model.store.registry import Registry
+    from broker.model.training.trainer import train
+    from broker.records.printed import one_line
+    from broker.stream.runtime.signals import stop_on_signals
     from broker.view.server import Viewer
 
     logging.getLogger("broker").setLevel(logging.ERROR)
@@ -83,8 +83,8 @@ def _simulated() -> tuple[list["Spectrum"], list["Spectrum"]]:
 
 def _real(paths: list[Path], reading: "ReadOptions") -> tuple[list["Spectrum"], list["Spectrum"]]:
     from broker.cli.reading import Refusals
-    from broker.errors import Rejection
     from broker.spectra.readers.walk import find_files, split
+    from broker.support.errors import Rejection
 
     spectra, refusals = [], Refusals()
     inputs = (pair for chunk in split(find_files(paths), reading) for pair in chunk.read())

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from broker.cli.console import note, progress
 from broker.cli.reading import Refusals
-from broker.errors import BrokerError
+from broker.support.errors import BrokerError
 
 MEGABYTES_PER_FILE = 0.18
 

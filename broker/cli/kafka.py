@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from broker.cli.options import Bootstrap, option_group
-from broker.errors import BrokerError
+from broker.support.errors import BrokerError
 
 if TYPE_CHECKING:
-    from broker.stream.history import TopicRange
     from broker.stream.kafka import Connection
+    from broker.stream.kafka.history import TopicRange
 
 
 def _connection(
@@ -28,7 +28,7 @@ def _connection(
         Path | None, Option(exists=True, dir_okay=False, help="A file of librdkafka settings, NAME=VALUE on each line.")
     ] = None,
 ) -> "Connection":
-    from broker.stream.kafka import Connection, command_line_settings, pairs
+    from broker.stream.kafka.connection import Connection, command_line_settings, pairs
 
     return Connection(
         bootstrap,
@@ -61,7 +61,7 @@ def topic_range(
     if connection is None:
         either = "give spectrum files, or --bootstrap to read the spectra topic"
         raise BrokerError("--since and --until need --bootstrap" if since or until else either)
-    from broker.stream.history import TopicRange
-    from broker.stream.times import parse_range
+    from broker.stream.kafka.history import TopicRange
+    from broker.stream.kafka.times import parse_range
 
     return TopicRange(connection, *parse_range(since, until))

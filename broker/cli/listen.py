@@ -8,10 +8,10 @@ from typer import Option
 
 from broker.cli.kafka import with_connection
 from broker.cli.options import ExitWhenIdle
-from broker.errors import BrokerError
+from broker.support.errors import BrokerError
 
 if TYPE_CHECKING:
-    from broker.stream.filters import Finding
+    from broker.records.filters import Finding
     from broker.stream.kafka import Connection
 
 DIGEST_SIZE = 1000
@@ -62,10 +62,10 @@ def listen(
     exit_when_idle: ExitWhenIdle = None,
 ) -> None:
     """Print alerts as they arrive, or post them to a webhook."""
-    from broker.stream.filters import Filter
-    from broker.stream.signals import stop_on_signals
-    from broker.stream.subscriber import ScoreSubscriber, Subscriber
-    from broker.stream.webhook import DEFAULT_MAX_P, Webhook
+    from broker.records.filters import Filter
+    from broker.stream.clients.subscriber import ScoreSubscriber, Subscriber
+    from broker.stream.clients.webhook import DEFAULT_MAX_P, Webhook
+    from broker.stream.runtime.signals import stop_on_signals
 
     if from_start and since:
         raise BrokerError("give --from-start or --since, not both")
@@ -109,7 +109,7 @@ def listen(
 
 
 def _print(records: Iterable["Finding"], as_json: bool, as_csv: bool) -> None:
-    from broker.stream.formats import csv_rows, json_line, one_line
+    from broker.records.printed import csv_rows, json_line, one_line
 
     render = json_line if as_json else csv_rows if as_csv else one_line
     # Flushed, because a record counts as delivered once this returns.
@@ -119,7 +119,7 @@ def _print(records: Iterable["Finding"], as_json: bool, as_csv: bool) -> None:
 def _print_header(scores: bool) -> None:
     import os
 
-    from broker.stream.formats import SCORE_COLUMNS, TARGET_COLUMNS
+    from broker.records.printed import SCORE_COLUMNS, TARGET_COLUMNS
 
     # A resumed list that is appended to its file has its header already.
     if not (sys.stdout.seekable() and os.fstat(sys.stdout.fileno()).st_size):
@@ -129,7 +129,7 @@ def _print_header(scores: bool) -> None:
 def _lag(connection: "Connection", topic: str, group: str | None) -> int:
     from contextlib import closing
 
-    from broker.stream.bookmark import Bookmark
+    from broker.stream.kafka.bookmark import Bookmark
 
     if not group:
         raise BrokerError("--lag needs --group NAME")

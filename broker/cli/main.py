@@ -22,7 +22,7 @@ from broker.cli.train import train
 from broker.cli.versions import compare_versions
 from broker.cli.view import view
 from broker.cli.watch import watch
-from broker.errors import BrokerError
+from broker.support.errors import BrokerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 

@@ -6,12 +6,12 @@ from typer import Argument, Option, Typer
 
 from broker.cli.console import note
 from broker.cli.options import DEFAULT_REGISTRY, RegistryUrl
-from broker.errors import BrokerError
-from broker.text import printable, tally
+from broker.support.errors import BrokerError
+from broker.support.text import printable, tally
 
 if TYPE_CHECKING:
     from broker.model.manifest import Manifest
-    from broker.model.registry import Registry
+    from broker.model.store.registry import Registry
 
 models = Typer(no_args_is_help=True, help="List, show, compare, promote and roll back model versions.")
 
@@ -85,6 +85,6 @@ def describe(manifest: "Manifest") -> str:
 
 
 def _open(url: str) -> "Registry":
-    from broker.model.registry import Registry
+    from broker.model.store.registry import Registry
 
     return Registry(url)

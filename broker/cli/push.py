@@ -8,7 +8,7 @@ from typer import Option
 from broker.cli.kafka import with_connection
 from broker.cli.options import Paths
 from broker.cli.reading import Refusals, map_files, reads_files
-from broker.errors import BrokerError, Rejection
+from broker.support.errors import BrokerError, Rejection
 
 if TYPE_CHECKING:
     from broker.spectra.readers.options import ReadOptions
@@ -28,7 +28,7 @@ def push(
     ] = "science",
 ) -> None:
     """Send spectrum files to the broker, and wait until Kafka has confirmed them."""
-    from broker.stream.publisher import Publisher
+    from broker.stream.clients.publisher import Publisher
 
     refusals, sent = Refusals(), 0
     with Publisher(connection) as publisher:
@@ -46,7 +46,7 @@ def push(
 
 
 def _encoded(chunk: "Chunk", purpose: str) -> list[tuple[str, tuple[bytes, bytes] | Rejection]]:
-    from broker.stream.wire import encode
+    from broker.records.wire import encode
 
     return [
         (source, item)

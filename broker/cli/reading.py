@@ -9,8 +9,8 @@ from typer import Option
 
 from broker.cli.console import note, progress
 from broker.cli.options import option_group
-from broker.errors import BrokerError, Cause, Rejection
-from broker.text import tally
+from broker.support.errors import BrokerError, Cause, Rejection
+from broker.support.text import tally
 
 if TYPE_CHECKING:
     from broker.spectra.readers.options import ReadOptions
@@ -66,8 +66,8 @@ def map_files(
     leave_out: Path | None = None,
 ) -> Iterator[Result]:
     """A picklable function's result for each chunk of the files, in order, in parallel and with a progress bar."""
-    from broker.parallel import map_in_order
     from broker.spectra.readers.walk import find_files, split
+    from broker.support.parallel import map_in_order
 
     chunks = split(find_files(paths, [leave_out, reading.catalog]), reading)
     if not chunks:

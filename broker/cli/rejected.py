@@ -7,12 +7,12 @@ from typer import Option, Typer
 from broker.cli.console import note
 from broker.cli.kafka import with_connection
 from broker.cli.options import Since, Until, option_group
-from broker.errors import Cause
-from broker.text import printable, tally
+from broker.support.errors import Cause
+from broker.support.text import printable, tally
 
 if TYPE_CHECKING:
     from broker.stream.kafka import Connection
-    from broker.stream.replay import Selection
+    from broker.stream.rejected.replay import Selection
 
 rejected = Typer(no_args_is_help=True, help="See the inputs that could not be scored, and send them again.")
 
@@ -24,8 +24,8 @@ def _selection(
     since: Since = None,
     until: Until = None,
 ) -> "Selection":
-    from broker.stream.replay import Selection
-    from broker.stream.times import parse_range
+    from broker.stream.kafka.times import parse_range
+    from broker.stream.rejected.replay import Selection
 
     return Selection(reason or (), *parse_range(since, until))
 
@@ -45,7 +45,7 @@ def list_rejected(
     import json
     from collections import Counter
 
-    from broker.stream.replay import read_rejected
+    from broker.stream.rejected.replay import read_rejected
 
     counts: Counter[str] = Counter()
     for entry, _ in read_rejected(connection, selection):
@@ -61,7 +61,7 @@ def list_rejected(
 @with_selection
 def replay_rejected(connection: "Connection", selection: "Selection") -> None:
     """Send rejected inputs again, unchanged. Those that have been scored since are left out."""
-    from broker.stream.replay import replay
+    from broker.stream.rejected.replay import replay
 
     fates = replay(connection, selection)
     print(tally(({"sent again": 0} | fates).items()))

@@ -12,8 +12,8 @@ from typer import Option
 from broker.cli.console import note
 from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, Paths, RegistryUrl
 from broker.cli.reading import Refusals, map_files, reads_files
-from broker.errors import BrokerError, Cause
-from broker.text import printable
+from broker.support.errors import BrokerError, Cause
+from broker.support.text import printable
 
 if TYPE_CHECKING:
     from broker.batch.rows import Row
@@ -41,8 +41,8 @@ def score(
     """Score spectrum files without Kafka, and print the most novel."""
     from broker.batch.rows import score_chunk
     from broker.batch.writers import write_rows
-    from broker.model.registry import Registry
-    from broker.parallel import on_cluster
+    from broker.model.store.registry import Registry
+    from broker.support.parallel import on_cluster
 
     if output:
         _keep_inputs_safe(output, paths, reading)

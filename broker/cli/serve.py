@@ -32,11 +32,11 @@ def serve(
     exit_when_idle: ExitWhenIdle = None,
 ) -> None:
     """Score the stream of spectra and publish alerts. Start more instances to share the work."""
-    from broker.stream.signals import stop_on_signals
+    from broker.stream.runtime.signals import stop_on_signals
 
     stop = stop_on_signals()  # Before the slow imports, so that an early signal is a clean stop too.
 
-    from broker.stream.health import exposed
+    from broker.stream.runtime.health import exposed
     from broker.stream.service import Service
 
     service = Service(

@@ -27,7 +27,7 @@ def create(
     ] = 7,
 ) -> None:
     """Create the topics. Those that exist are left as they are."""
-    from broker.stream.topics import create_topics
+    from broker.stream.kafka.topics import create_topics
 
     for name, count, created in create_topics(connection, partitions, replication, retention_days):
         print(f"{name}: {'created' if created else 'exists'}, {count} partition{'s' * (count > 1)}")

@@ -13,11 +13,11 @@ from broker.cli.kafka import topic_range, with_optional_connection
 from broker.cli.models import describe
 from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, OptionalPaths, RegistryUrl, Since, Until
 from broker.cli.reading import Refusals, map_files, reads_files
-from broker.errors import Rejection
+from broker.support.errors import Rejection
 
 if TYPE_CHECKING:
     from broker.model.recipe import Recipe
-    from broker.model.shards import Shard
+    from broker.model.training.shards import Shard
     from broker.spectra.readers.options import ReadOptions
     from broker.stream.kafka import Connection
 
@@ -32,7 +32,7 @@ Shards = Annotated[
 
 def read_shards(paths: list[Path], reading: "ReadOptions", recipe: "Recipe", shards: Path | None) -> list["Shard"]:
     """Preprocess the files, or find them in the cache, and name those that are refused."""
-    from broker.model.shards import cached_shard
+    from broker.model.training.shards import cached_shard
 
     prepared = list(map_files(partial(cached_shard, _cache(shards), recipe), paths, reading, "Reading"))
     refusals = Refusals()
@@ -43,7 +43,7 @@ def read_shards(paths: list[Path], reading: "ReadOptions", recipe: "Recipe", sha
 
 
 def _cache(shards: Path | None) -> Path:
-    from broker.model.shards import prune
+    from broker.model.training.shards import prune
 
     cache = (shards or Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "novelty-broker")).absolute()
     cache.mkdir(parents=True, exist_ok=True)
@@ -73,10 +73,10 @@ def train(
     It learns from files, from a time range of the spectra topic, or from both.
     """
     from broker.model.recipe import Recipe
-    from broker.model.registry import Registry
-    from broker.model.shards import SCRATCH
-    from broker.model.training import train_on
-    from broker.parallel import on_cluster
+    from broker.model.store.registry import Registry
+    from broker.model.training.shards import SCRATCH
+    from broker.model.training.trainer import train_on
+    from broker.support.parallel import on_cluster
 
     topic = topic_range(connection, since, until, files=bool(paths))
     settings = Recipe.read(recipe, components=components, alert_rate=alert_rate, seed=seed)
@@ -85,7 +85,7 @@ def train(
     with on_cluster(cluster), TemporaryDirectory(prefix=SCRATCH, dir=_cache(shards)) as scratch:
         prepared = []
         if topic:  # First, because the first of two identical spectra stays, and only this one knows if it alerted.
-            from broker.stream.refit import topic_shards
+            from broker.stream.watch.refit import topic_shards
 
             prepared += topic_shards(topic, models, settings, Path(scratch))
         if paths:

@@ -12,11 +12,11 @@ from broker.cli.kafka import topic_range, with_optional_connection
 from broker.cli.options import DEFAULT_REGISTRY, AlertRate, RegistryUrl, Since, Until
 from broker.cli.reading import Refusals, map_files, reads_files
 from broker.cli.score import VERDICTS
-from broker.errors import BrokerError
-from broker.text import printable
+from broker.support.errors import BrokerError
+from broker.support.text import printable
 
 if TYPE_CHECKING:
-    from broker.model.registry import Registry
+    from broker.model.store.registry import Registry
     from broker.spectra.readers.options import ReadOptions
     from broker.stream.kafka import Connection
 
@@ -44,7 +44,7 @@ def compare_versions(
 ) -> None:
     """Score the same spectra with two versions, and show how their alerts differ."""
     from broker.batch.versions import Difference, chunk_difference, difference
-    from broker.model.registry import Registry
+    from broker.model.store.registry import Registry
 
     names = [word for word in arguments or () if _VERSION.fullmatch(word) and not Path(word).exists()]
     paths = [Path(word) for word in arguments or () if word not in names]

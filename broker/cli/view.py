@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from broker.cli.console import note
 from broker.cli.kafka import with_optional_connection
-from broker.errors import BrokerError
+from broker.support.errors import BrokerError
 
 if TYPE_CHECKING:
     from broker.stream.kafka import Connection
@@ -29,8 +29,8 @@ def view(
     ] = None,
 ) -> None:
     """Serve a web page for judging alerts by eye."""
-    from broker.stream.signals import stop_on_signals
-    from broker.stream.times import parse_time
+    from broker.stream.kafka.times import parse_time
+    from broker.stream.runtime.signals import stop_on_signals
     from broker.view.server import Viewer
     from broker.view.sources import FileSource, Source, TopicSource
 

@@ -28,12 +28,12 @@ def watch(
     exit_when_idle: ExitWhenIdle = None,
 ) -> None:
     """Look for groups of similar spectra in the scores: new populations, and faults of the instrument."""
-    from broker.stream.signals import stop_on_signals
+    from broker.stream.runtime.signals import stop_on_signals
 
     stop = stop_on_signals()  # Before the slow imports, so that an early signal is a clean stop too.
 
     from broker.detect.groups.window import DEFAULT_WINDOW
-    from broker.stream.health import exposed
+    from broker.stream.runtime.health import exposed
     from broker.stream.watch import Watch
 
     watcher = Watch(

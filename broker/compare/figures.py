@@ -9,8 +9,8 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from broker.arrays import Floats, Ints
 from broker.compare.toy_study import TABLE_COMPONENTS, ToyStudy
+from broker.support.arrays import Floats, Ints
 
 BLUE, ORANGE, GREY, INK = "#1f6fb2", "#d55e00", "#b9c0c9", "#1d2733"
 # As many as the paper's Figure 1 marks.

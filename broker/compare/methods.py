@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import IsolationForest, RandomForestClassifier
 from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 
-from broker.arrays import Floats
+from broker.support.arrays import Floats
 
 Scorer = Callable[[Floats], Floats]
 

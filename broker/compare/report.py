@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from broker.compare import figures, methods, spectra_study, toy_study
 from broker.compare.spectra_study import SpectraStudy
 from broker.compare.toy_study import ToyStudy
-from broker.text import printable
+from broker.support.text import printable
 
 
 def render(toys: Sequence[ToyStudy], spectra: SpectraStudy | None) -> str:

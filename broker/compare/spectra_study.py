@@ -13,15 +13,15 @@ import numpy as np
 from sklearn.decomposition import PCA
 from umap import UMAP
 
-from broker.arrays import Floats, Ints
 from broker.compare import methods
-from broker.detect.em import MIN_MEMBERS, ROOM, default_components, fit_fisher
-from broker.detect.fisher import FisherModel, FisherScores
+from broker.detect.fisher.em import MIN_MEMBERS, ROOM, default_components, fit_fisher
+from broker.detect.fisher.scores import FisherModel, FisherScores
 from broker.model.recipe import Recipe
 from broker.model.scoring import score
-from broker.model.shards import Shard
-from broker.model.training import select, train_on
-from broker.model.training_set import TrainingSet
+from broker.model.training.shards import Shard
+from broker.model.training.trainer import select, train_on
+from broker.model.training.training_set import TrainingSet
+from broker.support.arrays import Floats, Ints
 
 EQ_13, EQ_14, EQ_14_ROOT = "Eq. 13", "Eq. 14", "Eq. 14, root form"
 MISFIT, IMPROBABLE = "Misfit", "Log-probability"

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from broker.arrays import Bools, Floats
 from broker.compare import methods
 from broker.compare.toys import TOYS, Toy, point_biserial
-from broker.detect.estimator import FisherDetector
-from broker.detect.fisher import FisherScores
-from broker.parallel import map_in_order
+from broker.detect.fisher.estimator import FisherDetector
+from broker.detect.fisher.scores import FisherScores
+from broker.support.arrays import Bools, Floats
+from broker.support.parallel import map_in_order
 
 # The paper's Table 1: each method with its r_pb in 1-D and in 2-D.
 OTHERS = {

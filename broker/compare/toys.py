@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.arrays import Bools, Floats
+from broker.support.arrays import Bools, Floats
 
 # The paper writes N(2.5, 10⁻⁵), read here as a standard deviation.
 NOVELTY_SIGMA = 1e-5

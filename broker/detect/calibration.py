@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from broker.arrays import Bools, Floats
+from broker.support.arrays import Bools, Floats
 
 TAIL_POINTS = 20  # ranks rest on at least this many calibration spectra; a fitted tail takes over above
 TAIL_SHARE = 0.06  # where a statistic's tail begins: high enough to matter, low enough to regress on few spectra

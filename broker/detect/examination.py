@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.arrays import Floats, Ints
-from broker.detect.artefacts import Places, mend, weak_places
-from broker.detect.embedding import SIZE, embed
-from broker.detect.misfit import Misfit, scan_row
-from broker.detect.statistics import CONDITIONS, STATISTICS, Statistics, conditions, measure
+from broker.detect.faults.mending import Places, mend, weak_places
+from broker.detect.misfit.embedding import SIZE, embed
+from broker.detect.misfit.scan import Misfit, scan_row
+from broker.detect.misfit.statistics import CONDITIONS, STATISTICS, Statistics, conditions, measure
 from broker.jit import kernel
 from broker.spectra.faults import Fault
 from broker.spectra.preprocess import Batch, Preprocessing, rescale
+from broker.support.arrays import Floats, Ints
 
 MOST_REPAIRS = 3  # a spectrum that still seems faulty after these is more likely no galaxy at all
 

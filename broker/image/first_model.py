@@ -15,12 +15,12 @@ from contextlib import closing
 
 from broker.cli.console import start_logging
 from broker.cli.options import DEFAULT_REGISTRY
-from broker.errors import BrokerError
-from broker.model.registry import Registry
-from broker.stream.bookmark import Bookmark
+from broker.model.store.registry import Registry
 from broker.stream.kafka import Connection
-from broker.stream.signals import stop_on_signals
-from broker.stream.trouble import KafkaTroubleError
+from broker.stream.kafka.bookmark import Bookmark
+from broker.stream.kafka.trouble import KafkaTroubleError
+from broker.stream.runtime.signals import stop_on_signals
+from broker.support.errors import BrokerError
 
 log = logging.getLogger("broker.image.first_model")
 

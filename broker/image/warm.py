@@ -19,10 +19,10 @@ ALONE = 20
 
 def exercise() -> None:
     """Train and score, since a kernel is compiled only when it is called, for the types that it is called with."""
-    from broker.model.registry import Registry
-    from broker.model.training import train
+    from broker.model.store.registry import Registry
+    from broker.model.training.trainer import train
+    from broker.records.wire import decode, encode
     from broker.spectra.simulate import simulate
-    from broker.stream.wire import decode, encode
 
     with TemporaryDirectory() as folder:
         registry = Registry(folder)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from broker.arrays import Floats
 from broker.detect.calibration import Combiner, Tail
-from broker.detect.fisher import FisherModel
-from broker.detect.misfit import Misfit
-from broker.detect.sample import Sample
-from broker.detect.statistics import Statistics
+from broker.detect.fisher.scores import FisherModel
+from broker.detect.groups.sample import Sample
+from broker.detect.misfit.scan import Misfit
+from broker.detect.misfit.statistics import Statistics
+from broker.support.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

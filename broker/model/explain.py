@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.arrays import Bools, Floats
-from broker.detect.fisher import FisherModel
-from broker.detect.misfit import BROAD, MEDIUM, NARROW, scan_row
-from broker.detect.statistics import Statistic, conditions, measure, systems
-from broker.detect.windows import Window, by_fours, evidence_under
+from broker.detect.fisher.scores import FisherModel
+from broker.detect.misfit.scan import BROAD, MEDIUM, NARROW, scan_row
+from broker.detect.misfit.statistics import Statistic, conditions, measure, systems
+from broker.detect.misfit.windows import Window, by_fours, evidence_under
 from broker.jit import borrowing_kernel
-from broker.model.assessment import Explanation, Feature
 from broker.model.detectors import MisfitTest
 from broker.model.preview import preview
+from broker.records.assessment import Explanation, Feature
 from broker.spectra.grid import Grid
 from broker.spectra.lines import line_within
 from broker.spectra.preprocess import Batch
+from broker.support.arrays import Bools, Floats
 
 MOST_FEATURES = 6  # enough for a second galaxy's lines
 NOTABLE = 4.0  # σ; the strongest feature is listed however weak

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from broker.errors import BrokerError
-from broker.model.assessment import Assessment, Flag
 from broker.model.detectors import Detectors
 from broker.model.explain import explain, misfit_account, rare_account
 from broker.model.manifest import Manifest
 from broker.model.scoring import score
+from broker.records.assessment import Assessment, Flag
 from broker.spectra.faults import Fault
 from broker.spectra.instruments import survey_name
 from broker.spectra.preprocess import Batch, preprocess
 from broker.spectra.spectrum import Spectrum
+from broker.support.errors import BrokerError
 
 BATCH = 64  # spectra: enough to spread the cost of each call, and few enough for the processor's cache
 FAR_REDSHIFT = 0.15  # of 1 + z beyond the training range, which moves a fifth of the grid past a survey's end

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from broker.arrays import Floats, Ints
 from broker.jit import kernel
-from broker.model.assessment import Preview
+from broker.records.assessment import Preview
 from broker.spectra.grid import Grid
+from broker.support.arrays import Floats, Ints
 
 BYTES_PER_POINT = 28  # four numbers in JSON
 MOST_POINTS = 900

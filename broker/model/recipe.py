@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, ValidationError
 
-from broker.errors import BrokerError, describe
-from broker.settings import Settings
 from broker.spectra.preprocess import Preprocessing
+from broker.support.errors import BrokerError, describe
+from broker.support.settings import Settings
 
 
 class Selection(Settings):

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.arrays import Floats
 from broker.detect.calibration import combined
 from broker.detect.examination import Examination, examine
-from broker.detect.fisher import FisherScores
+from broker.detect.fisher.scores import FisherScores
 from broker.model.detectors import Detectors
 from broker.model.recipe import Recipe
 from broker.spectra.preprocess import Batch
+from broker.support.arrays import Floats
 
 PARTIAL = 0.8  # coverage below which a spectrum must also be rare among spectra as short
 TINY = 1e-12  # the printed form is this small for large, narrow clusters, and must still be on the logarithmic part

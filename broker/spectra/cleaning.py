@@ -4,11 +4,11 @@ from typing import cast
 
 import numpy as np
 
-from broker.arrays import Floats
 from broker.jit import borrowing_kernel, kernel
-from broker.searches import median, places_of
+from broker.jit.searches import median, places_of
 from broker.spectra.faults import Fault
 from broker.spectra.lines import LIGHT_KM_S
+from broker.support.arrays import Floats
 
 SIGNIFICANT = 5.6  # σ above a baseline that is itself noisy: chance gets there once in a hundred spectra
 JUMP = 3.5  # σ between neighbours, at both ends of a spike

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from broker.atomic import written_whole
-from broker.errors import BrokerError, Cause, Rejection
-from broker.extras import needs_extra
 from broker.spectra.readers.formats import FILE_ERRORS, read_file
 from broker.spectra.readers.options import ReadOptions
+from broker.support.atomic import written_whole
+from broker.support.errors import BrokerError, Cause, Rejection
+from broker.support.extras import needs_extra
 
 with needs_extra("download"):
     import requests

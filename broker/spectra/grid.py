@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
-from broker.arrays import Bools, Floats, Ints
-from broker.settings import Settings
 from broker.spectra.lines import Line
 from broker.spectra.spectrum import MAX_PIXELS
+from broker.support.arrays import Bools, Floats, Ints
+from broker.support.settings import Settings
 
 MIN_PIXELS = 500  # fewer leave the continuum model too few bins to learn from
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from pydantic import Field, PositiveFloat
 
-from broker.settings import Settings
+from broker.support.settings import Settings
 
 Range = tuple[PositiveFloat, PositiveFloat]
 

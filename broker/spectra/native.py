@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from broker.arrays import Floats
-from broker.errors import Cause, Rejection
 from broker.jit import kernel
 from broker.spectra.spectrum import Spectrum
+from broker.support.arrays import Floats
+from broker.support.errors import Cause, Rejection
 
 # Å. Nanometres, microns and logarithms all end below the first; no spectrum that meets a grid begins above the second.
 PLAUSIBLE_WAVELENGTHS = (1_500, 100_000)

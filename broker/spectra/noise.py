@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from broker.arrays import Floats, Ints
+from broker.support.arrays import Floats, Ints
 
 ErrorKind = Literal["sigma", "variance", "ivar"]
 ERROR_KINDS: tuple[ErrorKind, ...] = get_args(ErrorKind)

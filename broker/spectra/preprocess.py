@@ -8,11 +8,8 @@ from typing import Self
 import numpy as np
 from pydantic import Field, field_validator
 
-from broker.arrays import Bools, Columns, Floats, Ints
-from broker.errors import Cause, Rejection
 from broker.jit import borrowing_kernel, kernel
-from broker.searches import median
-from broker.settings import Settings
+from broker.jit.searches import median
 from broker.spectra.cleaning import clean
 from broker.spectra.faults import Fault
 from broker.spectra.grid import Grid
@@ -20,6 +17,9 @@ from broker.spectra.instruments import INSTRUMENTS, Instrument, survey_name
 from broker.spectra.native import native_pixels
 from broker.spectra.resample import resample
 from broker.spectra.spectrum import Spectrum
+from broker.support.arrays import Bools, Columns, Floats, Ints
+from broker.support.errors import Cause, Rejection
+from broker.support.settings import Settings
 
 REDSHIFTS = (-0.01, 6.5)  # from the fastest approaching stars; beyond lie pipelines' placeholders
 BRIGHTEST = 1e4  # times the median; no line is higher, and the clip keeps float32 sums finite

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from broker.arrays import Floats
 from broker.jit import kernel
+from broker.support.arrays import Floats
 
 GAP = 2.5  # a spacing this many times its surroundings is a gap in the spectrum, not a wide pixel
 

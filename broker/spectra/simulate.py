@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from numpy.random import Generator
 
-from broker.arrays import Floats
 from broker.spectra.lines import ABSORPTION, LIGHT_KM_S, STRONG_EMISSION, WEAK_EMISSION
 from broker.spectra.spectrum import Spectrum
+from broker.support.arrays import Floats
 
 WAVELENGTH = 10 ** (3.58 + 1e-4 * np.arange(3840))
 INSTRUMENT_KM_S = 60.0

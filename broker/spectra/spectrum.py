@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import ConfigDict, PlainSerializer, PlainValidator, field_validator, model_validator
 
-from broker.arrays import Floats
 from broker.spectra.noise import ERROR_KINDS, ERROR_POWERS, ErrorKind, estimate_ivar, to_ivar
 from broker.spectra.observation import Observation
 from broker.spectra.units import air_to_vacuum, flux_factor, flux_power, to_angstrom
+from broker.support.arrays import Floats
 
 MAX_PIXELS = 50_000
 _SPECUTILS_ERRORS = {"std": "sigma", "var": "variance", "ivar": "ivar"}

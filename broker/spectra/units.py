@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from broker.arrays import Floats
+from broker.support.arrays import Floats
 
 # Spellings that astropy does not know or, like A, takes for something else.
 _SPELLINGS = (

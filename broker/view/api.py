@@ -5,11 +5,11 @@ from typing import Any, get_args
 
 from pydantic_core import to_json
 
-from broker.model.assessment import Flag
+from broker.records.alert import Alert, Kind, alert_id
+from broker.records.assessment import Flag
+from broker.records.filters import Filter
+from broker.records.printed import TARGET_COLUMNS, csv_rows, subject
 from broker.spectra import lines
-from broker.stream.alert import Alert, Kind, alert_id
-from broker.stream.filters import Filter
-from broker.stream.formats import TARGET_COLUMNS, csv_rows, subject
 from broker.view.shelf import Shelf
 
 Query = Mapping[str, str]

@@ -15,9 +15,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic_core import to_json
 
-from broker.errors import BrokerError
-from broker.extras import needs_extra
-from broker.stream.alert import Alert
+from broker.records.alert import Alert
+from broker.support.errors import BrokerError
+from broker.support.extras import needs_extra
 from broker.view import api
 from broker.view.shelf import Shelf
 from broker.view.sources import Source

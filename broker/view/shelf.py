@@ -7,9 +7,9 @@ from tempfile import TemporaryFile
 from threading import RLock
 from typing import Any, NamedTuple
 
-from broker.errors import BrokerError
-from broker.stream.alert import Alert
-from broker.stream.filters import Filter
+from broker.records.alert import Alert
+from broker.records.filters import Filter
+from broker.support.errors import BrokerError
 
 ORDERS: dict[str, Callable[[Alert], Any]] = {
     "p_value": lambda alert: alert.p_value,

@@ -12,12 +12,12 @@ from typing import BinaryIO
 
 from pydantic import ValidationError
 
-from broker.errors import BrokerError
-from broker.model.assessment import Assessment
-from broker.stream.alert import why_unreadable
+from broker.records.alert import why_unreadable
+from broker.records.assessment import Assessment
+from broker.stream.clients.pulse import Pulse
 from broker.stream.kafka import Connection
-from broker.stream.pulse import Pulse
-from broker.stream.reader import Reader
+from broker.stream.kafka.reader import Reader
+from broker.support.errors import BrokerError
 from broker.view.shelf import Shelf
 
 log = logging.getLogger(__name__)

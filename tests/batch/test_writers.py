@@ -10,8 +10,8 @@ from broker import BrokerError
 from broker.batch import writers
 from broker.batch.rows import Row
 from broker.batch.writers import COLUMNS, write_rows
-from broker.model.assessment import Assessment, Explanation, Feature, Preview
-from broker.stream.alert import Alert
+from broker.records.alert import Alert
+from broker.records.assessment import Assessment, Explanation, Feature, Preview
 
 FORMATS = ["csv", "parquet", "fits", "jsonl"]
 LONG = str(2**63 + 1)

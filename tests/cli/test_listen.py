@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from broker.stream.alert import Alert
+from broker.records.alert import Alert
 from tests.parts import COMMAND, run
 from tests.rig.alerts import alert, feature, group_alert, publish, score
 from tests.rig.kafka import wait_until

@@ -9,10 +9,10 @@ import pytest
 from broker import read_spectra
 from broker.cli.main import main
 from broker.model.frozen import Model
-from broker.model.registry import Registry, load_model
-from broker.model.training import train
+from broker.model.store.registry import Registry, load_model
+from broker.model.training.trainer import train
+from broker.records.alert import Alert
 from broker.spectra.simulate import simulate
-from broker.stream.alert import Alert
 from tests.parts import run, shared
 from tests.rig.cluster import kill_a_worker
 from tests.rig.files import write_spec, write_specs, write_text

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from broker.model.shards import SCRATCH
+from broker.model.training.shards import SCRATCH
 from broker.spectra.simulate import simulate
 from tests.parts import run
 from tests.rig.cluster import kill_a_worker

@@ -4,8 +4,8 @@ import pytest
 
 from broker import read_spectra
 from broker.model.recipe import Recipe
-from broker.model.registry import Registry
-from broker.model.training import train
+from broker.model.store.registry import Registry
+from broker.model.training.trainer import train
 from broker.spectra.simulate import simulate
 from tests.parts import run
 from tests.rig.files import write_specs

@@ -6,7 +6,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from broker.stream.signals import GRACE_SECONDS
+from broker.stream.runtime.signals import GRACE_SECONDS
 from tests.parts import ROOT
 from tests.rig.kubernetes import CHART, EVERYTHING, helm, pod_templates, render
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from broker.model.registry import Registry
+from broker.model.store.registry import Registry
 from broker.spectra.simulate import simulate
 from broker.stream.kafka import Connection
 from tests.parts import program

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from broker import BrokerError, Spectrum
 from broker.model.recipe import Recipe
-from broker.model.training import train
+from broker.model.training.trainer import train
+from broker.records.alert import Alert
 from broker.spectra.instruments import survey_name
 from broker.spectra.preprocess import Preprocessing, preprocess
 from broker.spectra.simulate import simulate
-from broker.stream.alert import Alert
 from tests.rig import changes
 from tests.rig.changes import level, line, noise, plus, rest, times
 

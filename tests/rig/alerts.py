@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from broker.model.assessment import Assessment, Feature, Preview
-from broker.stream.alert import Alert, Group, Member, alert_id
+from broker.records.alert import Alert, Group, Member, alert_id
+from broker.records.assessment import Assessment, Feature, Preview
 from tests.rig.kafka import produce
 
 VERSION = "v1"

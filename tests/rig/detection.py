@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from broker import read_spectra
-from broker.model.training import train
+from broker.model.training.trainer import train
 from tests.parts import run, shared
 from tests.rig import changes
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logsumexp
 
-from broker.detect.fisher import FisherScores
+from broker.detect.fisher.scores import FisherScores
 
 
 def reference_terms(model, X, gradient="sigma"):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from broker import read_spectra
-from broker.model.registry import Registry
-from broker.model.training import train
+from broker.model.store.registry import Registry
+from broker.model.training.trainer import train
 from broker.spectra.lines import LIGHT_KM_S
 from broker.spectra.simulate import NOVELTIES
-from broker.stream.announced import Announced
-from broker.stream.lookouts import Lookouts
+from broker.stream.watch.announced import Announced
+from broker.stream.watch.lookouts import Lookouts
 from tests.parts import shared
 
 

@@ -15,8 +15,8 @@ from confluent_kafka import IsolationLevel, TopicPartition
 from confluent_kafka.admin import NewTopic, OffsetSpec
 
 from broker.stream.kafka import Connection
-from broker.stream.reader import Reader
-from broker.stream.topics import create_topics
+from broker.stream.kafka.reader import Reader
+from broker.stream.kafka.topics import create_topics
 from tests.parts import ROOT, program
 
 POM = Path(__file__).with_name("pom.xml")

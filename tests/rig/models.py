@@ -2,7 +2,7 @@
 
 import pytest
 
-from broker.model.registry import Registry, load_model
+from broker.model.store.registry import Registry, load_model
 from broker.spectra.simulate import simulate
 from tests.parts import run, shared
 
@@ -18,7 +18,7 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def registry(tmp_path_factory):
     """A registry whose current model knows simulated galaxies."""
-    from broker.model.training import train
+    from broker.model.training.trainer import train
 
     folder = tmp_path_factory.mktemp("registry")
     Registry(folder).add(train(simulate(800, seed=1234)))

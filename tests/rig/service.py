@@ -20,7 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from broker import Publisher
 from broker.spectra.simulate import simulate
-from broker.stream.reader import Reader
+from broker.stream.kafka.reader import Reader
 from broker.stream.service import Service
 from tests.parts import COMMAND
 from tests.rig.kafka import environment, wait_until

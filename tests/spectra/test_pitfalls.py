@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from broker import BrokerError, Spectrum, read_spectra
-from broker.model.registry import load_model
+from broker.model.store.registry import load_model
+from broker.records.wire import decode, encode
 from broker.spectra.simulate import simulate
 from broker.spectra.units import air_to_vacuum
-from broker.stream.wire import decode, encode
 from tests.parts import shared
 from tests.rig.files import table, write_spec, write_specs, write_text
 

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from broker import Spectrum, read_spectra
-from broker.errors import Cause
 from broker.spectra.grid import Grid
 from broker.spectra.preprocess import Preprocessing, preprocess
 from broker.spectra.resample import resample
+from broker.support.errors import Cause
 from tests.parts import shared
 
 PLAIN = Preprocessing(mask_artefacts=False)

@@ -10,9 +10,9 @@ from threading import Event
 
 import pytest
 
-from broker.stream import relay
 from broker.stream.kafka import Connection
-from broker.stream.reader import Reader
+from broker.stream.kafka.reader import Reader
+from broker.stream.runtime import relay
 from tests.rig.kafka import Cluster, wait_until
 from tests.rig.service import IMPATIENT, Ledger, Serve, metric, serving
 
@@ -22,7 +22,7 @@ QUICK = [option for name, value in IMPATIENT.items() for option in ("-X", f"{nam
 SIGNALS_ITSELF = """
 import os, sys
 from broker.cli.main import main
-from broker.stream import relay
+from broker.stream.runtime import relay
 signals, produce = [int(sys.argv.pop(1))], relay.produce
 def produce_and_signal(producer, topic, *message):
     produce(producer, topic, *message)

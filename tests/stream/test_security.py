@@ -22,7 +22,7 @@ from confluent_kafka.admin import (
 
 from broker import BrokerError, Publisher
 from broker.spectra.simulate import simulate
-from broker.stream.kafka import ROLES, Connection
+from broker.stream.kafka.connection import ROLES, Connection
 from broker.view.server import Viewer
 from broker.view.sources import TopicSource
 from tests.parts import ROOT, program, run, shared

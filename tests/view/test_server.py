@@ -9,7 +9,7 @@ from urllib.request import Request, urlopen
 import pytest
 
 from broker import BrokerError
-from broker.stream.formats import json_line
+from broker.records.printed import json_line
 from broker.view.server import Viewer
 from broker.view.sources import FileSource
 from tests.parts import COMMAND, run

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from broker.arrays import Bools, Floats, Ints
-from broker.detect.sample import Sample
+from broker.detect.groups.sample import Sample
+from broker.support.arrays import Bools, Floats, Ints
 
 FALSE_GROUPS = 1e-5  # for each spectrum
 LOOKS = 2  # a spectrum is the centre of a test at most twice: if the stream pauses, and in its regular turn

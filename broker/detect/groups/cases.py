@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from broker.arrays import Ints
 from broker.detect.groups.candidate import MIN_MEMBERS, Candidate
 from broker.detect.groups.search import Finding, overlap, precedence
 from broker.detect.groups.storms import main_exposure
 from broker.detect.groups.window import NO_EXPOSURE, Window
+from broker.support.arrays import Ints
 
 AFTERMATH = 750  # spectra after the first sign of a group, or after the last of an exposure under suspicion
 DURING = 0.8  # of a group's members arriving during a storm that names no exposure make it a part of that storm

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from broker.arrays import Floats, Ints
 from broker.detect.groups.candidate import FALSE_GROUPS, STRANGE, Candidate
 from broker.detect.groups.neighbours import distances, types
+from broker.detect.groups.sample import Sample
 from broker.detect.groups.window import Window
-from broker.detect.sample import Sample
+from broker.support.arrays import Floats, Ints
 
 BINS = 10
 PEERS, NEAREST_PEERS = 40, 12  # for each member. Few galaxies are like one of an extreme type.

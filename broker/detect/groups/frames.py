@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from broker.arrays import Floats
-from broker.detect.embedding import PROFILE_BINS
 from broker.detect.groups.candidate import STRANGE, Candidate, Mark
 from broker.detect.groups.neighbours import profiles
+from broker.detect.groups.sample import Sample
 from broker.detect.groups.window import Window
-from broker.detect.sample import Sample
+from broker.detect.misfit.embedding import PROFILE_BINS
 from broker.spectra.grid import Grid
 from broker.spectra.lines import LIGHT_KM_S
+from broker.support.arrays import Floats
 
 CLUSTER_KM_S = 2_500  # the interquartile range of velocities in the richest clusters
 MOVES, MOVES_SURELY = 0.4, 3.0  # the share of a fixed feature's drift that must show, and that in units of its error

@@ -10,9 +10,6 @@ from functools import partial
 
 import numpy as np
 
-from broker.arrays import Bools, Floats, Ints
-from broker.detect.embedding import PROFILE, TYPE
-from broker.detect.excess import excess_p
 from broker.detect.groups.candidate import (
     FALSE_GROUPS,
     MIN_MEMBERS,
@@ -23,9 +20,12 @@ from broker.detect.groups.candidate import (
     merit,
     per_spectrum,
 )
+from broker.detect.groups.excess import excess_p
+from broker.detect.groups.sample import Sample
 from broker.detect.groups.window import Window
-from broker.detect.sample import Sample
+from broker.detect.misfit.embedding import PROFILE, TYPE
 from broker.spectra.grid import Grid
+from broker.support.arrays import Bools, Floats, Ints
 
 RANKS = np.array([0, 0, 2, 6, 15])  # each region that is tried reaches towards this reference spectrum, by nearness
 RING = 20  # reference spectra beyond a region that show how common its surroundings have become

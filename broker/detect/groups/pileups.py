@@ -10,9 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.arrays import Bools, Floats, Ints
-from broker.detect.embedding import PEAKS
-from broker.detect.excess import excess_p
 from broker.detect.groups.candidate import (
     FALSE_GROUPS,
     MIN_MEMBERS,
@@ -23,12 +20,15 @@ from broker.detect.groups.candidate import (
     merit,
     per_spectrum,
 )
+from broker.detect.groups.excess import excess_p
 from broker.detect.groups.frames import shifts
+from broker.detect.groups.sample import Sample
 from broker.detect.groups.window import Window
-from broker.detect.sample import Sample
+from broker.detect.misfit.embedding import PEAKS
 from broker.spectra.grid import Grid
 from broker.spectra.instruments import BRIGHT_SKY_LINES, SKY_LINES, TELLURIC_BANDS, Range
 from broker.spectra.lines import ABSORPTION, STRONG_EMISSION, WEAK_EMISSION
+from broker.support.arrays import Bools, Floats, Ints
 
 CELLS: dict[Trait, int] = {"narrow": 1, "medium": 3, "broad": 12}  # pixels
 CORE, SIDES = 2, 40  # cells on either side of a place that count for it, and for its background

@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.arrays import Ints
 from broker.detect.groups.candidate import MIN_MEMBERS, Candidate
 from broker.detect.groups.drift import explained_by_drift
 from broker.detect.groups.frames import in_true_frame, is_galaxy_cluster, needs_redshift
 from broker.detect.groups.neighbours import Neighbours, Profiles, Types
 from broker.detect.groups.pileups import CELLS, Axis, PileUps
+from broker.detect.groups.sample import Sample
 from broker.detect.groups.storms import RICHEST, blamed_exposure, is_harmful, main_exposure, storms
 from broker.detect.groups.window import Window
-from broker.detect.sample import Sample
 from broker.spectra.faults import Fault
 from broker.spectra.grid import Grid
+from broker.support.arrays import Ints
 
 SAME_GROUP = 0.3  # of the smaller one's members in common
 REST_FRAME_FIRST = 1.2  # at one redshift the frames cannot be told apart, and a discovery is the greater loss

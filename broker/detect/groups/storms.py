@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from scipy.special import bdtrc
 
-from broker.arrays import Bools, Ints
 from broker.detect.groups.candidate import FALSE_GROUPS, MIN_MEMBERS, STRANGE, Candidate, Trait, per_spectrum
+from broker.detect.groups.sample import Sample
 from broker.detect.groups.window import NO_EXPOSURE, Window
-from broker.detect.sample import Sample
 from broker.spectra.faults import Fault
+from broker.support.arrays import Bools, Ints
 
 WEATHER, LEAST_RATE = 8.0, 0.02  # sound exposures have up to this many times the usual rate of a flag, and this more
 MOST_RATE = 0.9

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from broker.arrays import Bools, Floats, Ints
-from broker.detect.sample import Sample
+from broker.detect.groups.sample import Sample
+from broker.support.arrays import Bools, Floats, Ints
 
 DEFAULT_WINDOW = 8_000  # more than one exposure of the largest spectrographs
 SHORTEST_SPAN = 500

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from broker.errors import BrokerError, Cause, Rejection
 from broker.spectra.readers import text
 from broker.spectra.readers.fits import contents, is_fits
 from broker.spectra.readers.formats import FILE_ERRORS, stem
 from broker.spectra.readers.numbers import decimal_mark
 from broker.spectra.readers.tables import fits_tables, read_ecsv
 from broker.spectra.spectrum import Spectrum
+from broker.support.errors import BrokerError, Cause, Rejection
 
 # Each list is in order of preference.
 KEYS = ("spectrum_id", "file", "filename", "source", "path", "object_id", "targetid", "objid", "name", "id", "object")

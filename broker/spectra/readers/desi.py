@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from broker.arrays import Floats, Ints
 from broker.spectra.readers.fits import Fits, Hdu, Table, contents
 from broker.spectra.readers.headers import fiber_number, from_mjd, position
 from broker.spectra.spectrum import Spectrum
+from broker.support.arrays import Floats, Ints
 
 ARMS = ("B", "R", "Z", "BRZ")
 SKY_FIBER = 1  # a bit of ZWARN

@@ -16,7 +16,7 @@ import numpy as np
 from isal import igzip, isal_zlib
 from numpy.typing import NDArray
 
-from broker.errors import Cause, Rejection
+from broker.support.errors import Cause, Rejection
 
 Contents = bytes | mmap.mmap
 

@@ -4,11 +4,11 @@ import csv
 from collections.abc import Iterator
 from pathlib import Path
 
-from broker.errors import Cause, Rejection
 from broker.spectra.readers import desi, lamost, sdss
 from broker.spectra.readers.fits import Fits, contents, is_fits
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.spectrum import Spectrum
+from broker.support.errors import Cause, Rejection
 
 # What damage to a file can raise.
 FILE_ERRORS = (Rejection, OSError, ValueError, csv.Error)

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from broker.arrays import Floats
 from broker.spectra.readers.fits import Hdu
+from broker.support.arrays import Floats
 
 _MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
 _LATEST_MJD = 100_000

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from broker.errors import BrokerError
 from broker.spectra.readers.columns import parse_roles
 from broker.spectra.units import flux_power, to_angstrom
+from broker.support.errors import BrokerError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from broker.arrays import Bools
 from broker.spectra.noise import to_ivar
 from broker.spectra.readers.fits import Fits, Hdu
 from broker.spectra.readers.headers import fiber_number, from_mjd, logarithmic_grid, position
 from broker.spectra.spectrum import Spectrum
+from broker.support.arrays import Bools
 
 # FULLREJECT, NODATA and COMBINEREJ. The other bits are cautions, and some are set on every pixel of a good spectrum.
 BAD_PIXEL = 1 << 18 | 1 << 24 | 1 << 25

@@ -11,8 +11,6 @@ from astropy.io import fits
 from astropy.table import Table
 from astropy.units import Unit
 
-from broker.arrays import Floats
-from broker.errors import Cause, Rejection
 from broker.spectra.noise import ERROR_KINDS, ERROR_POWERS, ErrorKind, recognise_errors
 from broker.spectra.readers import text
 from broker.spectra.readers.columns import IGNORED, UNCLEAR, Heading, interpret, parse_roles
@@ -21,6 +19,8 @@ from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.sdss import bad_pixels
 from broker.spectra.spectrum import MAX_PIXELS, Spectrum
 from broker.spectra.units import to_angstrom
+from broker.support.arrays import Floats
+from broker.support.errors import Cause, Rejection
 
 _UNNAMED = (Heading("wavelength"), Heading("flux"), Heading(UNCLEAR))
 _PROSE = {"and", "in", "of", "the", "is", "vs", "then", "against", "versus"}

@@ -10,10 +10,10 @@ import numpy as np
 from astropy.io import ascii
 from numpy.typing import NDArray
 
-from broker.arrays import Floats
-from broker.errors import Cause, Rejection
 from broker.spectra.readers.fits import Contents
 from broker.spectra.readers.numbers import decimal_mark, is_missing, is_number, parse
+from broker.support.arrays import Floats
+from broker.support.errors import Cause, Rejection
 
 SEPARATORS = ("\t", ";", "|", ",", " ")
 COMMENT_MARKS = "#%!\\"

@@ -10,11 +10,11 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from broker.errors import BrokerError, Cause, Rejection, describe
 from broker.spectra.readers.formats import FILE_ERRORS, count_spectra, printable_path, read_file
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.spectrum import Spectrum
-from broker.text import printable
+from broker.support.errors import BrokerError, Cause, Rejection, describe
+from broker.support.text import printable
 
 CHUNK_SPECTRA = 256
 # Files of a few spectra each are not opened to count them, so their size bounds a chunk too.

@@ -7,15 +7,15 @@ import pytest
 
 from broker import read_spectra
 from broker.detect.groups.drift import drift
+from broker.detect.groups.sample import Sample
 from broker.detect.groups.search import GroupSearch
 from broker.detect.groups.window import Window
-from broker.detect.sample import Sample
-from broker.model.assessment import Flag
-from broker.model.registry import Registry
-from broker.model.training import train
+from broker.model.store.registry import Registry
+from broker.model.training.trainer import train
+from broker.records.alert import alert_id
+from broker.records.assessment import Flag
 from broker.spectra.simulate import simulate
-from broker.stream.alert import alert_id
-from broker.stream.window import Recent, is_comparable
+from broker.stream.watch.window import Recent, is_comparable
 from tests.parts import shared
 from tests.rig.groups import changed, fainter, farther, ids, line, renamed, scaled_arm, shuffled, supernova, watched
 

@@ -6,9 +6,9 @@ import pytest
 from astropy.io import fits as astropy_fits
 from numpy.testing import assert_array_equal
 
-from broker.errors import Rejection
 from broker.spectra.readers import fits
 from broker.spectra.readers.fits import Fits, contents
+from broker.support.errors import Rejection
 from tests.parts import shared
 
 

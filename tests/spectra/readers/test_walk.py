@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from broker import BrokerError, read_spectra
-from broker.errors import Rejection
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.walk import CHUNK_SPECTRA, find_files, split
 from broker.spectra.simulate import simulate
+from broker.support.errors import Rejection
 from tests.rig.files import write_coadd, write_specs
 
 

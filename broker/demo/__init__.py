@@ -1,0 +1,1 @@
+"""The whole broker in one process, with nothing to install."""

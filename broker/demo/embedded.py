@@ -1,0 +1,24 @@
+"""librdkafka's in-process imitation of Kafka, for the demo.
+
+It keeps about 5 MiB per partition and silently drops what is older, shows aborted transactions, and forgets offsets
+sent in a transaction. So pace what you send, count what comes out, and run one service from start to end.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from confluent_kafka import Producer
+
+from broker.stream.kafka.connection import CONNECT_SECONDS, ROLES, Connection
+
+
+@contextmanager
+def embedded_cluster() -> Iterator[Connection]:
+    """A connection to a cluster that has all the topics and lives as long as the block."""
+    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
+    (node,) = host.list_topics(timeout=CONNECT_SECONDS).brokers.values()
+    # The imitation answers an empty fetch only when its wait is over.
+    settings = {"security.protocol": "plaintext", "fetch.wait.max.ms": 10}
+    connection = Connection(f"{node.host}:{node.port}", settings=settings)
+    connection.check(*map(connection.topic, ROLES), writing=True)
+    yield connection

@@ -1,0 +1,1 @@
+"""Faults of the instrument that show once the object is subtracted."""

@@ -1,0 +1,1 @@
+"""A score test for whatever no ordinary object explains."""

@@ -1,0 +1,116 @@
+"""Reduce a scan to a few numbers, each of which grows with one way of being strange."""
+
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from broker.detect.misfit.scan import Scan
+from broker.detect.misfit.windows import by_fours
+from broker.jit import borrowing_kernel, kernel
+from broker.jit.searches import bits, from_bits, strongest
+from broker.spectra.grid import Grid
+from broker.spectra.lines import ABSORPTION, H_ALPHA, STRONG_EMISSION, WEAK_EMISSION
+from broker.support.arrays import Floats, Ints
+
+WINGS, H_ALPHA_WINGS = 20, 45  # pixels; active nuclei give the strong lines wings of 1,400 km/s, and Hα wider ones
+CORE, WEAK_CORE = 6, 5  # pixels within which an ordinary line's own depth or height varies
+LINE_CAP = np.float32(5)  # σ that one line may add to a system, so that it takes several
+SAME_SYSTEM = 4  # pixels of shift within which a system is the galaxy's own
+ROUGHNESS_CAP = np.float32(1.5)  # σ; a few strong features then add nothing to a spectrum's roughness
+
+
+class Statistic(IntEnum):
+    EMISSION = 0  # the strongest narrow excess anywhere
+    CLEAR_EMISSION = 1  # the same away from known lines, where ordinary galaxies vary far less
+    MEDIUM_FEATURE = 2  # the strongest medium feature away from known lines
+    ABSORPTION = 3  # the strongest narrow deficit away from known lines
+    SYSTEM = 4  # the usual absorption lines again, at any other redshift
+    BROAD_FEATURE = 5
+    SHAPE = 6  # the mean misfit of the continuum
+    EXTREMITY = 7  # how far the continuum's coefficients lie from an ordinary galaxy's
+
+
+# Each statistic's relative share of the alerts. Few look at the continuum, and it holds half of what can be novel.
+SHARES = np.array([3.0 if statistic in (Statistic.BROAD_FEATURE, Statistic.SHAPE) else 1.0 for statistic in Statistic])
+# Which conditions may excuse each statistic. Roughness makes narrow peaks by chance, but a blend or a diluted
+# spectrum is rough all over because it is novel, so it excuses nothing else.
+EXCUSES = np.array([[True, True, statistic <= Statistic.CLEAR_EMISSION, True] for statistic in Statistic])
+STATISTICS, CONDITIONS = EXCUSES.shape
+
+
+class Statistics(NamedTuple):
+    """Where each statistic looks: 1 or 0 for each pixel or bin."""
+
+    clear: Floats
+    clear_bins: Floats
+    unabsorbed: Floats
+    absorption_lines: Ints
+
+    @classmethod
+    def on(cls, grid: Grid) -> Self:
+        near = (
+            grid.near(STRONG_EMISSION, WINGS)
+            | grid.near([H_ALPHA], H_ALPHA_WINGS)
+            | grid.near(WEAK_EMISSION, WEAK_CORE)
+        )
+        masks = ~near, by_fours(near.astype(np.float32)) == 0, ~grid.near(STRONG_EMISSION + ABSORPTION, CORE)
+        clear, clear_bins, unabsorbed = (mask.astype(np.float32) for mask in masks)
+        lines = grid.pixels_of(ABSORPTION)
+        return cls(clear, clear_bins, unabsorbed, lines[grid.holds(lines)])
+
+
+@kernel
+def measure(statistics: Statistics, scan: Scan) -> tuple[float, ...]:
+    """Each Statistic, in order. None is below zero."""
+    narrow, medium, broad = scan.narrow, scan.medium, scan.broad
+    clear, clear_bins, unabsorbed, absorption_lines = statistics
+    emission = clear_emission = medium_feature = absorption = system = np.int32(0)
+    for j in range(len(narrow)):
+        emission, clear_emission = max(emission, bits(narrow[j])), max(clear_emission, bits(narrow[j] * clear[j]))
+        absorption = max(absorption, bits(-narrow[j] * unabsorbed[j]))
+    for b in range(len(medium)):
+        medium_feature = max(medium_feature, bits(abs(medium[b] * clear_bins[b])))
+    shifted = systems(narrow, absorption_lines)
+    for j in range(len(shifted)):
+        system = max(system, bits(shifted[j]))
+    total = observed = extremity = 0.0
+    for b in range(len(broad)):
+        total, observed = total + abs(broad[b]), observed + (scan.shape.weights[b] > 0)
+    for coefficient in scan.shape.fit.coefficients:
+        extremity += coefficient * coefficient
+    return (
+        from_bits(emission),
+        from_bits(clear_emission),
+        from_bits(medium_feature),
+        from_bits(absorption),
+        from_bits(system),
+        strongest(broad),
+        total / max(observed, 1),
+        np.sqrt(extremity),
+    )
+
+
+@borrowing_kernel
+def conditions(scan: Scan, snr: float, coverage: float) -> tuple[float, ...]:
+    """What an ordinary galaxy's statistics depend on: ln S/N, coverage, roughness of the residual, and emission."""
+    narrow, total = scan.narrow, np.float32(0)
+    for j in range(len(narrow)):
+        total += abs(narrow[j]) if abs(narrow[j]) < ROUGHNESS_CAP else ROUGHNESS_CAP
+    return np.log(max(snr, 0.1)), coverage, float(total) / len(narrow) / max(coverage, 0.01), np.log1p(scan.emission)
+
+
+@kernel
+def systems(narrow: Floats, lines: Ints) -> Floats:
+    """The significance of the absorption lines together, at each shift from −size to size pixels."""
+    size, scale = len(narrow), np.float32(-1 / np.sqrt(max(len(lines), 1)))
+    totals, depth = np.zeros(2 * size, np.float32), np.empty(size, np.float32)
+    for j in range(size):
+        depth[j] = scale * (LINE_CAP if narrow[j] > LINE_CAP else -LINE_CAP if narrow[j] < -LINE_CAP else narrow[j])
+    for line in lines:
+        shifted = totals[size - line :]
+        for j in range(size):
+            shifted[j] += depth[j]
+    for j in range(size - SAME_SYSTEM, size + SAME_SYSTEM + 1):
+        totals[j] = 0
+    return totals

@@ -1,0 +1,1 @@
+"""How model versions are stored, read back and promoted."""

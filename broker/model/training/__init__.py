@@ -1,0 +1,1 @@
+"""From ordinary spectra to a calibrated model."""

@@ -1,0 +1,109 @@
+"""What a model says of one spectrum."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from broker.spectra.observation import Observation
+from broker.support.errors import Cause, Rejection
+
+Verdict = Literal["normal", "novel", "artefact", "out_of_scope", "rejected"]
+
+
+class Flag(StrEnum):
+    """Quality flags. The set is closed, because it labels a metric."""
+
+    SPIKE = "spike"
+    SKY_RESIDUAL = "sky_residual"
+    TELLURIC_RESIDUAL = "telluric_residual"
+    ARM_STEP = "arm_step"
+    DROPOUT = "dropout"
+    EXCESS_NOISE = "excess_noise"
+    NO_SIGNAL = "no_signal"
+    NOISE_ESTIMATED = "noise_estimated"
+    REDSHIFT_WARNING = "redshift_warning"
+    UNFAMILIAR_SURVEY = "unfamiliar_survey"
+    UNFAMILIAR_REDSHIFT = "unfamiliar_redshift"
+
+
+class Record(BaseModel):
+    """A part of a message."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class Feature(Record):
+    """A range of wavelengths where the spectrum departs from the model."""
+
+    rest: tuple[float, float]
+    """First and last rest-frame wavelength, in Å (vacuum)."""
+    observed: tuple[float, float]
+    """The same range in the observed frame."""
+    sign: Literal["excess", "deficit"]
+    strength: float
+    """The departure, in units of the scatter among ordinary galaxies at that place."""
+    line: str | None = None
+    """A known line within the range."""
+
+
+class Preview(Record):
+    """Enough of a spectrum to judge it by eye, in units of its median flux. Lines keep their full height."""
+
+    wavelength: list[float]
+    """Rest-frame Å, ascending, unevenly spaced."""
+    flux: list[float | None]
+    """Null where pixels are missing or masked."""
+    model: list[float]
+    noise: list[float | None]
+    """Standard deviation of each flux value."""
+
+
+class Explanation(Record):
+    """Why a spectrum is novel."""
+
+    summary: str
+    features: list[Feature]
+    """Strongest first."""
+    preview: Preview
+
+
+class Assessment(Observation):
+    """One record of the `scores` topic. Numbers are null where a spectrum was set aside unscored."""
+
+    schema_version: Literal[1] = 1
+    model_version: str
+    verdict: Verdict
+    p_value: float | None = None
+    """The share of ordinary galaxies that look at least this novel."""
+    kind: Literal["rare", "misfit"] | None = None
+    """The test that set the p-value."""
+    fisher_score: float | None = None
+    """Eq. 13 of Rotman et al. (2019)."""
+    fisher_score_normalized: float | None = None
+    """Eq. 14, as printed."""
+    cluster: int | None = None
+    """The most likely component of the mixture."""
+    snr: float | None = None
+    """Median signal-to-noise ratio per pixel of the model's grid."""
+    coverage: float | None = None
+    """The share of the model's grid that has good pixels."""
+    flags: list[Flag] = Field(default_factory=list)
+    reason: str | None = None
+    """Why the spectrum was rejected or set aside."""
+    residual_wavelength: float | None = None
+    """Rest-frame Å of the strongest narrow residual."""
+    residual_strength: float | None = None
+    """Its signed strength, on the scale of a feature's."""
+    embedding: list[float] | None = None
+    """A short description of the spectrum's shape, comparable only within one model version."""
+    explanation: Explanation | None = Field(default=None, exclude=True)
+    """Present when the verdict is novel. It travels in the alert."""
+
+    @property
+    def rejection(self) -> Rejection | None:
+        """Why the spectrum could not be scored, if it could not."""
+        if self.verdict != "rejected" or self.reason is None:
+            return None
+        cause, _, detail = self.reason.partition(": ")
+        return Rejection(Cause(cause), detail)

@@ -1,0 +1,107 @@
+"""Spectra as the bytes of the `spectra` topic: Avro's single-object encoding, or JSON."""
+
+import math
+from io import BytesIO
+from typing import Any, Literal, cast
+
+import numpy as np
+from fastavro import parse_schema, schemaless_reader, schemaless_writer
+from fastavro.schema import fingerprint, to_parsing_canonical_form
+from pydantic import ConfigDict, ValidationError
+from pydantic_core import from_json, to_json
+
+from broker.records.avro import ARRAYS, spectrum_schema
+from broker.spectra.spectrum import Spectrum
+from broker.support.errors import Cause, Rejection, describe
+
+MAX_MESSAGE_BYTES = 1_000_000
+SCHEMA_VERSION = 1
+
+_FLOAT32 = np.dtype("<f4")
+_SCHEMA = parse_schema(spectrum_schema())
+_AVRO_MARKER = b"\xc3\x01"
+AVRO_HEADER = _AVRO_MARKER + bytes.fromhex(fingerprint(to_parsing_canonical_form(_SCHEMA), "CRC-64-AVRO"))
+
+
+class SpectrumMessage(Spectrum):
+    """A spectrum in the observed frame. Pixels may come in any order; those without a positive `ivar` are ignored."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    schema_version: Literal[1] = 1
+
+
+def encode(spectrum: Spectrum) -> bytes:
+    """The Avro message. Values that float32 can hold come back exactly."""
+    record = spectrum.__dict__ | _arrays(spectrum) | {"metadata": to_json(spectrum.metadata).decode()}
+    record["observed_at"] = spectrum.observed_at and spectrum.observed_at.isoformat()
+    buffer = BytesIO()
+    buffer.write(AVRO_HEADER)
+    schemaless_writer(buffer, _SCHEMA, record)
+    return buffer.getvalue()
+
+
+def _arrays(spectrum: Spectrum) -> dict[str, Any]:
+    wavelength, flux, ivar, scale = spectrum.wavelength, spectrum.flux, spectrum.ivar, 1.0
+    try:
+        with np.errstate(all="raise"):
+            arrays = [array.astype(_FLOAT32) for array in (wavelength, flux, ivar)]
+    except FloatingPointError:
+        with np.errstate(all="ignore"):
+            sizes = np.abs(flux[np.isfinite(flux) & (flux != 0) & (ivar > 0)])
+            # A power of two changes only the exponents, so that no digit is lost.
+            scale = math.ldexp(0.5, math.frexp(np.median(sizes))[1]) if len(sizes) else 1.0
+            arrays = [array.astype(_FLOAT32) for array in (wavelength, flux / scale, ivar * scale * scale)]
+    return {"flux_scale": scale} | {name: array.tobytes() for name, array in zip(ARRAYS, arrays, strict=True)}
+
+
+def decode(payload: bytes | None) -> Spectrum:
+    """The spectrum in a message, or a Rejection. Time and memory are bounded by the size limit."""
+    if not payload:
+        raise Rejection(Cause.UNREADABLE, "the message has no value" if payload is None else "the message is empty")
+    if len(payload) > MAX_MESSAGE_BYTES:
+        raise Rejection(Cause.TOO_LARGE, f"a message of {len(payload):,} bytes is over the limit of 1 MB")
+    fields = _avro_fields(payload) if payload.startswith(_AVRO_MARKER) else _json_object(payload, "the message")
+    if (version := fields.get("schema_version", SCHEMA_VERSION)) != SCHEMA_VERSION:
+        raise Rejection(Cause.UNKNOWN_SCHEMA, f"schema version {version!r:.20}: this release reads version 1")
+    try:
+        return SpectrumMessage.model_validate(fields)
+    except ValidationError as error:
+        too_large = any(each["type"] == "string_too_long" or "over the limit" in each["msg"] for each in error.errors())
+        raise Rejection(Cause.TOO_LARGE if too_large else Cause.INVALID, describe(error)) from None
+
+
+def _json_object(text: bytes | str, what: str) -> dict[str, Any]:
+    try:
+        fields = from_json(text)
+    except ValueError as error:
+        also = " or Avro's single-object encoding" if isinstance(text, bytes) else ""
+        raise Rejection(Cause.UNREADABLE, f"{what} is not JSON{also}: {error}") from None
+    if not isinstance(fields, dict):
+        raise Rejection(Cause.INVALID, f"{what} must be a JSON object")
+    return fields
+
+
+def _avro_fields(payload: bytes) -> dict[str, Any]:
+    buffer = BytesIO(payload)
+    if (header := buffer.read(len(AVRO_HEADER))) != AVRO_HEADER:
+        raise Rejection(Cause.UNKNOWN_SCHEMA, f"Avro fingerprint {header[2:].hex()} is not that of spectrum.avsc")
+    try:
+        fields = cast(dict[str, Any], schemaless_reader(buffer, _SCHEMA))
+    except (EOFError, IndexError, OverflowError, ValueError):
+        raise Rejection(Cause.UNREADABLE, "the Avro record is truncated or damaged") from None
+    if buffer.tell() != len(payload):
+        raise Rejection(Cause.UNREADABLE, "bytes follow the Avro record")
+    for name in ARRAYS:
+        if len(fields[name]) % _FLOAT32.itemsize:
+            raise Rejection(Cause.INVALID, f"{name}: {len(fields[name])} bytes is not a whole number of float32 values")
+        fields[name] = np.frombuffer(fields[name], _FLOAT32)
+    if (scale := fields.pop("flux_scale")) != 1:
+        if not 0 < scale < math.inf:
+            raise Rejection(Cause.INVALID, "flux_scale: must be positive and finite")
+        with np.errstate(all="ignore"):
+            fields["flux"] = fields["flux"].astype(np.float64) * scale
+            fields["ivar"] = fields["ivar"].astype(np.float64) / scale / scale
+    # Parsed at the depth that it will have in an alert, so that subscribers can parse whatever passes here.
+    fields["metadata"] = _json_object(f'{{"metadata":{fields["metadata"]}}}', "metadata")["metadata"]
+    return fields

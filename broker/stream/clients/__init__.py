@@ -1,0 +1,1 @@
+"""What pipelines and astronomers run: the publisher, the subscriber and the webhook."""

@@ -1,0 +1,208 @@
+"""How every client reaches Kafka: the servers, the topics' names and the librdkafka settings."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar, get_args
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from broker.stream.kafka.trouble import KafkaTroubleError, Troubles, explain
+from broker.support.errors import BrokerError
+
+Role = Literal["spectra", "scores", "alerts", "rejected", "heartbeat"]
+ROLES: tuple[Role, ...] = get_args(Role)
+Settings = Mapping[str, Any]
+Headers = list[tuple[str, str | bytes | None]]
+Client = TypeVar("Client", Producer, Consumer, AdminClient)
+
+CONNECT_SECONDS = 10.0
+"""How long a command waits for its first answer from Kafka."""
+
+_ENVIRONMENT = "NOVELTY_BROKER_"
+_SECRET = re.compile(r"password|passphrase|secret|key\.pem|oauthbearer\.config")
+_LOG_WARNINGS = 4
+_DEFAULTS = {
+    "client.id": "novelty-broker",
+    "socket.keepalive.enable": True,
+    "socket.nagle.disable": True,
+    "reconnect.backoff.max.ms": 2000,
+    "retry.backoff.ms": 10,  # At the default, each of a run of transactions waits 100 ms for the one before.
+}
+_PRODUCER_DEFAULTS = {
+    "message.max.bytes": 2_000_000,  # Our own limit refuses a message first, and says why.
+    "queue.buffering.max.kbytes": 65_536,
+    "partitioner": "murmur2_random",  # As in Java, so that a key has one partition whoever sends it.
+}
+_CONSUMER_DEFAULTS = {
+    "auto.offset.reset": "earliest",
+    "session.timeout.ms": 10_000,
+    "heartbeat.interval.ms": 1000,
+    "fetch.wait.max.ms": 100,
+    "queued.max.messages.kbytes": 32_768,
+    "fetch.queue.backoff.ms": 10,  # The default stalls a busy consumer for a second whenever its queue has filled.
+}
+
+
+class Connection:
+    """Where Kafka is and how to talk to it. What is not given comes from the NOVELTY_BROKER_* environment.
+
+    librdkafka settings come from `config_file`, then NOVELTY_BROKER_KAFKA_<SETTING>, then `settings`; the last wins.
+    A setting with `.file` after its name is read from that file.
+    """
+
+    def __init__(
+        self,
+        bootstrap: str,
+        *,
+        topic_prefix: str | None = None,
+        topics: Mapping[str, str] | None = None,
+        settings: Settings | None = None,
+        config_file: Path | str | None = None,
+    ) -> None:
+        self.bootstrap = bootstrap
+        self.topic_prefix = _variable("TOPIC_PREFIX") if topic_prefix is None else topic_prefix
+        self._topics = topics or pairs(_variable("TOPIC").split(), "--topic")
+        self._settings = settings or command_line_settings(_variable("KAFKA_OPTION").split())
+        self._config_file = config_file or _variable("KAFKA_CONFIG")
+        self.troubles = Troubles(bootstrap)
+        if not bootstrap.strip():
+            raise BrokerError("the bootstrap address is empty: give Kafka's HOST:PORT")
+        if unknown := sorted(self._topics.keys() - ROLES):
+            raise BrokerError(f"there is no topic role {unknown[0]!r}: choose from {', '.join(ROLES)}")
+        if len(set(map(self.topic, ROLES))) < len(ROLES):
+            raise BrokerError("each role needs a topic of its own")
+
+    @classmethod
+    def of(cls, target: str | Self) -> Self:
+        """The connection itself, or one to a bootstrap address."""
+        return cls(target) if isinstance(target, str) else target
+
+    def topic(self, role: Role) -> str:
+        return self._topics.get(role, self.topic_prefix + role)
+
+    def settings(self) -> dict[str, Any]:
+        """The user's librdkafka settings. Files are read on each call, so that a new client gets rotated secrets."""
+        lines = _text(self._config_file).splitlines() if self._config_file else []
+        from_file = pairs([line for line in map(str.strip, lines) if line and line[0] != "#"], str(self._config_file))
+        from_environment = {
+            name.removeprefix(f"{_ENVIRONMENT}KAFKA_").lower().replace("_", "."): value
+            for name, value in os.environ.items()
+            if re.fullmatch(f"{_ENVIRONMENT}KAFKA_(?!CONFIG$|OPTION$).+", name) and value
+        }
+        return dict(
+            _resolve(*pair) for layer in (from_file, from_environment, self._settings) for pair in layer.items()
+        )
+
+    def producer(self, defaults: Settings | None = None, fixed: Settings | None = None) -> Producer:
+        """A producer that neither drops nor repeats. The user's settings override `defaults`, but not `fixed`."""
+        return self._client(
+            Producer, {**_PRODUCER_DEFAULTS, **(defaults or {})}, {"enable.idempotence": True, **(fixed or {})}
+        )
+
+    def consumer(self, group: str, defaults: Settings | None = None, fixed: Settings | None = None) -> Consumer:
+        """A consumer that reads only committed messages, and commits only when told to."""
+        ours = {"group.id": group, "isolation.level": "read_committed", "enable.auto.commit": False}
+        return self._client(Consumer, {**_CONSUMER_DEFAULTS, **(defaults or {})}, {**ours, **(fixed or {})})
+
+    def admin(self) -> AdminClient:
+        return self._client(AdminClient, {}, {})
+
+    def _client(self, kind: Callable[[dict[str, Any]], Client], defaults: Settings, fixed: Settings) -> Client:
+        settings = self.settings()
+        for name in settings.keys() & fixed.keys():
+            if str(settings[name]).lower() != str(fixed[name]).lower():
+                raise BrokerError(f"the Kafka setting {name} cannot be changed: delivery depends on it")
+        ours: dict[str, Any] = {"bootstrap.servers": self.bootstrap, "error_cb": self.troubles.report}
+        if "debug" not in settings:
+            ours |= {"logger": self.troubles, "log_level": _LOG_WARNINGS}
+        try:
+            return kind({**_DEFAULTS, **_protocol(settings), **defaults, **settings, **ours, **fixed})
+        except KafkaException as error:
+            raise BrokerError(f"bad Kafka settings: {error.args[0].str()}") from None
+
+    def check(self, *topics: str, writing: bool = False, seconds: float = CONNECT_SECONDS) -> dict[str, list[int]]:
+        """The partitions of each topic, or one plain error if Kafka or a topic is out of reach.
+
+        With `writing`, a cluster that creates topics on first use may do so, and a new topic gets time to appear.
+        """
+        errors: list[KafkaError] = []
+        start = time.monotonic()
+        with self._client(Producer, {"allow.auto.create.topics": writing}, {"error_cb": errors.append}) as client:
+            while True:
+                try:
+                    return {topic: _partitions(client, topic, self.bootstrap) for topic in topics or [""]}
+                except KafkaTroubleError as trouble:
+                    if not (writing and trouble.kind == "missing_topic" and time.monotonic() - start < seconds / 2):
+                        raise
+                    time.sleep(0.05)
+                except KafkaException as error:
+                    client.poll(0.05)
+                    troubles = [explain(each, self.bootstrap) for each in [error.args[0], *errors]]
+                    worst = max(troubles, key=lambda each: each.is_refusal)
+                    if worst.is_refusal or time.monotonic() - start > seconds:
+                        raise worst from None
+
+
+def produce(
+    producer: Producer, topic: str, key: bytes | None, value: bytes | None, headers: Headers | None = None
+) -> None:
+    """Queue a message, waiting while the producer's queue is full."""
+    while True:
+        try:
+            return producer.produce(topic, value, key, headers=headers)
+        except BufferError:
+            producer.poll(0.01)
+
+
+def _protocol(settings: Settings) -> Settings:
+    """Credentials or certificates mean TLS by default. librdkafka would ignore them and speak plain text."""
+    families = {name.partition(".")[0] for name in settings}
+    return {"security.protocol": "sasl_ssl" if "sasl" in families else "ssl" if "ssl" in families else "plaintext"}
+
+
+def _partitions(client: Producer, topic: str, bootstrap: str) -> list[int]:
+    found = client.list_topics(topic or None, timeout=1).topics.get(topic)
+    if found and found.error:
+        if found.error.code() == KafkaError.LEADER_NOT_AVAILABLE:
+            raise KafkaException(found.error)
+        raise explain(found.error, bootstrap, topic)
+    return sorted(found.partitions) if found else []
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(_ENVIRONMENT + name, "")
+
+
+def _resolve(name: str, value: Any) -> tuple[str, Any]:
+    # librdkafka's own settings that end in ".file" all belong to OAuth assertions.
+    if name.endswith(".file") and (".assertion." not in name or "passphrase" in name):
+        return name.removesuffix(".file"), _text(value).rstrip("\r\n")
+    return name, value
+
+
+def _text(path: Path | str) -> str:
+    try:
+        return Path(path).read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BrokerError(f"{path} is not UTF-8 text") from None
+
+
+def pairs(entries: list[str], source: str) -> dict[str, str]:
+    """NAME=VALUE entries. A faulty one is not echoed, since it may be a secret."""
+    if not all("=" in entry for entry in entries):
+        raise BrokerError(f"{source}: each entry must be NAME=VALUE")
+    return {name.strip(): value.strip() for name, value in (entry.split("=", 1) for entry in entries)}
+
+
+def command_line_settings(entries: list[str]) -> dict[str, str]:
+    """Settings from --kafka-option, which every user of the machine can read in the process list."""
+    settings = pairs(entries, "--kafka-option")
+    for name in settings:
+        if _SECRET.search(name) and not name.endswith(".file"):
+            variable = f"{_ENVIRONMENT}KAFKA_{name.upper().replace('.', '_')}"
+            raise BrokerError(f"{name} is a secret: set {variable}, or name a file with {name}.file=PATH")
+    return settings

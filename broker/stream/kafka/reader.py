@@ -1,0 +1,164 @@
+"""Reading topics in batches, and knowing when there is nothing left to read."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from threading import Thread
+from typing import Self
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from broker.stream.kafka.connection import CONNECT_SECONDS, Connection, Settings
+from broker.stream.kafka.trouble import explain
+
+CLOSE_SECONDS = 3
+"""Leaving a group can hang while Kafka is unreachable. The group notices the absence anyway."""
+
+BATCH_BYTES = 16_000_000
+"""A batch ends here, however few messages it has."""
+
+# Every rebalance revokes all partitions and assigns afresh, so that nothing read in one generation of the group
+# can be committed in another.
+_FIXED = {"enable.partition.eof": True, "group.protocol": "classic", "partition.assignment.strategy": "roundrobin"}
+
+_YEAR_3000_MS = 32_503_680_000_000
+
+Hook = Callable[[list[TopicPartition]], None]
+
+
+class Reader:
+    """A consumer of committed messages. It commits nothing itself.
+
+    With a `group` it shares the partitions with other members, and resumes from the group's offsets.
+    `on_assign` may set the offsets of the partitions it is given; `on_revoke` may commit, and is not called for
+    partitions that were lost. Without a group it reads every partition, from `since` or else from the beginning.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        topics: list[str],
+        group: str | None = None,
+        *,
+        since: datetime | None = None,
+        on_assign: Hook | None = None,
+        on_revoke: Hook | None = None,
+        defaults: Settings | None = None,
+    ) -> None:
+        self._connection, self._group = connection, group
+        self._on_assign, self._on_revoke = on_assign, on_revoke
+        self._batch: list[Message] = []
+        self._behind: dict[tuple[str | None, int | None], float] = {}
+        """The partitions not yet read to their end, and when each last moved."""
+        self._last_activity = time.monotonic()
+        self.joined = False
+        """Whether the reader has been given its share of the partitions."""
+        self.membership: object = None
+        """Its place in the group when it was given them. Kafka refuses offsets sent in the name of an outdated one."""
+        self.full = False
+        """Whether the last batch was cut short by its limits."""
+        partitions = {} if group else connection.check(*topics)
+        # librdkafka wants a group's name even from a consumer that joins none. No ACL need allow that name.
+        name = group or f"{connection.topic_prefix}novelty-broker-reader"
+        self.consumer = connection.consumer(name, defaults, _FIXED)
+        if group:
+            self.consumer.subscribe(topics, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
+        else:
+            start = [TopicPartition(topic, each, OFFSET_BEGINNING) for topic in topics for each in partitions[topic]]
+            start = self.offsets_at(start, since) if since else start
+            self._assigned(self.consumer, start)
+            self.consumer.assign(start)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def read(self, limit: int = 500, timeout: float = 0.1) -> list[Message]:
+        """Up to `limit` messages: wait up to `timeout` for the first, then take those that are already here."""
+        # Polled one by one: a rebalance can strike between any two, and must be able to take back what it revokes.
+        self._batch, self.full, size = [], False, 0
+        now = time.monotonic()
+        while not self.full and (message := self.consumer.poll(timeout)) is not None:
+            timeout = 0
+            if (error := message.error()) is None:
+                self._batch.append(message)
+                size += len(message) + len(message.key() or b"")
+                self.full = len(self._batch) >= limit or size >= BATCH_BYTES
+                self._behind[message.topic(), message.partition()] = now
+            elif error.code() == KafkaError._PARTITION_EOF:
+                self._behind.pop((message.topic(), message.partition()), None)
+            elif error.fatal():
+                raise KafkaException(error)
+            elif self._group or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+                self._connection.troubles.report(explain(error, self._connection.bootstrap, message.topic()))
+        if self._batch or self._behind:
+            self._last_activity = time.monotonic()
+        return self._batch
+
+    def idle_for(self, seconds: float | None) -> bool:
+        """Whether the reader has its partitions, has caught up, and has had nothing for so long. Never, for None."""
+        caught_up = self.joined and not self._behind
+        return seconds is not None and caught_up and time.monotonic() - self._last_activity >= seconds
+
+    def stuck_for(self, seconds: float) -> bool:
+        """Whether some partition has given neither a message nor its end for so long."""
+        return any(time.monotonic() - moved > seconds for moved in self._behind.values())
+
+    def rewind(self, batch: list[Message]) -> None:
+        """Read the last batch again."""
+        for place, offset in {(each.topic(), each.partition()): each.offset() for each in reversed(batch)}.items():
+            self.consumer.seek(TopicPartition(*place, offset))  # type: ignore[arg-type]
+            self._behind[place] = time.monotonic()
+
+    def lag(self) -> int:
+        """How many messages wait in its partitions, as of the last fetch."""
+        behind = [each for each in self.consumer.assignment() if (each.topic, each.partition) in self._behind]
+        places = self.consumer.position(behind) if behind else []
+        if untouched := [each for each in places if each.offset < 0]:
+            places = [each for each in places if each.offset >= 0]
+            with suppress(KafkaException):
+                places += self.consumer.committed(untouched, timeout=0.2)
+        extents = [self.consumer.get_watermark_offsets(each, cached=True) for each in places]
+        return sum(max(0, end - max(0, first, each.offset)) for each, (first, end) in zip(places, extents, strict=True))
+
+    def offsets_at(self, partitions: Iterable[TopicPartition], moment: datetime) -> list[TopicPartition]:
+        """Where each partition's first message at or after a time is."""
+        wanted = [TopicPartition(each.topic, each.partition, int(moment.timestamp() * 1000)) for each in partitions]
+        try:
+            return self.consumer.offsets_for_times(wanted, timeout=CONNECT_SECONDS) if wanted else []
+        except KafkaException as error:
+            raise explain(error.args[0], self._connection.bootstrap) from None
+
+    def close(self) -> None:
+        closing = Thread(target=self.consumer.close, daemon=True)
+        closing.start()
+        closing.join(CLOSE_SECONDS)
+        self._batch = []  # Reader and consumer refer to each other, and so wait for the garbage collector.
+
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        if self._on_assign:
+            self._on_assign(partitions)
+            consumer.assign(partitions)
+        self._behind |= {(each.topic, each.partition): time.monotonic() for each in partitions}
+        self._last_activity = time.monotonic()
+        self.joined, self.membership = True, consumer.consumer_group_metadata()
+
+    def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        if self._on_revoke:
+            self._on_revoke(partitions)
+        self._lost(consumer, partitions)
+
+    def _lost(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        gone = {(each.topic, each.partition) for each in partitions}
+        self._batch = [message for message in self._batch if (message.topic(), message.partition()) not in gone]
+        self._behind = {place: moved for place, moved in self._behind.items() if place not in gone}
+        self.joined = False
+
+
+def sent_at(message: Message) -> datetime | None:
+    """The message's Kafka timestamp, unless its sender left it out or gave one that no calendar holds."""
+    _, milliseconds = message.timestamp()
+    return datetime.fromtimestamp(milliseconds / 1000, UTC) if 0 < milliseconds < _YEAR_3000_MS else None

@@ -1,0 +1,1 @@
+"""Inputs that could not be scored: how they are recorded, listed and sent again."""

@@ -1,0 +1,121 @@
+"""Every metric, declared once. `make generated` writes docs/metrics.md from these declarations.
+
+A label takes its values from a closed set, so that no sender can multiply the series.
+"""
+
+from collections.abc import Iterable
+from typing import Literal, get_args
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Info,
+    ProcessCollector,
+    disable_created_metrics,
+)
+
+from broker.records.assessment import Flag, Verdict
+from broker.stream.kafka.trouble import Kind
+from broker.support.errors import Cause
+
+PREFIX = "novelty_broker"
+LATENCY_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
+
+Outcome = Literal["counted", "repeat", "set_aside", "no_reference", "unreadable"]
+"""What `watch` does with a score record."""
+
+
+class Metrics:
+    """What every long-running command reports."""
+
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.ready = self.gauge("ready", "1 while the instance has a model and its place in the consumer group.")
+        self.lag = self.gauge("lag_messages", "Messages that wait in this instance's partitions.")
+        self.last_commit = self.gauge(
+            "last_commit_timestamp_seconds",
+            "When a transaction was last committed. Heartbeats keep it fresh when idle.",
+        )
+        self.transactions = self.counters(
+            "transactions", "Kafka transactions. An aborted one is redone.", "outcome", ["committed", "aborted"]
+        )
+        self.troubles = self.counters(
+            "kafka_errors",
+            "Trouble with Kafka. data_expired means that retention deleted messages before they were read.",
+            "kind",
+            get_args(Kind),
+        )
+        self.model = Info("model", "The model in use, in the label version.", namespace=PREFIX, registry=self.registry)
+        self.model_created = self.gauge(
+            "model_created_timestamp_seconds", "When the model in use was trained. Its age is time() minus this."
+        )
+        self.model_stale = self.gauge(
+            "model_stale", "1 while the registry's current version cannot be read or loaded, and an older one serves."
+        )
+        self.model_load_failures = self.counter("model_load_failures", "Failed attempts to read or load a model.")
+
+    def gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(name, meaning, labels, namespace=PREFIX, registry=self.registry)
+
+    def counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(name, meaning, labels, namespace=PREFIX, registry=self.registry)
+
+    def counters(self, name: str, meaning: str, label: str, values: Iterable[str]) -> dict[str, Counter]:
+        """A counter for each value of a label. All start at zero, so that `rate` sees the first event."""
+        family = self.counter(name, meaning, label)
+        return {value: family.labels(value) for value in values}
+
+    def alert_counters(self, *kinds: str) -> dict[str, Counter]:
+        return self.counters("alerts", "Alerts published. serve counts those for science spectra only.", "kind", kinds)
+
+
+class ServeMetrics(Metrics):
+    """What `serve` adds. Inputs are counted once their transaction has been committed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.inputs = self.counters("inputs", "Inputs finished.", "verdict", get_args(Verdict))
+        self.rejections = self.counters("rejections", "Inputs written to the rejected topic.", "reason", Cause)
+        self.artefacts = self.counters("artefacts", "Flags on scored spectra, of any verdict.", "flag", Flag)
+        self.alerts = self.alert_counters("rare", "misfit")
+        self.expected_alerts = self.counter(
+            "expected_alerts",
+            "Alerts that ordinary galaxies would have raised: the alert rate, added for each science input judged.",
+        )
+        self.alert_rate = self.gauge("alert_rate_ratio", "The alert rate in force.")
+        self.stage_seconds = self.counters(
+            "stage_seconds", "Time spent on batches.", "stage", ["decode", "assess", "serialise", "commit"]
+        )
+        self.latency = Histogram(
+            "latency_seconds",
+            "From an input's Kafka timestamp to the commit of its result.",
+            namespace=PREFIX,
+            registry=self.registry,
+            buckets=LATENCY_BUCKETS,
+        )
+
+
+class WatchMetrics(Metrics):
+    """What `watch` adds."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.records = self.counters(
+            "watched_records",
+            "Score records read, by what became of them. A restart reads its window again.",
+            "outcome",
+            get_args(Outcome),
+        )
+        self.alerts = self.alert_counters("emerging", "instrument")
+        self.window = self.gauge("window_spectra", "Science spectra in the window of the model that scored last.")
+        family = self.gauge(
+            "drift_ratio",
+            "The share of the latest science spectra that would have to change for them to be spread like the "
+            "training set, beyond chance. 0 is no drift, and over 0.3 for hours calls for a refit.",
+            "quantity",
+        )
+        self.drift = {quantity: family.labels(quantity) for quantity in ("snr", "redshift", "cluster")}

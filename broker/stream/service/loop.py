@@ -1,0 +1,102 @@
+"""The loop of `serve`: consume, assess, publish, commit."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator
+from threading import Event
+
+from confluent_kafka import Message
+from threadpoolctl import threadpool_limits
+
+from broker.model.frozen import Model
+from broker.stream.kafka.connection import Connection
+from broker.stream.rejected.record import Copier
+from broker.stream.runtime.following import CHECK_SECONDS, Follower
+from broker.stream.runtime.health import Health
+from broker.stream.runtime.metrics import ServeMetrics
+from broker.stream.runtime.relay import Output, Relay
+from broker.stream.service.scoring import Result, Scored, Scorer
+from broker.support.errors import Rejection
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    """One instance of `serve`. `run` returns once `stop` is set, or after `exit_when_idle` seconds with no work."""
+
+    def __init__(
+        self,
+        bootstrap: str | Connection,
+        registry: str,
+        *,
+        model_version: str | None = None,
+        alert_rate: float | None = None,
+        group: str | None = None,
+        exit_when_idle: float | None = None,
+        registry_interval: float = CHECK_SECONDS,
+        stop: Event | None = None,
+    ) -> None:
+        self.stop = stop or Event()
+        self.metrics, self.health = ServeMetrics(), Health()
+        self.verdicts: Counter[str] = Counter()
+        """The inputs committed so far."""
+        connection = Connection.of(bootstrap)
+        self._alert_rate, self._exit_when_idle = alert_rate, exit_when_idle
+        self._scorer, self._copier = Scorer(alert_rate, self.metrics), Copier()
+        self._follower = Follower(registry, model_version, self.metrics, self._scorer.trial, registry_interval)
+        self._relay = Relay(
+            connection,
+            "serve",
+            "spectra",
+            ["scores", "alerts", "rejected"],
+            group=group or f"{connection.topic_prefix}novelty-broker-serve",
+            metrics=self.metrics,
+            health=self.health,
+        )
+
+    def run(self) -> None:
+        # Instances scale by partition. BLAS threads would only fight over the cores.
+        with self._follower as follower, threadpool_limits(1), self._relay as relay:
+            for batch in relay.batches(self.stop, self._exit_when_idle):
+                model = follower.model
+                results = self._scorer.results(model, batch)
+                outputs = list(self._outputs(batch, results, model))
+                with self._scorer.timed("commit"):
+                    trouble = relay.commit(batch, outputs, model.version)
+                if trouble is None:
+                    self._count(batch, results, model)
+                elif trouble.kind == "too_large":
+                    self._copier.make_smaller(outputs)
+        log.info("stopped after %d inputs: %s", self.verdicts.total(), dict(self.verdicts))
+
+    def _outputs(self, batch: list[Message], results: list[Result], model: Model) -> Iterator[Output]:
+        for message, result in zip(batch, results, strict=True):
+            if isinstance(result, Rejection):
+                yield self._copier.copy(message, result, model.version)
+                continue
+            yield Output("scores", result.key, result.score)
+            if result.alert:
+                yield Output("alerts", result.key, result.alert)
+
+    def _count(self, batch: list[Message], results: list[Result], model: Model) -> None:
+        metrics, now, eligible = self.metrics, time.time(), 0
+        verdicts = Counter(each.verdict if isinstance(each, Scored) else "rejected" for each in results)
+        for message, result in zip(batch, results, strict=True):
+            if (milliseconds := message.timestamp()[1]) > 0:
+                metrics.latency.observe(max(0, now - milliseconds / 1000))
+            if isinstance(result, Rejection):
+                metrics.rejections[result.cause].inc()
+                continue
+            if result.is_science:  # A rehearsal must not look like a storm.
+                eligible += result.verdict in ("normal", "novel")
+                if result.alert and result.kind:
+                    metrics.alerts[result.kind].inc()
+            for flag in result.flags:
+                metrics.artefacts[flag].inc()
+        for verdict, count in verdicts.items():
+            metrics.inputs[verdict].inc(count)
+        alert_rate = model.manifest.recipe.alert_rate if self._alert_rate is None else self._alert_rate
+        metrics.alert_rate.set(alert_rate)
+        metrics.expected_alerts.inc(alert_rate * eligible)
+        self.verdicts += verdicts

@@ -1,0 +1,116 @@
+"""What becomes of each message of a batch."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from confluent_kafka import Message
+from pydantic import BaseModel
+
+from broker.model.frozen import BATCH, Model
+from broker.records.alert import Alert
+from broker.records.assessment import Assessment, Flag, Verdict
+from broker.records.wire import decode, encode
+from broker.spectra.simulate import simulate
+from broker.spectra.spectrum import Spectrum
+from broker.stream.kafka.reader import sent_at
+from broker.stream.runtime.metrics import ServeMetrics
+from broker.support.errors import BrokerError, Cause, Rejection
+from broker.support.isolation import isolating
+
+log = logging.getLogger(__name__)
+
+MAX_ERRORS_IN_A_ROW = 100
+"""So many unexpected errors, with nothing scored between them, mean that the service is broken and not the spectra."""
+
+
+class Scored(NamedTuple):
+    """A spectrum's records, and what the metrics count of it. The assessment itself is not kept until the commit."""
+
+    key: bytes
+    score: bytes
+    alert: bytes | None
+    verdict: Verdict
+    kind: str | None
+    flags: list[Flag]
+    is_science: bool
+
+
+Result = Scored | Rejection
+
+
+class Scorer:
+    """Turns each message into its records or its rejection."""
+
+    def __init__(self, alert_rate: float | None, metrics: ServeMetrics) -> None:
+        self._alert_rate, self._metrics = alert_rate, metrics
+        self._errors_in_a_row = 0
+
+    def results(self, model: Model, batch: list[Message]) -> list[Result]:
+        chunks = (batch[start : start + BATCH] for start in range(0, len(batch), BATCH))
+        work, failed = partial(self._scored, model), partial(self._failed, model)
+        return [result for chunk in chunks for result in isolating(work, chunk, failed)]
+
+    def trial(self, model: Model) -> None:
+        """Raise unless a spectrum that is known to be good gets all the way to an alert without an error."""
+        (galaxy,) = simulate(1, redshift=sum(model.manifest.training.redshift_range) / 2)
+        known_good = Message(value=encode(galaxy.model_copy(update={"survey": None, "spectral_class": None})))
+        try:
+            for alert_rate in (self._alert_rate, 1):
+                self._results(model, [known_good], alert_rate)
+        except Exception as error:
+            raise BrokerError(f"model {model.version} fails on a spectrum known to be good: {error!r}") from error
+
+    def _scored(self, model: Model, messages: list[Message]) -> list[Result]:
+        results = self._results(model, messages, self._alert_rate)
+        if any(isinstance(result, Scored) for result in results):
+            self._errors_in_a_row = 0
+        return results
+
+    def _failed(self, model: Model, message: Message, error: Exception) -> Result:
+        """Reject a message that met an unexpected error. If good spectra fail too, the fault is ours: stop."""
+        log.error("unexpected error at partition %s, offset %s", message.partition(), message.offset(), exc_info=error)
+        self.trial(model)
+        self._errors_in_a_row += 1
+        if self._errors_in_a_row >= MAX_ERRORS_IN_A_ROW:
+            raise BrokerError(f"{MAX_ERRORS_IN_A_ROW} spectra in a row met an unexpected error: {error!r}") from error
+        return Rejection(Cause.INTERNAL_ERROR, repr(error))
+
+    def _results(self, model: Model, messages: Sequence[Message], alert_rate: float | None) -> list[Result]:
+        with self.timed("decode"):
+            inputs = [_decoded(message) for message in messages]
+        with self.timed("assess"):
+            assessments = iter(model.assess([each for each in inputs if isinstance(each, Spectrum)], alert_rate))
+        with self.timed("serialise"):
+            return [
+                each if isinstance(each, Rejection) else _records(next(assessments), message)
+                for each, message in zip(inputs, messages, strict=True)
+            ]
+
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._metrics.stage_seconds[stage].inc(time.perf_counter() - start)
+
+
+def _decoded(message: Message) -> Spectrum | Rejection:
+    try:
+        return decode(message.value())
+    except Rejection as rejection:
+        return Rejection(rejection.cause, rejection.detail)  # Without the traceback, which holds the parsed message.
+
+
+def _records(assessment: Assessment, message: Message) -> Result:
+    if rejection := assessment.rejection:
+        return rejection
+    alert = _json(Alert.of(assessment, sent_at(message))) if assessment.verdict == "novel" else None
+    key, is_science = assessment.spectrum_id.encode(), assessment.purpose == "science"
+    return Scored(key, _json(assessment), alert, assessment.verdict, assessment.kind, assessment.flags, is_science)
+
+
+def _json(record: BaseModel) -> bytes:
+    return record.__pydantic_serializer__.to_json(record)

@@ -1,0 +1,166 @@
+"""The loop of `watch`: read score records, look for groups, publish, commit."""
+
+import logging
+import time
+from collections import Counter, deque
+from contextlib import closing
+from datetime import UTC, datetime
+from threading import Event
+
+from confluent_kafka import Message, TopicPartition
+from threadpoolctl import threadpool_limits
+
+from broker.detect.groups.window import DEFAULT_WINDOW
+from broker.model.store.registry import Registry
+from broker.records.alert import Alert
+from broker.records.printed import one_line
+from broker.stream.kafka.bookmark import Bookmark, Offsets, position
+from broker.stream.kafka.connection import Connection
+from broker.stream.kafka.history import read_group_alert
+from broker.stream.kafka.reader import sent_at
+from broker.stream.runtime.following import Follower
+from broker.stream.runtime.health import Health
+from broker.stream.runtime.metrics import Outcome, WatchMetrics
+from broker.stream.runtime.relay import STALL_MS, Output, Relay
+from broker.stream.watch.announced import LIFETIMES, REMEMBERED, Announced
+from broker.stream.watch.lookouts import Lookouts, read_score, search_of
+
+log = logging.getLogger(__name__)
+
+OFFSETS_PER_RECORD = 3
+"""How far a restart goes back for each record of the window. Transaction markers and repeats take offsets too."""
+GAUGE_SECONDS = 1.0
+
+
+class Watch:
+    """The one instance of `watch`. `run` returns once `stop` is set, or after `exit_when_idle` seconds with no work.
+
+    Its state is all in Kafka: a start reads the window back from `scores`, and what it has said from `alerts`.
+    """
+
+    def __init__(
+        self,
+        bootstrap: str | Connection,
+        registry: str,
+        *,
+        window: int = DEFAULT_WINDOW,
+        group: str | None = None,
+        exit_when_idle: float | None = None,
+        stop: Event | None = None,
+    ) -> None:
+        self.stop = stop or Event()
+        self.metrics, self.health = WatchMetrics(), Health()
+        self.records: Counter[Outcome] = Counter()
+        """The score records read so far."""
+        self.alerts: deque[Alert] = deque(maxlen=REMEMBERED)
+        """The latest that it has published."""
+        self._connection = connection = Connection.of(bootstrap)
+        self._registry, self._window, self._exit_when_idle = Registry(registry), window, exit_when_idle
+        self._group = group or f"{connection.topic_prefix}novelty-broker-watch"
+        self._follower = Follower(registry, None, self.metrics, search_of)
+        self._relay = Relay(
+            connection,
+            "watch",
+            "scores",
+            ["alerts"],
+            group=self._group,
+            metrics=self.metrics,
+            health=self.health,
+            on_assign=self._start_over,
+        )
+        self._recalled: deque[Alert] = deque(maxlen=REMEMBERED)
+        self._recalled_to: Offsets = {}
+        self._gauges_due, self._finishing = 0.0, False
+        self._forget()
+
+    def run(self) -> None:
+        with threadpool_limits(1), self._follower, self._relay as relay:
+            while True:
+                for batch in relay.batches(self.stop, self._exit_when_idle):
+                    self._read(batch)
+                    if self._publish(batch) and self._finishing:
+                        break
+                if self.stop.is_set():
+                    break  # What is still being followed is found again by the next start.
+                self._lookouts.finish()
+                if self._publish([]):
+                    break
+        self._set_gauges()
+        log.info("stopped after %d score records: %s", self.records.total(), dict(self.records))
+
+    def finish(self) -> None:
+        """Have `run` announce what the records read so far show, without waiting for more, and return."""
+        self._finishing = True
+
+    def _read(self, batch: list[Message]) -> None:
+        outcomes: Counter[Outcome] = Counter()
+        for message in batch:
+            partition, offset = position(message)
+            if offset >= self._read_to.get(partition, 0):  # A batch comes again if its commit failed.
+                self._read_to[partition] = offset + 1
+                record = read_score(message.value())
+                outcomes[self._lookouts.add(record) if record else "unreadable"] += 1
+        if outcomes["unreadable"] and not self.records["unreadable"]:
+            log.warning("skipping score records that this release cannot read")
+        for outcome, count in outcomes.items():
+            self.metrics.records[outcome].inc(count)
+        self.records += outcomes
+        for lookout in self._lookouts:
+            lookout.keep_time()
+        if time.monotonic() >= self._gauges_due:
+            self._set_gauges()
+
+    def _publish(self, batch: list[Message]) -> bool:
+        """Whether the outbox is now empty. Records that are read again do not move the group's place backwards."""
+        outbox = self._announced.outbox
+        outputs = [Output("alerts", alert.alert_id.encode(), alert.model_dump_json().encode()) for alert in outbox]
+        new = [message for message in batch if position(message)[1] >= self._resumed_at.get(position(message)[0], 0)]
+        if self._relay.commit(new, outputs, self._follower.model.version):
+            return False
+        for alert in outbox:
+            self.metrics.alerts[alert.kind].inc()
+            log.info("%s", one_line(alert))
+        self.alerts += outbox
+        outbox.clear()
+        return True
+
+    def _set_gauges(self) -> None:
+        self._gauges_due = time.monotonic() + GAUGE_SECONDS
+        if science := self._lookouts.science:
+            self.metrics.window.set(len(science.recent.records))
+            for quantity, share in science.drift().items():
+                self.metrics.drift[quantity].set(share)
+
+    def _forget(self) -> None:
+        self._announced = Announced(self._recalled)
+        self._lookouts = Lookouts(self._registry, self._announced.report, self._window)
+        self._read_to: Offsets = {}
+        self._resumed_at: Offsets = {}
+
+    def _start_over(self, partitions: list[TopicPartition]) -> None:
+        """After any change of membership, another instance may have spoken, and a commit may have been lost."""
+        with closing(Bookmark(self._connection, self._connection.topic("scores"), self._group)) as scores:
+            saved, first = scores.saved(), scores.at("beginning")
+            back = OFFSETS_PER_RECORD * self._window
+            start = {partition: max(offset, saved.get(partition, 0) - back) for partition, offset in first.items()}
+            with closing(scores.scan(start)) as replay:
+                oldest = next(map(sent_at, replay), None)
+        if 0 < len(partitions) < len(first):
+            log.error("another watch reads some partitions of the scores, so each sees only a part: run just one")
+        if partitions:
+            self._recall(oldest)
+        self._forget()
+        self._resumed_at = saved
+        for place in partitions:
+            place.offset = start.get(place.partition, 0)
+
+    def _recall(self, oldest_score: datetime | None) -> None:
+        """Read the group alerts that may still matter, from where the last call left off."""
+        since = min(filter(None, [oldest_score, datetime.now(UTC) - max(LIFETIMES.values())]))
+        with closing(Bookmark(self._connection, self._connection.topic("alerts"), None)) as alerts:
+            end = alerts.settled_end(self.stop)
+            for message in alerts.scan(alerts.at(since) | self._recalled_to, end, self.stop):
+                self.health.tick(STALL_MS / 1000)
+                self._recalled.extend(filter(None, [read_group_alert(message)]))
+                partition, offset = position(message)
+                self._recalled_to[partition] = offset + 1

@@ -1,0 +1,61 @@
+from threading import Event
+
+import pytest
+
+from broker import BrokerError
+from broker.stream.clients.webhook import MAX_CHARACTERS, Webhook, messages
+from tests.rig.alerts import HOSTILE, alert, group_alert, score
+from tests.rig.receiver import HANG_UP, SECRET
+
+
+class Pauses(list):
+    """A stop event that is never set, and notes each wait without making it."""
+
+    wait = list.append
+
+
+def test_it_retries_with_growing_pauses_and_heeds_retry_after(receiver, caplog):
+    receiver.answers = [500, HANG_UP, 408, 429, 503, 503, 503, 503]
+    pauses = Pauses()
+    assert Webhook(receiver.url, pauses).send([alert("a")])
+    assert pauses == [1, 2, 4, 30, 60, 120, 240, 300]
+    assert ["excess in a" in body["text"] for body in receiver.bodies] == [True]
+    assert "trying again" in caplog.text
+    assert SECRET not in caplog.text
+
+
+@pytest.mark.parametrize("status", [302, 403])
+def test_a_redirect_or_refusal_is_no_delivery(receiver, status):
+    receiver.answers = [status]
+    with pytest.raises(BrokerError, match=f"HTTP {status}"):
+        Webhook(receiver.url, Event()).send([alert("a")])
+
+
+@pytest.mark.parametrize("start", ["127.0.0.1/", "file:///", "http://me:pw@127.0.0.1/", "http://127.0.0.1/a b/"])
+def test_an_odd_address_is_refused_unquoted(start):
+    with pytest.raises(BrokerError, match="must be an http") as refusal:
+        Webhook(start + SECRET, Event())
+    assert SECRET not in str(refusal.value)
+
+
+def test_senders_text_stays_text(receiver):
+    Webhook(receiver.url, Event()).send([alert(HOSTILE)] * 12)
+    (body,) = receiver.bodies
+    assert body["mrkdwn"] is False
+    assert not any(active in body["text"] for active in ("<", "@here", "](", "\x1b", "\nforged"))
+
+
+def test_a_digest_leads_with_notices_and_the_strongest_and_names_all():
+    burst = [alert(f"{n:04}-{'x' * 100}", p_value=1e-3 / (n + 1)) for n in range(999)]
+    texts = messages([*burst, group_alert("instrument", burst[:1], p_value=0.001)])
+    heading, notice, strongest = texts[0].splitlines()[:3]
+    assert heading.startswith("1000 at once (999 misfit, 1 instrument)")
+    assert notice.startswith("instrument")
+    assert "0998-" in strongest
+    assert max(map(len, texts)) <= MAX_CHARACTERS
+    assert all(each.spectrum_id in "".join(texts) for each in burst)
+
+
+def test_unscored_records_rank_last():
+    (text,) = messages([score("unscored", p_value=None), score("also", p_value=None), score("scored")])
+    assert "  scored" in text.splitlines()[0]
