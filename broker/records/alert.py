@@ -6,8 +6,7 @@ from typing import Literal, Self
 
 from pydantic import AwareDatetime, Field, ValidationError
 
-from broker.records.assessment import Assessment, Feature, Preview, Record
-from broker.spectra.observation import Observation
+from broker.records.assessment import Assessment, Feature, Judged, Preview, Record
 from broker.support.errors import describe
 from broker.support.text import printable
 
@@ -41,14 +40,13 @@ class Group(Record):
     """Numbers by which `watch` knows the group again after a restart. They mean nothing to other readers."""
 
 
-class Alert(Observation):
+class Alert(Judged):
     """One novelty. An alert for a group carries the identity of its most typical member."""
 
-    schema_version: Literal[1] = 1
     alert_id: str
     """The same for the same spectrum and model."""
-    kind: Kind
-    model_version: str
+    kind: str
+    """Such as rare, misfit, emerging or instrument. The set is open."""
     p_value: float = Field(ge=0, le=1)
     """How often chance alone gives something at least this novel."""
     summary: str
@@ -56,12 +54,6 @@ class Alert(Observation):
     issued_at: AwareDatetime
     received_at: AwareDatetime | None = None
     """When the spectrum entered the stream."""
-    fisher_score: float | None = None
-    fisher_score_normalized: float | None = None
-    cluster: int | None = None
-    snr: float | None = None
-    flags: list[str] = Field(default_factory=list)
-    """Quality flags, as in score records. A later release may add to them."""
     features: list[Feature] = Field(default_factory=list)
     """The wavelength ranges responsible, strongest first."""
     preview: Preview | None = None

@@ -12,7 +12,7 @@ Verdict = Literal["normal", "novel", "artefact", "out_of_scope", "rejected"]
 
 
 class Flag(StrEnum):
-    """Quality flags. The set is closed, because it labels a metric."""
+    """The quality flags that this release sets. Records hold them as text, since a later release may add more."""
 
     SPIKE = "spike"
     SKY_RESIDUAL = "sky_residual"
@@ -68,16 +68,35 @@ class Explanation(Record):
     preview: Preview
 
 
-class Assessment(Observation):
-    """One record of the `scores` topic. Numbers are null where a spectrum was set aside unscored."""
+class Match(Record):
+    """The particulars of what a spectrum looks like. Each is null where it does not apply."""
+
+    significance: float | None = None
+    """How strongly the spectrum favours it over an ordinary object, in σ."""
+    light_share: float | None = None
+    """Its light as a share of the ordinary object's, over the model's wavelengths. Absorption is negative."""
+    runner_up: str | None = None
+    """The name that fits next best."""
+    type: str | None = None
+    """A supernova's type (Ia, Ibc, II or SLSN), or a star's."""
+    phase: float | None = None
+    """A supernova's days after maximum light."""
+    velocity: float | None = None
+    """In km/s from the object's redshift. Negative is towards us."""
+    redshift: float | None = None
+    """That of a second object, or the right one."""
+
+
+class Judged(Observation):
+    """What a score record and its alert both say. Numbers are null where a spectrum was set aside unscored."""
 
     schema_version: Literal[1] = 1
     model_version: str
-    verdict: Verdict
-    p_value: float | None = None
-    """The share of ordinary galaxies that look at least this novel."""
-    kind: Literal["rare", "misfit"] | None = None
-    """The test that set the p-value."""
+    population: str | None = None
+    """Which of the version's models judged it."""
+    looks_like: str | None = None
+    """What a novel spectrum seems to show, such as supernova, or else unexplained. The set is open."""
+    match: Match | None = None
     fisher_score: float | None = None
     """Eq. 13 of Rotman et al. (2019)."""
     fisher_score_normalized: float | None = None
@@ -86,9 +105,20 @@ class Assessment(Observation):
     """The most likely component of the mixture."""
     snr: float | None = None
     """Median signal-to-noise ratio per pixel of the model's grid."""
+    flags: list[str] = Field(default_factory=list)
+    """Quality flags. The set is open."""
+
+
+class Assessment(Judged):
+    """One record of the `scores` topic."""
+
+    verdict: Verdict
+    p_value: float | None = None
+    """The share of ordinary spectra that look at least this novel."""
+    kind: str | None = None
+    """The test that set the p-value, such as rare or misfit. The set is open."""
     coverage: float | None = None
     """The share of the model's grid that has good pixels."""
-    flags: list[Flag] = Field(default_factory=list)
     reason: str | None = None
     """Why the spectrum was rejected or set aside."""
     residual_wavelength: float | None = None

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from broker.model.frozen import BATCH, Model
 from broker.records.alert import Alert
-from broker.records.assessment import Assessment, Flag, Verdict
+from broker.records.assessment import Assessment, Verdict
 from broker.records.wire import decode, encode
 from broker.spectra.simulate import simulate
 from broker.spectra.spectrum import Spectrum
@@ -35,7 +35,7 @@ class Scored(NamedTuple):
     alert: bytes | None
     verdict: Verdict
     kind: str | None
-    flags: list[Flag]
+    flags: list[str]
     is_science: bool
 
 

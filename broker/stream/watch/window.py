@@ -15,7 +15,7 @@ from broker.spectra.grid import Grid
 
 LARGEST = 1e6  # no number of a record that `serve` wrote comes near this
 
-_FAULTS = {Flag[str(fault.name)]: int(fault) for fault in Fault}
+_FAULTS: dict[str, int] = {Flag[str(fault.name)]: int(fault) for fault in Fault}
 _UNFAMILIAR = {Flag.UNFAMILIAR_SURVEY, Flag.UNFAMILIAR_REDSHIFT}
 
 
