@@ -2,7 +2,6 @@
 
 import csv
 import json
-import pickle
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -11,23 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from broker.batch.columns import COLUMNS, row_values
 from broker.batch.rows import Row
-from broker.spectra.readers.fits import BLOCK
 from broker.support.atomic import written_whole
 from broker.support.errors import BrokerError
 from broker.support.extras import needs_extra
 from broker.support.spreadsheet import csv_cell
 from broker.support.text import printable
 
-COLUMNS: dict[str, type] = {
-    "source": str, "spectrum_id": str, "verdict": str, "p_value": float, "kind": str, "summary": str,
-    "flags": str, "reason": str, "redshift": float, "ra": float, "dec": float,
-    "feature_first": float, "feature_last": float, "feature_sign": str, "feature_strength": float, "feature_line": str,
-    "fisher_score": float, "fisher_score_normalized": float, "cluster": int, "snr": float, "coverage": float,
-    "residual_wavelength": float, "residual_strength": float,
-    "object_id": str, "survey": str, "program": str, "exposure_id": str, "fiber": int, "observed_at": str,
-    "spectral_class": str, "redshift_warning": int, "purpose": str, "metadata": str, "model_version": str,
-}  # fmt: skip
 ROWS_AT_ONCE = 8192
 FITS_NO_INTEGER = -1  # no column of integers has negative values
 _IN_ASCII = str.maketrans(
@@ -37,7 +27,7 @@ _IN_ASCII = str.maketrans(
 
 
 def _values(rows: Iterable[Row]) -> Iterator[list[Any]]:
-    return (list(map(row.cells().get, COLUMNS)) for row in rows)
+    return (row_values(row.source, row.assessment) for row in rows)
 
 
 def _blocks(rows: Iterable[Row]) -> Iterator[dict[str, tuple[Any, ...]]]:
@@ -86,23 +76,25 @@ def _write_fits(path: Path, rows: Iterable[Row]) -> None:
     """A FITS table fixes the width of its text in advance, so the rows wait on disk until the widest is known."""
     from astropy.io import fits
 
-    types = {name: _fits_column(kind, (None,)).dtype for name, kind in COLUMNS.items()}
-    with TemporaryFile(dir=path.parent) as waiting, path.open("wb") as file:
-        lengths = []
-        for block in _blocks(rows):
-            columns = [_fits_column(kind, block[name]) for name, kind in COLUMNS.items()]
-            types = {name: np.result_type(types[name], column) for name, column in zip(types, columns, strict=True)}
-            pickle.dump(columns, waiting)
-            lengths.append(len(columns[0]))
-        row = np.dtype(list(types.items())).newbyteorder(">")
-        header = fits.BinTableHDU(np.empty(0, row), name="SCORES").header
-        header.update({f"TNULL{at}": FITS_NO_INTEGER for at, kind in enumerate(COLUMNS.values(), 1) if kind is int})
-        header["NAXIS2"] = sum(lengths)
-        file.write((fits.PrimaryHDU().header.tostring() + header.tostring()).encode())
+    def as_records(block: dict[str, tuple[Any, ...]]) -> np.ndarray[Any, Any]:
+        columns = {name: _fits_column(kind, block[name]) for name, kind in COLUMNS.items()}
+        return np.rec.fromarrays(list(columns.values()), [(name, column.dtype) for name, column in columns.items()])
+
+    widest, lengths = as_records(dict.fromkeys(COLUMNS, (None,))).dtype, []
+    with TemporaryFile(dir=path.parent) as waiting:
+        for records in map(as_records, _blocks(rows)):
+            np.save(waiting, records)
+            widest = np.result_type(widest, records.dtype)
+            lengths.append(len(records))
+        table = fits.BinTableHDU(np.empty(0, widest), name="SCORES")
+        table.header["NAXIS2"] = sum(lengths)
+        for number, kind in enumerate(COLUMNS.values(), 1):
+            if kind is int:
+                table.header[f"TNULL{number}"] = FITS_NO_INTEGER
         waiting.seek(0)
-        for _ in lengths:
-            file.write(np.rec.fromarrays(pickle.load(waiting), dtype=row).tobytes())
-        file.write(bytes(-file.tell() % BLOCK))
+        with fits.StreamingHDU(str(path), table.header) as stream:
+            for _ in lengths:
+                stream.write(np.load(waiting).astype(widest.newbyteorder(">")).view(np.uint8))
 
 
 WRITERS: dict[str, Callable[[Path, Iterable[Row]], None]] = {

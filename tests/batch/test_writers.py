@@ -8,10 +8,11 @@ from pyarrow import parquet
 
 from broker import BrokerError
 from broker.batch import writers
+from broker.batch.columns import COLUMNS
 from broker.batch.rows import Row
-from broker.batch.writers import COLUMNS, write_rows
+from broker.batch.writers import write_rows
 from broker.records.alert import Alert
-from broker.records.assessment import Assessment, Explanation, Feature, Preview
+from broker.records.assessment import Assessment, Explanation, Feature, Match, Preview
 
 FORMATS = ["csv", "parquet", "fits", "jsonl"]
 LONG = str(2**63 + 1)
@@ -20,6 +21,7 @@ EXPLANATION = Explanation(
     features=[Feature(rest=(6560, 6570), observed=(7216, 7227), sign="excess", strength=9, line="Hα")],
     preview=Preview(wavelength=[6565], flux=[2], model=[1], noise=[0.1]),
 )
+NAMED = {"population": "galaxies", "looks_like": "supernova", "match": Match(type="Ia", redshift=0.125)}
 
 
 def row(source, **fields):
@@ -29,7 +31,7 @@ def row(source, **fields):
 ROWS = [
     row("a.fits", p_value=0.123456789012, cluster=0, spectrum_id=LONG, flags=["spike", "dropout"]),
     row("b.fits", verdict="rejected", reason="bad_redshift: nan", redshift=np.nan),
-    row("a much longer name.fits", verdict="novel", p_value=1e-9, kind="misfit", explanation=EXPLANATION),
+    row("a much longer name.fits", verdict="novel", p_value=1e-9, kind="misfit", explanation=EXPLANATION, **NAMED),
 ]
 
 
@@ -60,12 +62,14 @@ def test_every_format_holds_the_same_rows(tmp_path, monkeypatch, extension):
         assert Assessment.model_validate(normal) == ROWS[0].assessment
     else:
         assert (normal["flags"], float(novel["feature_first"])) == ("spike dropout", 6560)
+        assert (novel["population"], novel["looks_like"], novel["match_type"]) == ("galaxies", "supernova", "Ia")
+        assert (float(novel["match_redshift"]), normal["match_redshift"]) == (0.125, None)
     assert list(path.parent.iterdir()) == [path]
 
 
 def test_tables_leave_out_no_field_by_accident():
-    assert set(Assessment.model_fields) - set(COLUMNS) == {"schema_version", "embedding", "explanation"}
-    assert set(COLUMNS) <= set(ROWS[2].cells())
+    assert set(Assessment.model_fields) - set(COLUMNS) == {"schema_version", "embedding", "explanation", "match"}
+    assert [COLUMNS[name] for name in ("ra", "fiber", "observed_at", "match_phase")] == [float, int, str, float]
 
 
 @pytest.mark.parametrize("extension", FORMATS)
