@@ -1,6 +1,5 @@
 """One row of results for each input."""
 
-import json
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,21 +23,6 @@ class Row(NamedTuple):
         """The score record as JSON. A novel one has its alert's fields too, and so is a valid alert."""
         alert = Alert.of(self.assessment).model_dump(mode="json") if self.assessment.verdict == "novel" else {}
         return {"source": self.source} | self.assessment.model_dump(mode="json") | alert
-
-    def cells(self) -> dict[str, Any]:
-        """The record as single values, which a table can hold."""
-        assessment, explanation = self.assessment, self.assessment.explanation
-        cells = vars(assessment) | {
-            "source": self.source,
-            "flags": " ".join(assessment.flags),
-            "observed_at": assessment.observed_at and assessment.observed_at.isoformat(),
-            "metadata": json.dumps(assessment.metadata) if assessment.metadata else None,
-            "summary": explanation and explanation.summary,
-        }
-        for feature in explanation.features[:1] if explanation else ():
-            cells["feature_first"], cells["feature_last"] = feature.rest
-            cells |= {"feature_sign": feature.sign, "feature_strength": feature.strength, "feature_line": feature.line}
-        return cells
 
 
 @lru_cache(maxsize=2)  # an old and a new version, when they are compared

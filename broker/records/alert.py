@@ -7,10 +7,11 @@ from typing import Literal, Self
 from pydantic import AwareDatetime, Field, ValidationError
 
 from broker.records.assessment import Assessment, Feature, Judged, Preview, Record
+from broker.records.change import Change
 from broker.support.errors import describe
 from broker.support.text import printable
 
-Kind = Literal["rare", "misfit", "emerging", "instrument"]
+Kind = Literal["rare", "misfit", "emerging", "instrument", "changed"]
 
 
 class Member(Record):
@@ -18,10 +19,47 @@ class Member(Record):
 
     spectrum_id: str
     object_id: str | None = None
+    survey: str | None = None
+    observed_at: AwareDatetime | None = None
     ra: float | None = Field(default=None, ge=0, le=360)
     dec: float | None = Field(default=None, ge=-90, le=90)
     redshift: float | None = None
+    snr: float | None = None
     p_value: float | None = None
+
+
+class Residual(Record):
+    """How a group's members depart from their models, in σ."""
+
+    frame: Literal["rest", "observed"]
+    wavelength: list[float]
+    """Å in that frame, ascending, about 5,000 km/s apart."""
+    strength: list[float]
+    """The members' median at each wavelength. It is too coarse to show a narrow line."""
+    low: list[float]
+    """Their lower quartile."""
+    high: list[float]
+    """Their upper quartile."""
+    peaks: list[tuple[float, float]] = Field(default_factory=list)
+    """Where the group shares a line or a bump: its wavelength and strength in each of the most typical members."""
+
+
+class Scope(Record):
+    """The alerts that an instrument notice blames without listing them, since they are too many or still to come.
+
+    They have the notice's survey and purpose, its exposure or fibre if it names one, and all that is set here.
+    """
+
+    since: AwareDatetime
+    """The earliest `issued_at`."""
+    until: AwareDatetime
+    """The latest."""
+    flags: list[str] = Field(default_factory=list)
+    """They have all of these."""
+    observed: tuple[float, float] | None = None
+    """One of their features touches this range of observed wavelengths."""
+    looks_like: list[str | None] = Field(default_factory=list)
+    """They look like one of these."""
 
 
 class Group(Record):
@@ -36,6 +74,13 @@ class Group(Record):
     """Alerts already sent for the members."""
     exposure_id: str | None = None
     """The exposure that an instrument notice blames, if it blames one."""
+    fiber: int | None = None
+    """The fibre that it blames, if it blames one."""
+    scope: Scope | None = None
+    redshift_range: tuple[float, float] | None = None
+    """The lowest and the highest of all members, listed or not."""
+    residual: Residual | None = None
+    """Null if the members share no shape, as when they have no signal."""
     fingerprints: list[list[float]] = Field(default_factory=list)
     """Numbers by which `watch` knows the group again after a restart. They mean nothing to other readers."""
 
@@ -46,7 +91,7 @@ class Alert(Judged):
     alert_id: str
     """The same for the same spectrum and model."""
     kind: str
-    """Such as rare, misfit, emerging or instrument. The set is open."""
+    """Such as rare, misfit, emerging, instrument or changed. The set is open."""
     p_value: float = Field(ge=0, le=1)
     """How often chance alone gives something at least this novel."""
     summary: str
@@ -59,12 +104,14 @@ class Alert(Judged):
     preview: Preview | None = None
     group: Group | None = None
     """Present in emerging alerts and instrument notices."""
+    change: Change | None = None
+    """Present in changed alerts."""
     instrument_notice: str | None = None
     """The `alert_id` of a notice that blames this alert on the instrument. Null on the topic: subscribers set it."""
 
     @property
     def blamed_ids(self) -> list[str]:
-        """The alerts that this one blames on the instrument."""
+        """The alerts that this one lists as the instrument's doing. `NoticeIndex` also applies its scope."""
         return self.group.alert_ids if self.group and self.kind == "instrument" else []
 
     @classmethod
