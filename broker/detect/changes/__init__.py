@@ -1,0 +1,1 @@
+"""Changes between the epochs of one object."""
