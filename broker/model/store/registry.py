@@ -10,24 +10,21 @@ A version's name holds its checksum, so two trainers can never write different m
 import io
 import json
 import re
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike, fspath
+from os import PathLike
 
-import fsspec
 import numpy as np
-from pydantic import TypeAdapter
 
 from broker.model.detectors import Detectors
 from broker.model.frozen import Model
 from broker.model.manifest import FORMAT_VERSION, Manifest
+from broker.model.store.files import Folder
+from broker.model.store.promotions import Promotions
 from broker.model.store.storage import checksum, flatten, unflatten
 from broker.support.errors import BrokerError
-from broker.support.extras import needs_extra
 
 _VERSION = re.compile(r"v(\d+)-[0-9a-f]{8}")
-_NAMES = TypeAdapter(list[str])
 
 
 def load_model(registry: str | PathLike[str] = "models", version: str | None = None) -> Model:
@@ -39,28 +36,24 @@ class Registry:
     """The models at a path or an fsspec URL, such as s3://bucket/models."""
 
     def __init__(self, url: str | PathLike[str]) -> None:
-        self.name = re.sub(r"//[^/]*@", "//", fspath(url))  # without any password
-        with self._reachable(), needs_extra("s3"):
-            self._files, self._root = fsspec.url_to_fs(fspath(url), use_listings_cache=False)
-        self.address = fspath(url) if "://" in fspath(url) else str(self._root)
-        """How a worker finds it, whatever its own folder."""
+        self._folder = Folder(url)
+        self._promotions = Promotions(self._folder, self.versions)
+        self.name, self.address = self._folder.name, self._folder.address
 
     def versions(self) -> list[str]:
         """Every complete version, oldest first."""
-        with self._reachable():
-            folders = self._files.ls(self._root, detail=False) if self._files.exists(self._root) else []
-            names = filter(_VERSION.fullmatch, (folder.rstrip("/").rpartition("/")[2] for folder in folders))
-            complete = [name for name in names if self._files.exists(f"{self._root}/{name}/manifest.json")]
+        names = filter(_VERSION.fullmatch, self._folder.entries())
+        complete = [name for name in names if self._folder.exists(f"{name}/manifest.json")]
         return sorted(complete, key=lambda name: (_number(name), name))
 
     def current(self) -> str | None:
         """The version that scores, or None in an empty registry."""
-        return next(reversed(self._promoted()), None)
+        return self._promotions.current()
 
     def manifest(self, version: str | None = None) -> Manifest:
         version = self._resolve(version)
         with self._intact(version):
-            stored = json.loads(self._read(f"{version}/manifest.json"))
+            stored = json.loads(self._folder.read(f"{version}/manifest.json"))
             if stored["format_version"] > FORMAT_VERSION:
                 raise BrokerError(f"model {version} has format {stored['format_version']}: upgrade novelty-broker")
             return Manifest.model_validate(stored)
@@ -70,8 +63,8 @@ class Registry:
         version = self._resolve(version)
         manifest = self.manifest(version)
         with self._intact(version):
-            arrays = dict(np.load(io.BytesIO(self._read(f"{version}/arrays.npz")), allow_pickle=False))
-            found = checksum(json.loads(self._read(f"{version}/manifest.json")), arrays)
+            arrays = dict(np.load(io.BytesIO(self._folder.read(f"{version}/arrays.npz")), allow_pickle=False))
+            found = checksum(json.loads(self._folder.read(f"{version}/manifest.json")), arrays)
             if found != manifest.checksum or manifest.version != version or not version.endswith(found[:8]):
                 raise ValueError("its contents do not match its checksum")
             return Model(manifest, unflatten(Detectors, arrays))
@@ -79,38 +72,25 @@ class Registry:
     def add(self, model: Model) -> str:
         """Store a model as a new version. The first becomes current; later ones wait for `promote`."""
         earlier = self.versions()
+        if len(earlier) == 1:  # Its trainer may have died before it could make it current.
+            self._promotions.begin_with(earlier[0])
         version = f"v{_number(earlier[-1]) + 1 if earlier else 1}-{model.manifest.checksum[:8]}"
         arrays = io.BytesIO()
         np.savez(arrays, allow_pickle=False, **flatten(model.detectors))
-        self._write(f"{version}/arrays.npz", arrays.getvalue())
+        self._folder.write(f"{version}/arrays.npz", arrays.getvalue())
         manifest = model.manifest.model_copy(update={"version": version})
-        self._write(f"{version}/manifest.json", manifest.model_dump_json(indent=1).encode())
+        self._folder.write(f"{version}/manifest.json", manifest.model_dump_json(indent=1).encode())
         if not earlier:
-            self._write("promoted.json", _NAMES.dump_json([version]))
+            self._promotions.begin_with(version)
         return version
 
     def promote(self, version: str) -> str:
         """Make a version current, if it loads."""
-        version, promoted = self.load(version).version, self._promoted()
-        self._write("promoted.json", _NAMES.dump_json(promoted if promoted[-1:] == [version] else [*promoted, version]))
-        return version
+        return self._promotions.promote(self.load(version).version)
 
     def rollback(self) -> str:
         """Undo the last promotion, if the version before it loads."""
-        promoted = self._promoted()[:-1]
-        if not promoted:
-            raise BrokerError(f"no version in {self.name} was current before this one")
-        version = self.load(promoted[-1]).version
-        self._write("promoted.json", _NAMES.dump_json(promoted))
-        return version
-
-    def _promoted(self) -> list[str]:
-        try:
-            return _NAMES.validate_json(self._read("promoted.json"))
-        except FileNotFoundError:
-            return self.versions()[:1]  # a trainer died before it could promote the first version
-        except ValueError:
-            raise BrokerError(f"promoted.json in {self.name} is damaged: delete it and promote a version") from None
+        return self._promotions.rollback(check=self.load)
 
     def _resolve(self, version: str | None) -> str:
         """The full name of the current version, or of one given in full or by its number."""
@@ -123,27 +103,6 @@ class Registry:
             problem = "more than one" if matches else "no"
             raise BrokerError(f"{self.name} has {problem} version {version}. It has: {', '.join(versions) or 'none'}")
         return matches[0]
-
-    def _read(self, name: str) -> bytes:
-        with self._reachable():
-            return bytes(self._files.cat_file(f"{self._root}/{name}"))
-
-    def _write(self, name: str, content: bytes) -> None:
-        path = f"{self._root}/{name}"
-        draft = f"{path}.{uuid.uuid4().hex}.part"
-        with self._reachable():
-            self._files.makedirs(path.rpartition("/")[0], exist_ok=True)
-            self._files.pipe_file(draft, content)
-            self._files.mv(draft, path)
-
-    @contextmanager
-    def _reachable(self) -> Iterator[None]:
-        try:
-            yield
-        except FileNotFoundError:
-            raise
-        except Exception as error:  # each storage library has exceptions of its own
-            raise BrokerError(f"cannot use the registry {self.name}: {error}") from error
 
     @contextmanager
     def _intact(self, version: str) -> Iterator[None]:
