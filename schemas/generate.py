@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from broker.records import avro
 from broker.records.alert import Alert
 from broker.records.assessment import Assessment, Explanation, Feature, Preview
-from broker.records.avro import spectrum_schema
 from broker.records.heartbeat import Heartbeat
 from broker.records.wire import SpectrumMessage, encode
 from broker.stream.rejected.record import RejectedHeaders
@@ -82,7 +82,7 @@ def examples() -> dict:
 
 
 def files() -> dict[Path, bytes]:
-    contents = {"spectrum.avsc": _json(spectrum_schema()), "examples/spectrum.avro": encode(example_spectrum())}
+    contents = {"spectrum.avsc": _json(avro.schema()), "examples/spectrum.avro": encode(example_spectrum())}
     for name, example in examples().items():
         dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
         mode = "validation" if name == "spectrum" else "serialization"

@@ -1,26 +1,21 @@
 """Spectra as the bytes of the `spectra` topic: Avro's single-object encoding, or JSON."""
 
 import math
-from io import BytesIO
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
-from fastavro import parse_schema, schemaless_reader, schemaless_writer
-from fastavro.schema import fingerprint, to_parsing_canonical_form
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, ValidationError, field_validator
 from pydantic_core import from_json, to_json
 
-from broker.records.avro import ARRAYS, spectrum_schema
+from broker.records import avro
+from broker.records.regular_grid import RegularGrid
 from broker.spectra.spectrum import Spectrum
 from broker.support.errors import Cause, Rejection, describe
 
 MAX_MESSAGE_BYTES = 1_000_000
-SCHEMA_VERSION = 1
+ARRAYS = ("wavelength", "flux", "ivar")
 
 _FLOAT32 = np.dtype("<f4")
-_SCHEMA = parse_schema(spectrum_schema())
-_AVRO_MARKER = b"\xc3\x01"
-AVRO_HEADER = _AVRO_MARKER + bytes.fromhex(fingerprint(to_parsing_canonical_form(_SCHEMA), "CRC-64-AVRO"))
 
 
 class SpectrumMessage(Spectrum):
@@ -28,17 +23,26 @@ class SpectrumMessage(Spectrum):
 
     model_config = ConfigDict(extra="ignore")
 
-    schema_version: Literal[1] = 1
+    schema_version: Literal[1, 2] = 1
+
+    @field_validator("wavelength", mode="before", json_schema_input_type=list[float | None] | RegularGrid)
+    @classmethod
+    def _from_grid(cls, wavelength: object) -> object:
+        if not isinstance(wavelength, dict):
+            return wavelength
+        # As bytes, since a spectrum takes those without a copy.
+        return np.frombuffer(RegularGrid.model_validate(wavelength).wavelength().tobytes(), _FLOAT32)
 
 
 def encode(spectrum: Spectrum) -> bytes:
-    """The Avro message. Values that float32 can hold come back exactly."""
-    record = spectrum.__dict__ | _arrays(spectrum) | {"metadata": to_json(spectrum.metadata).decode()}
-    record["observed_at"] = spectrum.observed_at and spectrum.observed_at.isoformat()
-    buffer = BytesIO()
-    buffer.write(AVRO_HEADER)
-    schemaless_writer(buffer, _SCHEMA, record)
-    return buffer.getvalue()
+    """The Avro message. Fluxes and inverse variances that float32 can hold come back exactly."""
+    fields = spectrum.__dict__ | _arrays(spectrum)
+    fields["schema_version"] = avro.VERSIONS[-1]
+    fields["metadata"] = to_json(spectrum.metadata).decode()
+    fields["observed_at"] = spectrum.observed_at and spectrum.observed_at.isoformat()
+    if grid := RegularGrid.of(spectrum.wavelength):
+        fields["wavelength"] = grid.__dict__
+    return avro.write(fields)
 
 
 def _arrays(spectrum: Spectrum) -> dict[str, Any]:
@@ -61,9 +65,10 @@ def decode(payload: bytes | None) -> Spectrum:
         raise Rejection(Cause.UNREADABLE, "the message has no value" if payload is None else "the message is empty")
     if len(payload) > MAX_MESSAGE_BYTES:
         raise Rejection(Cause.TOO_LARGE, f"a message of {len(payload):,} bytes is over the limit of 1 MB")
-    fields = _avro_fields(payload) if payload.startswith(_AVRO_MARKER) else _json_object(payload, "the message")
-    if (version := fields.get("schema_version", SCHEMA_VERSION)) != SCHEMA_VERSION:
-        raise Rejection(Cause.UNKNOWN_SCHEMA, f"schema version {version!r:.20}: this release reads version 1")
+    fields = _avro_fields(payload) if payload.startswith(avro.MARKER) else _json_object(payload, "the message")
+    if (version := fields.get("schema_version", 1)) not in avro.VERSIONS:
+        known = f"this release reads versions 1 to {avro.VERSIONS[-1]}"
+        raise Rejection(Cause.UNKNOWN_SCHEMA, f"schema version {version!r:.20}: {known}")
     try:
         return SpectrumMessage.model_validate(fields)
     except ValidationError as error:
@@ -83,16 +88,8 @@ def _json_object(text: bytes | str, what: str) -> dict[str, Any]:
 
 
 def _avro_fields(payload: bytes) -> dict[str, Any]:
-    buffer = BytesIO(payload)
-    if (header := buffer.read(len(AVRO_HEADER))) != AVRO_HEADER:
-        raise Rejection(Cause.UNKNOWN_SCHEMA, f"Avro fingerprint {header[2:].hex()} is not that of spectrum.avsc")
-    try:
-        fields = cast(dict[str, Any], schemaless_reader(buffer, _SCHEMA))
-    except (EOFError, IndexError, OverflowError, ValueError):
-        raise Rejection(Cause.UNREADABLE, "the Avro record is truncated or damaged") from None
-    if buffer.tell() != len(payload):
-        raise Rejection(Cause.UNREADABLE, "bytes follow the Avro record")
-    for name in ARRAYS:
+    fields = avro.read(payload)
+    for name in (name for name in ARRAYS if isinstance(fields[name], bytes)):
         if len(fields[name]) % _FLOAT32.itemsize:
             raise Rejection(Cause.INVALID, f"{name}: {len(fields[name])} bytes is not a whole number of float32 values")
         fields[name] = np.frombuffer(fields[name], _FLOAT32)

@@ -69,6 +69,8 @@ class Spectrum(Observation):
     """Inverse variance of the flux."""
     noise_estimated: bool = False
     """Whether `ivar` was estimated from the flux, for want of errors."""
+    flux_calibrated: bool = True
+    """False for counts or a normalised flux, whose continuum says nothing of the object."""
 
     @field_validator("spectrum_id", "object_id", "exposure_id", mode="before")
     @classmethod

@@ -12,7 +12,7 @@ class BrokerError(Exception):
 
 
 class Cause(StrEnum):
-    """Why an input could not be scored. The set is closed, because it labels a metric."""
+    """Why this release cannot score an input. Readers take the reason as text, since a later one may add more."""
 
     UNREADABLE = "unreadable"
     UNKNOWN_SCHEMA = "unknown_schema"

@@ -2,28 +2,30 @@ import json
 import tracemalloc
 from contextlib import suppress
 from datetime import UTC, datetime
-from io import BytesIO
+from itertools import islice
 from pathlib import Path
 
-import fastavro
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from broker import read_spectra
+from broker.records import avro
 from broker.records.alert import Alert
 from broker.records.assessment import Assessment
-from broker.records.avro import spectrum_schema
 from broker.records.heartbeat import Heartbeat
-from broker.records.wire import AVRO_HEADER, MAX_MESSAGE_BYTES, decode, encode
+from broker.records.wire import MAX_MESSAGE_BYTES, decode, encode
 from broker.spectra.spectrum import MAX_PIXELS, Spectrum
 from broker.stream.rejected.record import RejectedHeaders
 from broker.support.errors import Cause, Rejection
+from tests.parts import shared
 
 # Messages as the first release wrote them. They are never regenerated.
 VERSION_1 = Path(__file__).with_name("version1")
 FIELDS = {"spectrum_id": "a", "redshift": 0.1, "wavelength": [4000, 5000], "flux": [1, 2], "ivar": [3, 4]}
+GRID = {"scale": "linear", "start": 4000, "step": 1000, "count": 2}
 SMALL = encode(Spectrum(**FIELDS, survey="s", observed_at=datetime(2026, 1, 1, tzinfo=UTC), metadata={"a": [1]}))
 
 
@@ -32,10 +34,49 @@ def as_json(**changes):
 
 
 def as_avro(**changes):
-    buffer = BytesIO()
-    record = fastavro.schemaless_reader(BytesIO(SMALL[10:]), spectrum_schema())
-    fastavro.schemaless_writer(buffer, spectrum_schema(), record | changes)
-    return AVRO_HEADER + buffer.getvalue()
+    return avro.write(avro.read(SMALL) | changes)
+
+
+def test_a_released_schema_never_changes():
+    assert avro.header(1) == (VERSION_1 / "spectrum.avro").read_bytes()[:10]
+
+
+def test_the_newest_schema_carries_every_field_of_a_spectrum_with_its_default():
+    """A field that is missing here needs a new schema version, unless the newest is still unreleased."""
+    carried = {field["name"]: field.get("default") for field in avro.schema()["fields"]}
+    assert carried.keys() - {"schema_version", "flux_scale"} == Spectrum.model_fields.keys()
+    defaults = {name: value for name, value in carried.items() if name not in FIELDS}
+    assert (
+        decode(as_avro(**defaults)).model_dump_json(exclude={"schema_version"}) == Spectrum(**FIELDS).model_dump_json()
+    )
+
+
+@pytest.mark.parametrize("message", [encode, lambda spectrum: spectrum.model_dump_json().encode()])
+def test_an_uncalibrated_flux_stays_so(message):
+    assert not decode(message(Spectrum(**FIELDS, flux_calibrated=False))).flux_calibrated
+
+
+@pytest.mark.parametrize("folder", ["sdss", "desi"])
+def test_the_grids_of_surveys_take_three_numbers_and_come_back_exactly(folder):
+    spectra = list(islice(read_spectra(shared(f"data/formats/{folder}")), 10))
+    assert spectra
+    for spectrum in spectra:
+        assert len(encode(spectrum)) < 8 * len(spectrum.flux) + 500
+        np.testing.assert_array_equal(decode(encode(spectrum)).wavelength, spectrum.wavelength.astype(np.float32))
+
+
+@given(st.floats(3, 4), st.floats(1e-5, 3e-4), st.booleans(), st.booleans(), st.sampled_from([0, 1e-6, np.nan]))
+def test_a_grid_stands_in_only_for_wavelengths_that_lie_on_it(start, step, logarithmic, descending, flaw):
+    steps = step * np.arange(1000)
+    wavelength = (10 ** (start + steps) if logarithmic else 10**start * (1 + steps))[:: -1 if descending else 1]
+    wavelength[123] *= 1 + flaw
+    message = encode(Spectrum(spectrum_id="a", wavelength=wavelength, flux=steps, ivar=steps))
+    assert (len(message) < 9000) == (flaw == 0)
+    np.testing.assert_allclose(decode(message).wavelength, wavelength, rtol=4e-7)
+
+
+def test_json_takes_a_grid_too():
+    assert list(decode(as_json(wavelength=GRID)).wavelength) == FIELDS["wavelength"]
 
 
 @pytest.mark.parametrize("name", ["spectrum.avro", "spectrum.json"])
@@ -102,13 +143,16 @@ BAD = {
     "truncated": (SMALL[:-3], Cause.UNREADABLE, "truncated"),
     "trailing": (SMALL + b"x", Cause.UNREADABLE, "follow"),
     "claims an exabyte": (SMALL[:11] + b"\xfe" * 8 + b"\x0f", Cause.UNREADABLE, "truncated"),
-    "endless number": (AVRO_HEADER + b"\xff" * 999_000, Cause.UNREADABLE, "truncated"),
+    "endless number": (avro.header() + b"\xff" * 999_000, Cause.UNREADABLE, "truncated"),
     "fingerprint": (b"\xc3\x01" + bytes(40), Cause.UNKNOWN_SCHEMA, "0000000000000000"),
-    "avro version": (as_avro(schema_version=2), Cause.UNKNOWN_SCHEMA, "version 2"),
-    "json version": (as_json(schema_version=2, flux="other"), Cause.UNKNOWN_SCHEMA, "version 2"),
+    "avro version": (as_avro(schema_version=9), Cause.UNKNOWN_SCHEMA, "version 9"),
+    "json version": (as_json(schema_version=9, flux="other"), Cause.UNKNOWN_SCHEMA, "version 9"),
     "odd bytes": (as_avro(flux=b"12345"), Cause.INVALID, "flux"),
     "scale": (as_avro(flux_scale=0.0), Cause.INVALID, "flux_scale"),
     "lengths": (as_json(flux=[1]), Cause.INVALID, "one length"),
+    "endless grid": (as_avro(wavelength=GRID | {"count": 2**31 - 1}), Cause.INVALID, "wavelength.count"),
+    "grid of another length": (as_json(wavelength=GRID | {"count": 3}), Cause.INVALID, "one length"),
+    "grid without a scale": (as_json(wavelength={"start": 1, "step": 1, "count": 2}), Cause.INVALID, "scale"),
     "no id": (as_json(spectrum_id=None), Cause.INVALID, "spectrum_id"),
     "metadata that is not JSON": (as_avro(metadata="{"), Cause.UNREADABLE, "metadata"),
     "pixels": (as_avro(flux=bytes(4 * 50_001)), Cause.TOO_LARGE, "50,000"),
@@ -155,7 +199,10 @@ def test_metadata_nested_to_any_depth():
 
 
 @settings(max_examples=1000)
-@given(st.sampled_from([SMALL, as_json()]), st.lists(st.tuples(st.integers(2, 110), st.integers(0, 3), st.binary())))
+@given(
+    st.sampled_from([SMALL, as_avro(wavelength=GRID), as_json()]),
+    st.lists(st.tuples(st.integers(2, 110), st.integers(0, 3), st.binary())),
+)
 def test_fuzzed_bytes(message, edits):
     for start, length, replacement in edits:
         message = message[:start] + replacement + message[start + length :]
