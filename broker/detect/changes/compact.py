@@ -46,8 +46,8 @@ def _binned(wavelength: Floats, flux: Floats, ivar: Floats, edges: Floats) -> tu
     """
     size, in_order = len(wavelength), 0
     places, later = wavelength.astype(np.float32), wavelength[1:]
-    for i in range(size - 1):
-        in_order += wavelength[i] <= later[i]
+    for j in range(size - 1):
+        in_order += wavelength[j] <= later[j]
     if size < FEWEST_BINS or in_order < size - 1:
         return np.empty(0, np.uint8), size < FEWEST_BINS
     octave = _typical_octave(ivar)
@@ -88,11 +88,11 @@ def _typical_octave(ivar: Floats) -> int:
 
 @kernel
 def _scaled(flux: Floats, ivar: Floats, scale: float) -> tuple[Floats, Floats]:
-    """Flux and ivar in single precision, with zero for both at bad pixels."""
+    """Flux and ivar in single precision, with zero for both at bad pixels. A flux of exactly zero is a gap."""
     values, weights, inverse = np.empty(len(flux), np.float32), np.empty(len(flux), np.float32), 1 / scale
     for i in range(len(flux)):
         value, weight = np.float32(flux[i] * scale), np.float32(ivar[i] * inverse * inverse)
-        usable = (abs(value) < _HUGE) & (weight > _ONE / _HUGE) & (weight < _HUGE)
+        usable = (value != 0) & (abs(value) < _HUGE) & (weight > _ONE / _HUGE) & (weight < _HUGE)
         values[i], weights[i] = value if usable else _ZERO, weight if usable else _ZERO
     return values, weights
 
