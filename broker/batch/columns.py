@@ -76,12 +76,12 @@ def _single_value(value: object) -> object:
     return value
 
 
-def row_values(source: str, assessment: Assessment) -> list[Any]:
-    """A value or None for each of the columns."""
+def score_cells(source: str, assessment: Assessment) -> dict[str, Any]:
+    """The values by column. A column that has none is left out."""
     cells = _cells(assessment) | {"source": source}
     if explanation := assessment.explanation:
         cells["summary"] = explanation.summary
         for feature in explanation.features[:1]:
             cells["feature_first"], cells["feature_last"] = feature.rest
             cells |= _cells(feature, "feature_")
-    return list(map(cells.get, COLUMNS))
+    return cells

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from broker.batch.columns import COLUMNS, row_values
-from broker.batch.rows import Row
+from broker.batch.columns import COLUMNS, score_cells
 from broker.support.atomic import written_whole
 from broker.support.errors import BrokerError
 from broker.support.extras import needs_extra
@@ -26,41 +25,52 @@ _IN_ASCII = str.maketrans(
 )
 
 
-def _values(rows: Iterable[Row]) -> Iterator[list[Any]]:
-    return (row_values(row.source, row.assessment) for row in rows)
+class TableForm(NamedTuple):
+    """How one kind of row is laid out in a table. JSON lines hold each row's `record()` instead."""
+
+    name: str
+    columns: dict[str, type]
+    cells: Callable[[Any], dict[str, Any]]
 
 
-def _blocks(rows: Iterable[Row]) -> Iterator[dict[str, tuple[Any, ...]]]:
+SCORES = TableForm("SCORES", COLUMNS, lambda row: score_cells(row.source, row.assessment))
+
+
+def _values(rows: Iterable[Any], form: TableForm) -> Iterator[list[Any]]:
+    return (list(map(form.cells(row).get, form.columns)) for row in rows)
+
+
+def _blocks(rows: Iterable[Any], form: TableForm) -> Iterator[dict[str, tuple[Any, ...]]]:
     """Some thousands of rows at a time, by column."""
-    values = _values(rows)
+    values = _values(rows, form)
     while block := list(islice(values, ROWS_AT_ONCE)):
-        yield dict(zip(COLUMNS, zip(*block, strict=True), strict=True))
+        yield dict(zip(form.columns, zip(*block, strict=True), strict=True))
 
 
-def _write_csv(path: Path, rows: Iterable[Row]) -> None:
+def _write_csv(path: Path, rows: Iterable[Any], form: TableForm) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        lines = ([csv_cell(value) for value in values] for values in _values(rows))
-        csv.writer(file).writerows(chain([list(COLUMNS)], lines))
+        lines = ([csv_cell(value) for value in values] for values in _values(rows, form))
+        csv.writer(file).writerows(chain([list(form.columns)], lines))
 
 
-def _write_json_lines(path: Path, rows: Iterable[Row]) -> None:
+def _write_json_lines(path: Path, rows: Iterable[Any], form: TableForm) -> None:
     with path.open("w", encoding="ascii") as file:
         # Only a refused redshift can be NaN or infinite, which JSON cannot say.
         file.writelines(json.dumps(_finite_redshift(row.record()), allow_nan=False) + "\n" for row in rows)
 
 
 def _finite_redshift(record: dict[str, Any]) -> dict[str, Any]:
-    return record if np.isfinite(record["redshift"] or 0) else record | {"redshift": None}
+    return record if np.isfinite(record.get("redshift") or 0) else record | {"redshift": None}
 
 
-def _write_parquet(path: Path, rows: Iterable[Row]) -> None:
+def _write_parquet(path: Path, rows: Iterable[Any], form: TableForm) -> None:
     with needs_extra("parquet"):
         import pyarrow as pa
         from pyarrow.parquet import ParquetWriter
     types = {str: pa.string(), float: pa.float64(), int: pa.int64()}
-    schema = pa.schema({name: types[kind] for name, kind in COLUMNS.items()})
+    schema = pa.schema({name: types[kind] for name, kind in form.columns.items()})
     with path.open("wb") as file, ParquetWriter(file, schema) as writer:
-        for block in _blocks(rows):
+        for block in _blocks(rows, form):
             writer.write_table(pa.table(block, schema))
 
 
@@ -72,23 +82,23 @@ def _fits_column(kind: type, values: tuple[Any, ...]) -> np.ndarray[Any, Any]:
     return np.array([missing if value is None else value for value in values], kind)
 
 
-def _write_fits(path: Path, rows: Iterable[Row]) -> None:
+def _write_fits(path: Path, rows: Iterable[Any], form: TableForm) -> None:
     """A FITS table fixes the width of its text in advance, so the rows wait on disk until the widest is known."""
     from astropy.io import fits
 
     def as_records(block: dict[str, tuple[Any, ...]]) -> np.ndarray[Any, Any]:
-        columns = {name: _fits_column(kind, block[name]) for name, kind in COLUMNS.items()}
+        columns = {name: _fits_column(kind, block[name]) for name, kind in form.columns.items()}
         return np.rec.fromarrays(list(columns.values()), [(name, column.dtype) for name, column in columns.items()])
 
-    widest, lengths = as_records(dict.fromkeys(COLUMNS, (None,))).dtype, []
+    widest, lengths = as_records(dict.fromkeys(form.columns, (None,))).dtype, []
     with TemporaryFile(dir=path.parent) as waiting:
-        for records in map(as_records, _blocks(rows)):
+        for records in map(as_records, _blocks(rows, form)):
             np.save(waiting, records)
             widest = np.result_type(widest, records.dtype)
             lengths.append(len(records))
-        table = fits.BinTableHDU(np.empty(0, widest), name="SCORES")
+        table = fits.BinTableHDU(np.empty(0, widest), name=form.name)
         table.header["NAXIS2"] = sum(lengths)
-        for number, kind in enumerate(COLUMNS.values(), 1):
+        for number, kind in enumerate(form.columns.values(), 1):
             if kind is int:
                 table.header[f"TNULL{number}"] = FITS_NO_INTEGER
         waiting.seek(0)
@@ -97,7 +107,7 @@ def _write_fits(path: Path, rows: Iterable[Row]) -> None:
                 stream.write(np.load(waiting).astype(widest.newbyteorder(">")).view(np.uint8))
 
 
-WRITERS: dict[str, Callable[[Path, Iterable[Row]], None]] = {
+WRITERS: dict[str, Callable[[Path, Iterable[Any], TableForm], None]] = {
     ".csv": _write_csv,
     ".parquet": _write_parquet,
     ".fits": _write_fits,
@@ -107,9 +117,9 @@ WRITERS: dict[str, Callable[[Path, Iterable[Row]], None]] = {
 }
 
 
-def write_rows(path: Path, rows: Iterable[Row]) -> None:
+def write_rows(path: Path, rows: Iterable[Any], form: TableForm = SCORES) -> None:
     """Write the file whole or not at all. Whatever is wrong with `path` is said before any row is asked for."""
     if (write := WRITERS.get(path.suffix.lower())) is None:
         raise BrokerError(f"cannot tell the format of {path}: end its name in .csv, .parquet, .fits or .jsonl")
     with written_whole(path) as partial:
-        write(partial, rows)
+        write(partial, rows, form)

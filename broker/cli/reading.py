@@ -9,7 +9,7 @@ from typer import Option
 
 from broker.cli.console import note, progress
 from broker.cli.options import option_group
-from broker.support.errors import BrokerError, Cause, Rejection
+from broker.support.errors import BrokerError, Rejection
 from broker.support.text import tally
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class Refusals:
     """Names each refused input on standard error, and counts them by cause."""
 
     def __init__(self) -> None:
-        self.counts: Counter[Cause] = Counter()
+        self.counts: Counter[str] = Counter()
 
     def add(self, source: str, rejection: Rejection) -> None:
         self.counts[rejection.cause] += 1

@@ -49,6 +49,11 @@ class Observation(BaseModel):
             raise ValueError(f"{size:,} bytes is over the limit of 8 kB")
         return metadata
 
+    @property
+    def has_redshift(self) -> bool:
+        """Pipelines write NaN, -1 or -9999 where they found none."""
+        return self.redshift is not None and self.redshift > -1
+
     def identity(self, cell: float = FIBER_DEGREES) -> str:
         """The same for all observations of an object: its identifier, or else its `cell` of the sky, in degrees."""
         if not self.object_id and self.ra and self.dec is not None:  # Senders write zeros for no position.
