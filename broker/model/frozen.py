@@ -23,7 +23,7 @@ from broker.support.errors import BrokerError
 
 BATCH = 64  # spectra: enough to spread the cost of each call, and few enough for the processor's cache
 FAR_REDSHIFT = 0.15  # of 1 + z beyond the training range, which moves a fifth of the grid past a survey's end
-ALERT_BYTES = 27_500  # for the sender's fields and the preview; with the rest, an alert stays under 30 kB
+ALERT_BYTES = 26_800  # for the sender's fields and the preview; with the rest, an alert stays under 30 kB
 LEAST_LEFT = 0.5  # of the least coverage, once faults are masked
 LOCAL = Fault.SPIKE | Fault.SKY_RESIDUAL | Fault.ARM_STEP | Fault.DROPOUT  # faults that can leave a rim
 DISTORTING = Fault.ARM_STEP | Fault.DROPOUT | Fault.EXCESS_NOISE  # faults that can change a spectrum's cluster

@@ -25,6 +25,9 @@ class Flag(StrEnum):
     REDSHIFT_WARNING = "redshift_warning"
     UNFAMILIAR_SURVEY = "unfamiliar_survey"
     UNFAMILIAR_REDSHIFT = "unfamiliar_redshift"
+    UNCALIBRATED = "uncalibrated"
+    REDSHIFT_CORRECTED = "redshift_corrected"
+    BROAD_LINES_EXPECTED = "broad_lines_expected"
 
 
 class Record(BaseModel):
@@ -42,7 +45,7 @@ class Feature(Record):
     """The same range in the observed frame."""
     sign: Literal["excess", "deficit"]
     strength: float
-    """The departure, in units of the scatter among ordinary galaxies at that place."""
+    """The departure, in units of the scatter among ordinary spectra at that place."""
     line: str | None = None
     """A known line within the range."""
 
@@ -55,8 +58,13 @@ class Preview(Record):
     flux: list[float | None]
     """Null where pixels are missing or masked."""
     model: list[float]
+    """An ordinary object. It is empty where no model applies."""
     noise: list[float | None]
     """Standard deviation of each flux value."""
+    component: list[float] | None = None
+    """The light of what the spectrum looks like. It is added to `model`."""
+    lines: list[tuple[str, float]] = Field(default_factory=list)
+    """That component's lines, each with its place on this axis."""
 
 
 class Explanation(Record):
@@ -87,6 +95,16 @@ class Match(Record):
     """That of a second object, or the right one."""
 
 
+class Counterpart(Record):
+    """The nearest entry of the user's own catalogues."""
+
+    name: str
+    separation: float
+    """In arcseconds."""
+    catalog: str
+    """The name of the file that lists it."""
+
+
 class Judged(Observation):
     """What a score record and its alert both say. Numbers are null where a spectrum was set aside unscored."""
 
@@ -105,8 +123,20 @@ class Judged(Observation):
     """The most likely component of the mixture."""
     snr: float | None = None
     """Median signal-to-noise ratio per pixel of the model's grid."""
+    velocity_offset: float | None = None
+    """The km/s by which the lines lie to the red of the given redshift. It was taken out before judging."""
     flags: list[str] = Field(default_factory=list)
     """Quality flags. The set is open."""
+    residual_wavelength: float | None = None
+    """Rest-frame Å of the strongest narrow residual."""
+    residual_strength: float | None = None
+    """Its signed strength, on the scale of a feature's."""
+    embedding: list[float] | None = None
+    """A short description of the spectrum's shape and of what is odd in it, on the population's grid."""
+    grid: tuple[float, float, int] | None = None
+    """That grid: the rest-frame Å of its first and last pixel, and how many it has, evenly spaced in the logarithm."""
+    known: Counterpart | None = Field(default=None, exclude_if=lambda known: known is None)
+    """Absent on the topics: `--known` sets it."""
 
 
 class Assessment(Judged):
@@ -121,12 +151,6 @@ class Assessment(Judged):
     """The share of the model's grid that has good pixels."""
     reason: str | None = None
     """Why the spectrum was rejected or set aside."""
-    residual_wavelength: float | None = None
-    """Rest-frame Å of the strongest narrow residual."""
-    residual_strength: float | None = None
-    """Its signed strength, on the scale of a feature's."""
-    embedding: list[float] | None = None
-    """A short description of the spectrum's shape, comparable only within one model version."""
     explanation: Explanation | None = Field(default=None, exclude=True)
     """Present when the verdict is novel. It travels in the alert."""
 

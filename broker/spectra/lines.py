@@ -1,6 +1,9 @@
-"""Spectral lines of ordinary galaxies, as vacuum wavelengths in Å."""
+"""The spectral lines of ordinary objects of each class, as vacuum wavelengths in Å."""
 
 from typing import NamedTuple
+
+from broker.spectra.classes import QSO, STAR
+from broker.support.settings import Settings
 
 LIGHT_KM_S = 299_792.458
 
@@ -86,3 +89,57 @@ def line_within(first: float, last: float, *, emission: bool, strong_only: bool 
         if inside := [line for line in lines if first <= line.wavelength <= last]:
             return H_ALPHA if H_ALPHA in inside else min(inside, key=lambda line: abs(line.wavelength - middle))
     return None
+
+
+class LineList(Settings):
+    """Where ordinary objects of one kind have features. Each population stores its own."""
+
+    strong_emission: tuple[Line, ...] = ()
+    weak_emission: tuple[Line, ...] = ()
+    broad_emission: tuple[Line, ...] = ()
+    """Lines that may have wide wings."""
+    broad_wings_km_s: float = 3100
+    absorption: tuple[Line, ...] = ()
+    forest_below: float = 0
+    """Bluer than this, gas along the line of sight absorbs at random, so narrow features mean nothing."""
+    troughs_below: float = 0
+    """Bluer than this, the object itself may have deep, flat troughs, which are no faults of the detector."""
+
+    @property
+    def emission(self) -> tuple[Line, ...]:
+        return tuple(dict.fromkeys(self.broad_emission + self.strong_emission + self.weak_emission))
+
+
+GALAXY_LINES = LineList(
+    strong_emission=STRONG_EMISSION, weak_emission=WEAK_EMISSION, broad_emission=(H_ALPHA,), absorption=ABSORPTION
+)
+QUASAR_LINES = LineList(
+    strong_emission=STRONG_EMISSION,
+    weak_emission=(Line("[Ne V]", 3426.9), Line("[Ne III]", 3869.9), Line("[O III]", 4364.4)),
+    broad_emission=(
+        Line("Lyα", 1215.7),
+        Line("N V", 1240.8),
+        Line("Si IV", 1399.4),
+        Line("C IV", 1549.5),
+        Line("He II", 1640.4),
+        Line("C III]", 1908.7),
+        Line("Mg II", 2799.1),
+        Line("Hγ", 4341.7),
+        Line("Hβ", 4862.7),
+        H_ALPHA,
+    ),
+    broad_wings_km_s=4000,
+    forest_below=1260,
+    troughs_below=1560,
+)
+_BALMER = (Line("H9", 3836.5), Line("H8", 3890.2), Line("Hδ", 4102.9), Line("Hγ", 4341.7), Line("Hβ", 4862.7), H_ALPHA)
+STAR_LINES = LineList(
+    # Cool dwarfs have active chromospheres.
+    weak_emission=(Line("Ca II K", 3934.8), Line("Ca II H", 3969.6), *_BALMER[2:]),
+    absorption=(*_BALMER[:2], *(line for line in ABSORPTION if line.wavelength > 3700)),
+)
+
+
+def lines_of(spectral_class: str | None) -> LineList:
+    """The list that a new population of the class gets."""
+    return {QSO: QUASAR_LINES, STAR: STAR_LINES}.get(spectral_class or "", GALAXY_LINES)

@@ -1,0 +1,33 @@
+"""One spelling for each class of object, whatever a pipeline or a target list calls it."""
+
+import re
+from functools import lru_cache
+
+GALAXY, QSO, STAR = CLASSES = ("GALAXY", "QSO", "STAR")
+
+# Matched against each word of a declared class in turn, so BGS_BRIGHT and "Seyfert 1" are known by their first.
+_SPELLINGS = {
+    GALAXY: r"GAL(AXY|AXIES)?|LRGS?|ELGS?|BGS|CMASS|LOWZ|STARBURST|STARFORMING|LINER",
+    QSO: r"QSOS?|QUASARS?|AGNS?|SEYFERT|BLAZAR|BLLAC",
+    STAR: r"STARS?|STELLAR|MWS|STD|WD|DWARF",
+}
+_UNDECLARED = ("", "UNKNOWN", "UNK", "NONE", "NULL", "NAN", "N/A", "-", "--", "?")
+
+
+@lru_cache
+def class_name(declared: str | None) -> str | None:
+    """GALAXY, QSO or STAR if that is what is meant, None if nothing is, and otherwise the text in upper case."""
+    text = (declared or "").strip().upper()
+    if text in _UNDECLARED:
+        return None
+    for word in re.findall(r"[A-Z]+", re.sub(r"STAR.FORMING", "STARFORMING", text)):
+        for name, spellings in _SPELLINGS.items():
+            if re.fullmatch(spellings, word):
+                return name
+    return text
+
+
+def noun(spectral_class: str, *, plural: bool = False) -> str:
+    """What a sentence calls an object of the class."""
+    nouns = {GALAXY: ("galaxy", "galaxies"), QSO: ("quasar", "quasars"), STAR: ("star", "stars")}
+    return nouns.get(spectral_class, ("object", "objects"))[plural]
