@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from broker.stream.runtime.metrics import PREFIX, ServeMetrics, WatchMetrics
+from broker.stream.runtime.metrics import PREFIX, ServeMetrics
+from broker.stream.watch.metrics import WatchMetrics
 
 COMMANDS = {"serve": ServeMetrics, "watch": WatchMetrics}
 SUFFIXES = {"counter": "_total", "info": "_info"}

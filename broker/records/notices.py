@@ -3,7 +3,7 @@
 import logging
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
 from broker.records.alert import Alert, Scope
@@ -13,6 +13,8 @@ from broker.support.text import printable
 
 log = logging.getLogger(__name__)
 
+LONGEST_SCOPE = timedelta(hours=12)
+"""How far a notice's scope may reach past its last member."""
 REMEMBERED_ALERTS = 50_000
 """A notice follows its alerts within one window of `watch`, which holds far fewer than this."""
 

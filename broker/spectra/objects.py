@@ -22,6 +22,7 @@ MATCH_RADIANS = math.radians(MATCH_ARCSEC / 3600)
 CELL_RADIANS = 64 * MATCH_RADIANS
 """Wide enough that a search for neighbours mostly stays in one cell."""
 _CELLS_ACROSS = 2**13
+SHORTEST_SDSS_ID = 8
 
 IDENTITY_ROW = np.dtype([("name", np.int64), ("namer", np.int64), ("position", np.float64, 3)])
 """An `Identity` in an array. Text is hashed, no namer is 0, and no position is NaN."""
@@ -50,14 +51,14 @@ class Identity(NamedTuple):
     name: str
     """The survey with the `object_id`, or else with the `spectrum_id`. Equal names mean one object."""
     namer: str | None
-    """The survey that gave the `object_id`, or None if there is no `object_id`."""
+    """The survey, or its catalogue, that gave the `object_id`. None if there is no `object_id`."""
     position: Vector | None
 
     @classmethod
     def of(cls, observed: Observed) -> Self:
         survey, position = survey_name(observed.survey), unit_vector(observed.ra, observed.dec)
         if observed.object_id:
-            return cls(f"{survey}\nobject\n{observed.object_id}", survey, position)
+            return cls(f"{survey}\nobject\n{observed.object_id}", _namer(survey, observed.object_id), position)
         return cls(f"{survey}\nspectrum\n{observed.spectrum_id}", None, position)
 
     def matches(self, other: Self) -> bool:
@@ -69,6 +70,12 @@ class Identity(NamedTuple):
     def distance(self, other: Self) -> float:
         """In radians, for small angles. It is infinite if either has no position."""
         return math.dist(self.position, other.position) if self.position and other.position else math.inf
+
+
+def _namer(survey: str, object_id: str) -> str:
+    """The SDSS has numbered its objects several times (objID, CATALOGID, SDSS_ID), each time with another length."""
+    is_catalogued = survey == "SDSS" and object_id.isdecimal() and len(object_id) >= SHORTEST_SDSS_ID
+    return f"{survey} {len(object_id)}" if is_catalogued else survey
 
 
 def _position_decides(namer: object, other_namer: object) -> bool:

@@ -8,18 +8,18 @@ from broker.model.store.registry import Registry
 from broker.model.training.trainer import train
 from broker.spectra.lines import LIGHT_KM_S
 from broker.spectra.simulate import NOVELTIES
-from broker.stream.watch.announced import Announced
-from broker.stream.watch.lookouts import Lookouts
+from broker.stream.watch.announcements import Announcements
+from broker.stream.watch.finder import GroupFinder
 from tests.parts import shared
 
 
 def watched(registry, records, earlier=(), **options):
     """The group alerts for some score records."""
-    announced = Announced(earlier)
-    lookouts = Lookouts(Registry(registry), announced.report, **options)
+    announced = Announcements(earlier)
+    finder = GroupFinder(Registry(registry), announced.report, **options)
     for record in records:
-        lookouts.add(record)
-    lookouts.finish()
+        finder.add(record)
+    finder.finish()
     return announced.outbox
 
 
@@ -30,7 +30,7 @@ def changed(records, **fields):
 def renamed(records, prefix):
     """Copies that pass for other objects."""
     return [
-        each.model_copy(update=dict.fromkeys(("spectrum_id", "object_id"), f"{prefix}{n}"))
+        each.model_copy(update={"spectrum_id": f"{prefix}{n}", "object_id": f"{prefix}{n}", "ra": None, "dec": None})
         for n, each in enumerate(records)
     ]
 

@@ -28,6 +28,8 @@ def answers(first, second):
         (seen("a", "SDSS", "42", 10, 10), seen("b", "SDSS", "43", 10, 10), False),
         (seen("a", "SDSS", "42", 10, 10), seen("b", "DESI", "43", 10, 10), True),
         (seen("a", "SDSS", "42", 10, 10), seen("b", "SDSS", None, 10, 10), True),
+        (seen("a", "SDSS", "1237648720693755918", 10, 10), seen("b", "SDSS-V", "27021597765612345", 10, 10), True),
+        (seen("a", "SDSS", "1237648720693755918", 10, 10), seen("b", "SDSS", "1237648720693755919", 10, 10), False),
         (seen("a", ra=0, dec=0), seen("b", ra=0, dec=0), False),
         (seen("a", ra=0, dec=5), seen("b", ra=359.9999, dec=5), True),
         (seen("a", ra=0, dec=90), seen("b", ra=180, dec=89.9999), True),

@@ -5,7 +5,7 @@ import numpy as np
 from broker.detect.groups.candidate import FALSE_GROUPS, STRANGE, Candidate
 from broker.detect.groups.neighbours import distances, types
 from broker.detect.groups.sample import Sample
-from broker.detect.groups.window import Window
+from broker.detect.groups.window import StreamWindow
 from broker.support.arrays import Floats, Ints
 
 BINS = 10
@@ -35,14 +35,18 @@ def _variation(usual: Ints, recent: Ints) -> float:
     return float((distance - chance) / (1 - chance)) if distance > chance else 0.0
 
 
-def explained_by_drift(candidate: Candidate, reference: Sample, window: Window) -> bool:
-    """Whether a group is no more than the stream's turn to galaxies like its members.
+def explained_by_drift(candidate: Candidate, reference: Sample, window: StreamWindow) -> bool:
+    """Whether a group only reflects that objects like its members have become more common in the stream.
 
     Each member is matched with peers outside the group: once by redshift, S/N and coverage, and once by type as well.
     If the window has three times its share of those, it may have three times its share of the group.
     """
     step = -(-(candidate.span + len(reference)) // MOST_POOLED)
-    recent, reference, members = window[-candidate.span :: step], reference[::step], window[candidate.members]
+    recent, reference, members = (
+        window[-candidate.span :: step],
+        reference[::step],
+        window[window.rows(candidate.members)],
+    )
     low, high = np.quantile(_conditions(reference), [BEYOND, 1 - BEYOND], axis=0)
     spread = (high - low) / SPREADS + 1e-2
     outside = np.flatnonzero(~np.concatenate([candidate.region(recent), candidate.region(reference)]))
@@ -60,8 +64,8 @@ def explained_by_drift(candidate: Candidate, reference: Sample, window: Window) 
     if (abs(_conditions(members) - (low + high) / 2) > (SPREADS + 0.5) / 2 * spread).any(axis=1).mean() > 0.5:
         return True  # The reference cannot say what is ordinary there.
     share = max(np.mean(peers < len(recent)) for peers in (by_conditions, by_type, by_type[:, :NEAREST_PEERS]))
-    tilt = share / max(1 - share, 1e-3) * len(reference) / len(recent) / PEER_NOISE
-    return bool(candidate.p_if_commoner(max(float(tilt), 1)).min() > FALSE_GROUPS)
+    commoner = share / max(1 - share, 1e-3) * len(reference) / len(recent) / PEER_NOISE
+    return bool(candidate.p_if_commoner(max(float(commoner), 1)).min() > FALSE_GROUPS)
 
 
 def _nearest(members: Floats, pooled: Floats) -> Ints:
@@ -71,11 +75,11 @@ def _nearest(members: Floats, pooled: Floats) -> Ints:
     return np.take_along_axis(peers, np.take_along_axis(apart, peers, axis=1).argsort(), axis=1)
 
 
-def _unlike_peers(candidate: Candidate, members: Window, peers: Window, reference: Sample) -> bool:
-    """Signs that need no reference spectra like the members, so that a faint stream is not left unwatched.
+def _unlike_peers(candidate: Candidate, members: StreamWindow, peers: StreamWindow, reference: Sample) -> bool:
+    """Whether the members stand out in a way that faintness cannot cause, so that a faint stream is still watched.
 
-    P-values allow for noise. And noise can hide a line of ordinary galaxies, but cannot put one at a rest wavelength.
-    Neither holds the other way: a bright stream shows real oddities that the noise had hidden.
+    There are two such ways. They have low p-values, which allow for noise. Or they share a line at a rest wavelength
+    where ordinary objects have none. Neither counts for bright members, which may show what noise used to hide.
     """
     strange = np.mean(members.p_value <= STRANGE) >= 0.25 > 5 * np.mean(peers.p_value <= STRANGE)
     line = candidate.trait == "narrow" and not (candidate.observed_frame or candidate.on_line)

@@ -1,11 +1,11 @@
-"""Does what a group shares move with its members' redshifts? An instrument does not know them."""
+"""Whether what a group shares moves with its members' redshifts. A fault of the instrument does not."""
 
 import numpy as np
 
-from broker.detect.groups.candidate import STRANGE, Candidate, Mark
+from broker.detect.groups.candidate import STRANGE, Candidate, Departure
 from broker.detect.groups.neighbours import profiles
 from broker.detect.groups.sample import Sample
-from broker.detect.groups.window import Window
+from broker.detect.groups.window import StreamWindow
 from broker.detect.misfit.embedding import PROFILE_BINS
 from broker.spectra.grid import Grid
 from broker.spectra.lines import LIGHT_KM_S
@@ -23,11 +23,14 @@ def shifts(sample: Sample, grid: Grid) -> Floats:
 def needs_redshift(candidate: Candidate, members: Sample, grid: Grid) -> bool:
     """Whether the members' redshifts differ by more than the width of a feature that they share at rest."""
     spread = np.ptp(np.quantile(shifts(members, grid), [0.2, 0.8]))
-    return not candidate.observed_frame and any(spread > mark.last - mark.first for mark in candidate.marks)
+    return not candidate.observed_frame and any(spread > each.last - each.first for each in candidate.departures)
 
 
 def in_true_frame(candidate: Candidate, members: Sample, grid: Grid) -> Candidate:
-    """At similar redshifts a broad fault looks alike at rest too. But there it drifts blueward as they rise."""
+    """The candidate, moved to the observed frame if that is where its members are alike.
+
+    At similar redshifts a broad fault looks alike at rest too, but there it drifts blueward as the redshift rises.
+    """
     if candidate.trait not in ("profile", "broad") or candidate.observed_frame:
         return candidate
     shapes, shift = profiles(members), shifts(members, grid)
@@ -37,11 +40,11 @@ def in_true_frame(candidate: Candidate, members: Sample, grid: Grid) -> Candidat
     if x @ y <= max(MOVES * (x @ x), MOVES_SURELY * np.sqrt((x @ x) * (y @ y) / len(members))):
         return candidate
     usual = float(np.median(shift))
-    marks = tuple(Mark(first + usual, last + usual, strength) for first, last, strength in candidate.marks)
-    return candidate._replace(observed_frame=True, marks=marks)
+    moved = tuple(Departure(first + usual, last + usual, strength) for first, last, strength in candidate.departures)
+    return candidate._replace(observed_frame=True, departures=moved)
 
 
-def is_galaxy_cluster(members: Window) -> bool:
+def is_galaxy_cluster(members: StreamWindow) -> bool:
     """Whether spectra from one field are ordinary galaxies at one distance, which are alike for good reasons."""
     spread = LIGHT_KM_S * np.ptp(np.quantile(np.log1p(members.redshift), [0.25, 0.75]))
     return bool(spread < CLUSTER_KM_S and np.mean(members.p_value <= STRANGE) < 0.5)

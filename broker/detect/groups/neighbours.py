@@ -15,14 +15,14 @@ from broker.detect.groups.candidate import (
     MIN_MEMBERS,
     MOST_CANDIDATES,
     Candidate,
-    Mark,
+    Departure,
     Trait,
     merit,
     per_spectrum,
 )
 from broker.detect.groups.excess import excess_p
 from broker.detect.groups.sample import Sample
-from broker.detect.groups.window import Window
+from broker.detect.groups.window import StreamWindow
 from broker.detect.misfit.embedding import PROFILE, TYPE
 from broker.spectra.grid import Grid
 from broker.support.arrays import Bools, Floats, Ints
@@ -34,7 +34,7 @@ PROFILE_CENTRES = 0.05  # the share of spectra, those of the largest residual, t
 TYPE_CENTRES = 8
 REFINEMENTS, REFINED_ON = 3, 12
 PROFILE_KNEE = 1.5  # σ. Profiles stronger than this are compared by their direction alone.
-MOST_MARKS = 3
+MOST_DEPARTURES = 3
 
 Space = Callable[[Sample], Floats]
 
@@ -63,7 +63,7 @@ class Neighbours(ABC):
 
     trait: Trait
     space: Space
-    reach: Floats  # the share of the way that each region goes
+    reach: Floats  # each region's radius, as a share of the distance to its reference spectrum
 
     def __init__(self, reference: Sample, grid: Grid) -> None:
         self._grid, self._reference = grid, self.space(reference)
@@ -72,22 +72,22 @@ class Neighbours(ABC):
     def centres(self, points: Floats, rows: Ints) -> tuple[Ints, Floats, float]:
         """The rows to test around, the centre of each test, and how many tests that makes for each row given."""
 
-    def marks(self, members: Sample) -> tuple[Mark, ...]:
+    def departures(self, members: Sample) -> tuple[Departure, ...]:
         return ()
 
-    def __call__(self, window: Window, rows: Ints) -> Iterator[Candidate]:
+    def __call__(self, window: StreamWindow, rows: Ints) -> Iterator[Candidate]:
         points, spans = self.space(window), np.array(window.spans)
         rows, centres, trials = self.centres(points, rows)
         ranks = np.minimum([RANKS, RANKS + RING], len(self._reference) - 1)
         nearest = np.partition(distances(centres, self._reference), ranks.max())[:, : ranks.max() + 1]
-        # Spectra vary in at least two ways, so a region holds no more than the square of its reach.
+        # Spectra vary in at least two dimensions, so a region cut to a share r of its radius keeps at most r² of them.
         odds, found = spans / len(self._reference) * self.reach[:, None] ** 2, []
         expected = (ranks[0, :, None] + 1) * odds
         for row, centre, apart, radii in zip(
             rows, centres, distances(centres, points), np.sort(nearest)[:, ranks] * self.reach**2, strict=True
         ):
             near = np.flatnonzero(apart < radii.max())
-            near = near[near != row]  # which is there by choice
+            near = near[near != row]  # The centre was chosen, so it is no evidence.
             # Counts are indexed by rank and span.
             count, wider = (apart[near] < radii[..., None]) * 1 @ (near[:, None] >= len(window) - spans)
             ring = (wider - count) / (RING * odds * RING_NOISE)
@@ -98,21 +98,21 @@ class Neighbours(ABC):
                 members = members[members >= len(window) - spans[span]]
                 candidate = Candidate(
                     self.trait,
-                    partial(self._within, centre, radii[0, rank]),
-                    members[np.argsort(apart[members], kind="stable")],
+                    window.serial[members[np.argsort(apart[members], kind="stable")]],
                     int(spans[span]),
                     float(expected[rank, span]),
                     float(p.min()),
+                    partial(self._within, centre, radii[0, rank]),
                     chance,
-                    self.marks(window[members]),
+                    self.departures(window[members]),
                 )
                 found.append(candidate)
-        yield from sorted(found, key=lambda candidate: -candidate.weight)[:MOST_CANDIDATES]
+        yield from sorted(found, key=lambda candidate: -candidate.merit)[:MOST_CANDIDATES]
 
     def _refined(self, centres: Floats, points: Floats, apart: Callable[[Floats, Floats], Floats]) -> Floats:
         """One spectrum is a noisy centre, so each moves to the mean of its neighbours.
 
-        That is blind to whether they are of the window or the reference, and so keeps the test fair.
+        Neighbours from the window and from the reference count alike, which keeps the test fair.
         """
         pooled = np.concatenate([points, self._reference])
         for _ in range(REFINEMENTS):
@@ -123,9 +123,9 @@ class Neighbours(ABC):
         return np.asarray(distances(centre[None], self.space(sample))[0] < radius)
 
 
-def _chance(count: Ints, inside: Ints, odds: Floats, ring: Floats, trials: float, tilt: float) -> Floats:
-    """A region must stand out from its surroundings too, or it is only the crest of a wider change."""
-    odds = odds * np.maximum(ring, tilt)
+def _chance(count: Ints, inside: Ints, odds: Floats, ring: Floats, trials: float, commoner: float) -> Floats:
+    """The p-value of each region. It must stand out from the ring around it too, or it is part of a wider change."""
+    odds = odds * np.maximum(ring, commoner)
     plain = (count + 1 >= MIN_MEMBERS) & (merit(count, (inside + 1) * odds) > 0)
     return np.where(plain, per_spectrum(excess_p(count, inside, odds), trials), 1)
 
@@ -140,13 +140,13 @@ class Profiles(Neighbours):
         centres = self._refined(points[chosen], points, lambda centres, pooled: -centres @ pooled.T)
         return chosen, centres / np.sqrt(_squares(centres) + 1e-9)[:, None], len(chosen) / len(rows)
 
-    def marks(self, members: Sample) -> tuple[Mark, ...]:
+    def departures(self, members: Sample) -> tuple[Departure, ...]:
         """The bins in which the typical member departs most."""
         typical = np.median(members.embedding[:, PROFILE], axis=0)
         width, height = self._grid.size / len(typical), np.pad(abs(typical), 1)
         peaks = np.flatnonzero((height[1:-1] >= height[:-2]) & (height[1:-1] > height[2:]))
         highest = sorted(peaks[abs(typical[peaks]) >= height.max() / 2], key=lambda b: -abs(typical[b]))
-        return tuple(Mark(b * width, (b + 1) * width, float(typical[b])) for b in highest[:MOST_MARKS])
+        return tuple(Departure(b * width, (b + 1) * width, float(typical[b])) for b in highest[:MOST_DEPARTURES])
 
 
 class Types(Neighbours):
@@ -156,7 +156,7 @@ class Types(Neighbours):
     trait, space, reach = "type", staticmethod(types), np.array([0.3, 0.5, 0.5, 0.5, 0.5])
 
     def centres(self, points: Floats, rows: Ints) -> tuple[Ints, Floats, float]:
-        """Those with the most window spectra nearer than any of the reference. Every row has then been tried."""
+        """The rows with the most window spectra nearer than any of the reference. Choosing them tries every row."""
         nearest = distances(points[rows], self._reference).min(axis=1, keepdims=True)
         crowds = np.count_nonzero(distances(points[rows], points) < nearest, axis=1)
         chosen = rows[np.argsort(-crowds, kind="stable")[:TYPE_CENTRES]]

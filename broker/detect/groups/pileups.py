@@ -15,7 +15,7 @@ from broker.detect.groups.candidate import (
     MIN_MEMBERS,
     MOST_CANDIDATES,
     Candidate,
-    Mark,
+    Departure,
     Trait,
     merit,
     per_spectrum,
@@ -23,7 +23,7 @@ from broker.detect.groups.candidate import (
 from broker.detect.groups.excess import excess_p
 from broker.detect.groups.frames import shifts
 from broker.detect.groups.sample import Sample
-from broker.detect.groups.window import Window
+from broker.detect.groups.window import StreamWindow
 from broker.detect.misfit.embedding import PEAKS
 from broker.spectra.grid import Grid
 from broker.spectra.instruments import BRIGHT_SKY_LINES, SKY_LINES, TELLURIC_BANDS, Range
@@ -33,7 +33,7 @@ from broker.support.arrays import Bools, Floats, Ints
 CELLS: dict[Trait, int] = {"narrow": 1, "medium": 3, "broad": 12}  # pixels
 CORE, SIDES = 2, 40  # cells on either side of a place that count for it, and for its background
 TIERS = (0.0, 0.75, 0.95)  # quantiles of strength: all peaks, the strong and the strongest
-SMOOTHNESS = 3.0  # the belief that a place is like its surroundings, worth this many peaks of the reference
+SMOOTHNESS = 3.0  # the prior that a place is like its surroundings counts as this many peaks of the reference
 UNLISTED_LINE = 1e-3  # the reference alone must make it this unlikely that the place is a line of ordinary galaxies
 POPULAR = 2.5  # times its surroundings in the reference, which makes a place as good as a known line
 # The Milky Way absorbs in calcium, and the standard stars of the flux calibration leave their Balmer lines behind.
@@ -44,7 +44,7 @@ BUSY_OBSERVED = [*((line, line) for line in (*BRIGHT_SKY_LINES, *SKY_LINES, *_FO
 BUSY_AT_REST = [(line, line) for _, line in STRONG_EMISSION + ABSORPTION]
 WEAK_LINES = [(line, line) for _, line in WEAK_EMISSION]
 HIGHEST_REDSHIFT = 9.0  # bounds the observed frame's axis, beyond any redshift that is scored
-# Frames, peaks of a spectrum, tiers, and a peak's chance to be in one.
+# Tests for each spectrum, by tier: two frames, four peaks, every tier, and a peak's chance to be in that tier.
 TRIALS = 2 * 4 * len(TIERS) * (1 - np.array(TIERS))
 
 
@@ -60,25 +60,28 @@ class Axis(NamedTuple):
         reach = np.log10(1 + HIGHEST_REDSHIFT) / self.grid.step if self.observed else 0
         return int(self.grid.size + reach) // CELLS[self.trait] + 2 * SIDES + 2
 
-    def place(self, sample: Sample) -> tuple[Ints, Floats]:
-        """The cell and height of each spectrum's peaks, of shape (spectra, peaks)."""
+    def peaks(self, sample: Sample) -> tuple[Floats, Floats]:
+        """The pixel and signed strength of each spectrum's peaks, of shape (spectra, peaks)."""
         peaks = sample.embedding[:, PEAKS].reshape(-1, 3, 2)[:, [list(CELLS).index(self.trait)]]
         pixel, strength = peaks[..., 0], peaks[..., 1]
         if self.trait == "narrow":
             pixel = np.column_stack([sample.residual_pixel, pixel])
             strength = np.column_stack([sample.residual_strength, strength])
-        if self.observed:
-            pixel = pixel + shifts(sample, self.grid)[:, None]
+        return (pixel + shifts(sample, self.grid)[:, None] if self.observed else pixel), strength
+
+    def place(self, sample: Sample) -> tuple[Ints, Floats]:
+        """The cell and height of each of those peaks."""
+        pixel, strength = self.peaks(sample)
         return self._cell(pixel) + self.half * (strength > 0), abs(strength)
 
     def holds(self, cell: int, least: float, sample: Sample) -> Bools:
         cells, heights = self.place(sample)
         return np.asarray(((abs(cells - cell) <= CORE) & (heights >= least)).any(axis=1))
 
-    def mark(self, cell: int, height: float) -> Mark:
+    def departure(self, cell: int, height: float) -> Departure:
         excess, middle = divmod(cell, self.half)
         first, last = ((middle - SIDES + side * (CORE + 0.5)) * CELLS[self.trait] for side in (-1, 1))
-        return Mark(first, last, height if excess else -height)
+        return Departure(first, last, height if excess else -height)
 
     def on_lines(self, cells: Ints, ranges: Sequence[Range]) -> Bools:
         (first, last), cells = self._cell(self.grid.pixel(ranges)).T, cells[:, None] % self.half
@@ -105,9 +108,9 @@ class Tally(NamedTuple):
     def where(self, chosen: Bools) -> "Tally":
         return Tally._make(array[chosen] for array in self)
 
-    def chance(self, tilt: float = 1) -> Floats:
-        others = self.peaks - 1  # The centre is there by choice.
-        alone = excess_p(others, self.seen, self.odds * tilt)
+    def chance(self, commoner: float = 1) -> Floats:
+        others = self.peaks - 1  # The centre was chosen, so it is no evidence.
+        alone = excess_p(others, self.seen, self.odds * commoner)
         smooth = excess_p(others, self.seen + SMOOTHNESS - 1, self.side_odds)
         return np.where(alone > UNLISTED_LINE, 1, per_spectrum(np.where(self.known, alone, smooth), self.trials))
 
@@ -120,7 +123,7 @@ class PileUps:
         cells, heights = axis.place(reference)
         self._reference = [np.sort(cells[heights >= least]) for least in np.quantile(heights, TIERS)]
 
-    def __call__(self, window: Window, centres: Ints) -> Iterator[Candidate]:
+    def __call__(self, window: StreamWindow, centres: Ints) -> Iterator[Candidate]:
         cells, heights = self.axis.place(window)
         bars, spans = np.quantile(heights, TIERS), window.spans
         places = np.unique(cells[centres])
@@ -144,13 +147,13 @@ class PileUps:
             typical = float(np.median(height[members]))
             yield Candidate(
                 self.axis.trait,
-                region,
-                members[np.argsort(-height[members], kind="stable")],
+                window.serial[members[np.argsort(-height[members], kind="stable")]],
                 spans[span],
                 float(tally.expected[at]),
                 float(rivals.chance().min()),
+                region,
                 rivals.chance,
-                (self.axis.mark(cell, typical),),
+                (self.axis.departure(cell, typical),),
                 self.axis.observed,
                 bool(tally.known[at] or (not self.axis.observed and self.axis.on_lines(places, WEAK_LINES)[place])),
             )

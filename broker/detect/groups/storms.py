@@ -1,87 +1,105 @@
-"""Groups that belong to one exposure, and so to the instrument."""
+"""Storms: one quality flag, or plain strangeness, in far too many spectra of an exposure or a stretch of the stream."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import find_objects, label, uniform_filter1d
 from scipy.special import bdtrc
 
-from broker.detect.groups.candidate import FALSE_GROUPS, MIN_MEMBERS, STRANGE, Candidate, Trait, per_spectrum
-from broker.detect.groups.sample import Sample
-from broker.detect.groups.window import NO_EXPOSURE, Window
+from broker.detect.groups.candidate import (
+    FALSE_GROUPS,
+    FAULT_TESTS,
+    MIN_MEMBERS,
+    STRANGE,
+    Candidate,
+    Trait,
+    densest,
+    per_spectrum,
+)
+from broker.detect.groups.exposures import ONE_EXPOSURE, RICHEST, main_exposure
+from broker.detect.groups.window import NO_EXPOSURE, SHORTEST_SPAN, StreamWindow
 from broker.spectra.faults import Fault
 from broker.support.arrays import Bools, Ints
 
 WEATHER, LEAST_RATE = 8.0, 0.02  # sound exposures have up to this many times the usual rate of a flag, and this more
 MOST_RATE = 0.9
-RICHEST = 0.3  # no sky has a larger share of novelties
+LEAST_STREAM_RATE = 0.05
 MIN_FLAGGED = 30
-ALERT = Fault(0)  # stands among the flags for being strange
+NO_FLAG = Fault(0)  # in place of a flag, stands for being strange
+NEVER_A_STORM = {NO_FLAG: RICHEST, Fault.NO_SIGNAL: 0.5}  # up to these shares. Surveys put many fibres on blank sky.
 ROUTINE = Fault.SPIKE | Fault.SKY_RESIDUAL | Fault.TELLURIC_RESIDUAL | Fault.EXCESS_NOISE
 HARMFUL = 0.1  # the share of strange spectra that shows that cleaning has not coped with a routine fault
-NAMELESS_SPAN = 1_000
-FAR_MORE, SURELY_MORE = 2.5, 1e-4  # a group's share of an exposure against the window's, and the chance of that
+SMOOTHING = 200  # spectra. A lull about this long ends a stretch.
+SPARED_RATE, MOST_SPARED = 0.25, 0.3  # an exposure with under this part of a storm's rate is spared by it
+TRIALS = FAULT_TESTS * (len(Fault) + 1)
 
 
-def storms(reference: Sample, window: Window, centres: Ints, *, alerts: bool) -> Iterator[Candidate]:
-    """Exposures in which a flag, or an alert, is far more common than in the reference and in the other exposures."""
-    # Spectra that name no exposure may be from any, so they are a storm only if they stand out in the stream itself.
-    earlier = (window.exposure == NO_EXPOSURE) & (np.arange(len(window)) < len(window) - NAMELESS_SPAN)
-    exposures, which, sizes = np.unique(np.where(earlier, -1, window.exposure), return_inverse=True, return_counts=True)
-    sizes[exposures == NO_EXPOSURE] = min(len(window), NAMELESS_SPAN)
-    tested = np.isin(exposures, window.exposure[centres])
-    signs = [*Fault, ALERT] if alerts else [*Fault]
-    for sign in signs:
-        marked = _has(sign, window)
-        counts = np.bincount(which, marked, len(exposures)).astype(int)
-        usual = np.mean(reference.faults & sign > 0) if sign else STRANGE
-        rates = np.maximum(usual, (counts.sum() - counts) / np.maximum(len(window) - sizes, 1))
-        limits = (WEATHER * rates + LEAST_RATE).clip(0 if sign else RICHEST, MOST_RATE)
-        for n in np.flatnonzero(tested & (counts >= (MIN_FLAGGED if sign else MIN_MEMBERS))):
-            if (p := float(per_spectrum(bdtrc(counts[n] - 1, sizes[n], limits[n]), len(signs)))) > FALSE_GROUPS:
-                continue
-            members = np.flatnonzero(marked & (which == n))
-            if not sign & ROUTINE or is_harmful(window, members):
-                trait: Trait = "flag" if sign else "alerts"
-                region = partial(_marked, exposures[n], sign)
-                yield Candidate(trait, region, members, len(window), float(rates[n] * sizes[n]), p)
+class _Excess(NamedTuple):
+    rows: Ints
+    size: int  # how many spectra they are among
+    usual_rate: float
+    p_value: float
+    exposure: int | None
 
 
-def is_harmful(window: Window, members: Ints) -> bool:
-    return bool(np.mean(window.p_value[members] <= STRANGE) >= HARMFUL)
+def storms(window: StreamWindow, centres: Ints, usual_rates: Mapping[Fault, float]) -> Iterator[Candidate]:
+    """The storms around some rows, in a window of one survey. Only the flags in `usual_rates` are tested."""
+    for flag, usual in usual_rates.items():
+        marked = np.asarray(window.faults & flag > 0 if flag else window.p_value <= STRANGE)
+        fewest, trait = MIN_FLAGGED if flag else MIN_MEMBERS, _trait(flag)
+        if np.count_nonzero(marked) < fewest:
+            continue
+        for test in _exposures, _stretches:
+            for rows, size, rate, p, exposure in test(window, centres, marked, flag, usual):
+                if len(rows) >= fewest and p <= FALSE_GROUPS and (not flag & ROUTINE or is_harmful(window, rows)):
+                    yield Candidate(trait, window.serial[rows], size, rate * size, p, flag=flag, exposure=exposure)
 
 
-def _has(sign: Fault, window: Window) -> Bools:
-    return np.asarray(window.faults & sign > 0 if sign else window.p_value <= STRANGE)
+def is_harmful(window: StreamWindow, rows: Ints) -> bool:
+    return bool(np.mean(window.p_value[rows] <= STRANGE) >= HARMFUL)
 
 
-def _marked(exposure: int, sign: Fault, sample: Sample) -> Bools:
-    if not isinstance(sample, Window):
-        return np.zeros(len(sample), bool)
-    return np.asarray((sample.exposure == exposure) & _has(sign, sample))
+def _trait(flag: Fault) -> Trait:
+    return "flag" if flag else "alerts"
 
 
-def blamed_exposure(window: Window, members: Ints, *, floods: bool) -> int | None:
-    """The exposure that the members share far more than the window does, or, with `floods`, that they swamp."""
-    exposures, counts = np.unique(window.exposure[members], return_counts=True)
-    counts[exposures == NO_EXPOSURE] = 0
-    order, size = np.argsort(-counts, kind="stable"), len(members)
-    large = order[counts[order] >= MIN_MEMBERS]
-    swamped = [counts[n] for n in large if counts[n] > RICHEST * np.count_nonzero(window.exposure == exposures[n])]
-    if floods and 2 * sum(swamped) >= size:
-        return int(exposures[order[0]])
-    for most in order[:1], order[:2]:  # A field is often observed twice.
-        rows, count = np.flatnonzero(np.isin(window.exposure, exposures[most])), counts[most].sum()
-        share, later = len(rows) / len(window), len(window) - 1 - rows[-1]
-        crowded = count >= max(0.5, FAR_MORE * share) * size and bdtrc(count - 1, size, share) <= SURELY_MORE
-        goes_on = FAR_MORE * np.count_nonzero(members > rows[-1]) > max(later * count / len(rows), FAR_MORE)
-        if crowded and not goes_on:
-            return int(exposures[order[0]])
-    return None
+def _highest_sound_rate(flag: Fault, usual: float) -> float:
+    return min(max(WEATHER * usual + LEAST_RATE, NEVER_A_STORM.get(flag, 0)), MOST_RATE)
 
 
-def main_exposure(window: Window, members: Ints) -> int | None:
-    """The exposure that most of the members are from, if there is one."""
-    exposures, counts = np.unique(window.exposure[members], return_counts=True)
-    main = int(exposures[counts.argmax()])
-    return main if 2 * counts.max() > len(members) and main != NO_EXPOSURE else None
+def _chance(count: int, size: int, rate: float, trials: int) -> float:
+    return float(per_spectrum(max(bdtrc(count - 1, size, rate), 1e-300), trials))
+
+
+def _exposures(window: StreamWindow, centres: Ints, marked: Bools, flag: Fault, usual: float) -> Iterator[_Excess]:
+    """Each exposure is compared with the reference and with the window's other exposures."""
+    exposures, which, sizes = np.unique(window.exposure, return_inverse=True, return_counts=True)
+    counts = np.bincount(which, marked, len(exposures)).astype(int)
+    tested = np.isin(exposures, window.exposure[centres]) & (exposures != NO_EXPOSURE) & (counts >= MIN_MEMBERS)
+    for n in np.flatnonzero(tested):
+        rate = max(usual, (counts.sum() - counts[n]) / max(len(window) - sizes[n], 1))
+        p = _chance(counts[n], sizes[n], _highest_sound_rate(flag, rate), TRIALS)
+        yield _Excess(np.flatnonzero(marked & (which == n)), int(sizes[n]), float(rate), p, int(exposures[n]))
+
+
+def _stretches(window: StreamWindow, centres: Ints, marked: Bools, flag: Fault, usual: float) -> Iterator[_Excess]:
+    """Stretches are compared with the reference alone, since a fault may fill the whole window."""
+    limit = max(_highest_sound_rate(flag, usual), LEAST_STREAM_RATE)
+    for (run,) in find_objects(label(uniform_filter1d(marked * 1.0, SMOOTHING) > limit / 2)[0]):
+        rows = densest(run.start + np.flatnonzero(marked[run]), limit)
+        if len(rows) < MIN_MEMBERS or rows[0] > centres[-1] or rows[-1] < centres[0]:
+            continue
+        stretch = slice(rows[0], rows[-1] + 1)
+        exposures, which, sizes = np.unique(window.exposure[stretch], return_inverse=True, return_counts=True)
+        counts, size = np.bincount(which, marked[stretch]), len(which)
+        exposure = main_exposure(window, rows, ONE_EXPOSURE)
+        spared = (counts < SPARED_RATE * sizes * len(rows) / size) & (sizes >= MIN_FLAGGED)
+        if exposure is None and sizes[spared].sum() > MOST_SPARED * size:
+            continue  # Bad exposures arrived mixed with good ones, and each is tested by itself.
+        # A short run of strange spectra may be a list of special targets, unless it fills exposure after exposure.
+        filled = (counts >= MIN_MEMBERS) & (exposures != NO_EXPOSURE)
+        if exposure is not None or 2 * counts[filled].sum() < len(rows):
+            size = max(size, min(len(window), SHORTEST_SPAN))
+        p = _chance(len(rows), size, limit, TRIALS * len(window))
+        yield _Excess(rows, size, usual, p, exposure)

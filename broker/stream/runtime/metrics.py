@@ -4,7 +4,7 @@ A label takes its values from a closed set, so that no sender can multiply the s
 """
 
 from collections.abc import Iterable
-from typing import Literal, get_args
+from typing import get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -22,9 +22,6 @@ from broker.support.errors import Cause
 
 PREFIX = "novelty_broker"
 LATENCY_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
-
-Outcome = Literal["counted", "repeat", "set_aside", "no_reference", "unreadable"]
-"""What `watch` does with a score record."""
 
 
 class Metrics:
@@ -97,25 +94,3 @@ class ServeMetrics(Metrics):
             registry=self.registry,
             buckets=LATENCY_BUCKETS,
         )
-
-
-class WatchMetrics(Metrics):
-    """What `watch` adds."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.records = self.counters(
-            "watched_records",
-            "Score records read, by what became of them. A restart reads its window again.",
-            "outcome",
-            get_args(Outcome),
-        )
-        self.alerts = self.alert_counters("emerging", "instrument")
-        self.window = self.gauge("window_spectra", "Science spectra in the window of the model that scored last.")
-        family = self.gauge(
-            "drift_ratio",
-            "The share of the latest science spectra that would have to change for them to be spread like the "
-            "training set, beyond chance. 0 is no drift, and over 0.3 for hours calls for a refit.",
-            "quantity",
-        )
-        self.drift = {quantity: family.labels(quantity) for quantity in ("snr", "redshift", "cluster")}

@@ -1,58 +1,54 @@
 """Putting a group into words, and into an alert of bounded size."""
 
+import math
 from datetime import UTC, datetime
-from statistics import median
 
-import numpy as np
-
-from broker.detect.groups.candidate import Mark
-from broker.detect.groups.sample import Sample
-from broker.detect.groups.search import Finding
-from broker.detect.misfit.embedding import SIZE
-from broker.records.alert import Alert, Group, Member, alert_id
-from broker.records.assessment import Assessment, Feature
-from broker.spectra.grid import Grid
-from broker.spectra.lines import line_within
-from broker.stream.watch.lookout import Sighting
+from broker.records.alert import Alert, Group, Member, Scope, alert_id
+from broker.records.assessment import Feature
+from broker.spectra.faults import Fault
+from broker.stream.watch.fingerprints import fingerprints
+from broker.stream.watch.recent import WRONG_REDSHIFT
+from broker.stream.watch.report import GroupReport
+from broker.stream.watch.residuals import common_residual, features_of
+from broker.stream.watch.scopes import scope_of, symptoms
 
 MOST_BYTES = 29_000
 FEWEST_LISTED = 10  # members that stay listed while alert identifiers are still being cut
-FINGERPRINTS = 12
 
 _WIDTHS = {"narrow": "a narrow", "medium": "a medium-width", "broad": "a broad", "profile": "a broad"}
 
 
-def group_alert(sighting: Sighting) -> Alert:
-    finding, members, sample, grid = sighting
-    best, typical = finding.best, members[0]
-    redshifts = [member.redshift or 0 for member in members]
-    features = [_feature(mark, best.observed_frame, median(redshifts), grid) for mark in best.marks]
-    exposure = None if finding.exposure is None else typical.exposure_id
-    alerted = [alert_id(member.spectrum_id, member.model_version) for member in members if member.verdict == "novel"]
-    shared = _shared(finding, features, typical, exposure)
-    low, high = np.quantile(redshifts, [0.1, 0.9])
-    among = "" if best.is_storm else f" among {best.span:,}"
-    numbers = f"{best.expected:.2g} expected{among}" if best.expected < 10 else f"{best.expected:,.0f} expected{among}"
-    subject = f"exposure\n{exposure}" if exposure else f"group\n{best.trait}\n{typical.spectrum_id}"
+def group_alert(report: GroupReport) -> Alert:
+    members, features = report.members, features_of(report)
+    typical, scope = members[0], scope_of(report, features)
+    redshifts = [each.redshift for each in members if each.redshift is not None and math.isfinite(each.redshift)]
     group = Group(
         size=len(members),
-        shared=shared,
+        shared=_shared(report, features),
         members=[Member.model_validate(dict(member)) for member in members[: MOST_BYTES // 100]],
-        alert_ids=alerted,
-        exposure_id=exposure,
-        fingerprints=[] if exposure else fingerprints(sample[:: -(-len(sample) // FINGERPRINTS)]),
+        alert_ids=_alert_ids(report, scope, features),
+        exposure_id=report.exposure_id,
+        fiber=report.fiber,
+        scope=scope,
+        redshift_range=(min(redshifts), max(redshifts)) if redshifts else None,
+        residual=common_residual(report),
+        fingerprints=fingerprints(report.shapes.sample) if report.shapes and not scope else [],
     )
+    # No two groups have the same members for the same reason.
+    subject = "\n".join(["group", typical.purpose, group.shared, *sorted(each.spectrum_id for each in members)])
     alert = Alert(
         **typical.observation(),
-        alert_id=alert_id(f"{typical.purpose}\n{subject}", typical.model_version),
-        kind="instrument" if finding.instrument else "emerging",
+        alert_id=alert_id(subject, typical.model_version),
+        kind="instrument" if report.instrument else "emerging",
         model_version=typical.model_version,
-        p_value=best.p_value,
-        summary=f"share {shared}; {numbers}; z {low:.3f} to {high:.3f}; {len(alerted):,} alerted alone",
+        population=typical.population if len({each.population for each in members}) == 1 else None,
+        looks_like=report.looks_like,
+        p_value=report.candidate.p_value,
+        summary=_summary(report, group),
         issued_at=datetime.now(UTC),
         cluster=typical.cluster,
         snr=typical.snr,
-        flags=_flags(finding),
+        flags=_flags(report.faults),
         features=features,
         group=group,
     )
@@ -61,17 +57,15 @@ def group_alert(sighting: Sighting) -> Alert:
     return alert
 
 
-def fingerprints(sample: Sample) -> list[list[float]]:
-    rows = np.column_stack([sample.embedding, sample.residual_pixel, sample.residual_strength]).astype(float).round(2)
-    return [[*row, round(z, 5)] for row, z in zip(rows.tolist(), sample.redshift.tolist(), strict=True)]
+def _alert_ids(report: GroupReport, scope: Scope | None, features: list[Feature]) -> list[str]:
+    """The list may be cut, so it starts with those that the scope misses. The earliest follow.
 
-
-def from_fingerprints(rows: list[list[float]]) -> Sample | None:
-    """As much of some spectra as decides whether they lie in a group's region."""
-    if {len(row) for row in rows} != {SIZE + 3}:
-        return None
-    table, ones, zeros = np.array(rows, np.float32), np.ones(len(rows)), np.zeros(len(rows), int)
-    return Sample(table[:, :-3], table[:, -3], table[:, -2], table[:, -1], ones, ones, zeros, zeros)
+    An alert is issued just before its score record is written, so the earliest ones precede the scope too.
+    """
+    alerted = report.alerted
+    if scope:
+        alerted.sort(key=lambda each: (symptoms(each, features).fit(scope), each.time))
+    return [alert_id(each.record.spectrum_id, each.record.model_version) for each in alerted]
 
 
 def _next_to_cut(group: Group) -> list[Member] | list[str]:
@@ -79,37 +73,41 @@ def _next_to_cut(group: Group) -> list[Member] | list[str]:
     return group.members if len(group.members) > FEWEST_LISTED else group.alert_ids or group.members
 
 
-def _feature(mark: Mark, observed_frame: bool, redshift: float, grid: Grid) -> Feature:
-    """The frame that the members do not share is given for their median redshift."""
-    rest = grid.wavelength([mark.first, mark.last]) / (1 + redshift * observed_frame)
-    line = None if observed_frame else line_within(*rest, emission=mark.strength > 0)
-    return Feature(
-        rest=tuple(rest.round(1)),
-        observed=tuple((rest * (1 + redshift)).round(1)),
-        sign="excess" if mark.strength > 0 else "deficit",
-        strength=round(abs(mark.strength), 1),
-        line=line and line.name,
-    )
+def _summary(report: GroupReport, group: Group) -> str:
+    candidate, name = report.candidate, report.looks_like
+    expected = f"{candidate.expected:.2g}" if candidate.expected < 10 else f"{candidate.expected:,.0f}"
+    parts = [f"share {group.shared}", f"{expected} expected among {max(candidate.span, group.size):,}"]
+    if group.redshift_range:
+        parts.append("z {:.3f} to {:.3f}".format(*group.redshift_range))
+    named = f", {report.names[name]:,} of them as {name}" if name else ""
+    return "; ".join([*parts, f"{len(report.alerted):,} alerted alone{named}"])
 
 
-def _shared(finding: Finding, features: list[Feature], typical: Assessment, exposure: str | None) -> str:
-    best, traits = finding.best, [f"exposure {exposure}"] if exposure else []
-    if features:
+def _shared(report: GroupReport, features: list[Feature]) -> str:
+    candidate, traits = report.candidate, []
+    if report.exposure_id:
+        traits.append(f"exposure {report.exposure_id}")
+    if report.fiber is not None:
+        traits.append(f"fibre {report.fiber}")
+    if report.looks_like == WRONG_REDSHIFT:
+        traits.append("wrong redshifts")
+    elif features:
         places = [
-            f"{each.sign} at {sum(each.observed if best.observed_frame else each.rest) / 2:.0f} Å"
-            + (f" ({each.line})" if each.line and best.trait != "profile" else "")
+            f"{each.sign} at {sum(each.observed if candidate.observed_frame else each.rest) / 2:.0f} Å"
+            + (f" ({each.line})" if each.line and candidate.trait != "profile" else "")
             for each in features
         ]
-        frame = "observed" if best.observed_frame else "rest"
-        traits.append(f"{_WIDTHS[best.trait]} {', '.join(places)} in the {frame} frame")
-    elif best.trait == "type":
-        traits.append(f"nearly the same continuum and lines, in cluster {typical.cluster}")
-    elif best.trait == "alerts":
+        frame = "observed" if candidate.observed_frame else "rest"
+        traits.append(f"{_WIDTHS[candidate.trait]} {', '.join(places)} in the {frame} frame")
+    elif candidate.trait == "type":
+        traits.append(f"nearly the same continuum and lines, in cluster {report.members[0].cluster}")
+    elif candidate.trait == "alerts":
         traits.append("a misfit too common to be real")
-    if finding.faults or best.trait == "flag":
-        traits.append(", ".join(f"the flag {name}" for name in _flags(finding)) or "a quality flag")
-    return " and ".join(traits)
+    if report.faults:
+        traits.append(", ".join(f"the flag {name}" for name in _flags(report.faults)))
+    hint = " (check the units of flux and ivar, and the weather)" * (Fault.NO_SIGNAL in report.faults)
+    return " and ".join(traits) + ", across the stream" * report.streamwide + hint
 
 
-def _flags(finding: Finding) -> list[str]:
-    return [str(fault.name).lower() for fault in finding.faults]
+def _flags(faults: Fault) -> list[str]:
+    return [str(fault.name).lower() for fault in faults]

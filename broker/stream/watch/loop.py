@@ -20,10 +20,11 @@ from broker.stream.kafka.history import read_group_alert
 from broker.stream.kafka.reader import sent_at
 from broker.stream.runtime.following import Follower
 from broker.stream.runtime.health import Health
-from broker.stream.runtime.metrics import Outcome, WatchMetrics
 from broker.stream.runtime.relay import STALL_MS, Output, Relay
-from broker.stream.watch.announced import LIFETIMES, REMEMBERED, Announced
-from broker.stream.watch.lookouts import Lookouts, read_score, search_of
+from broker.stream.watch.announcements import LIFETIMES, REMEMBERED, Announcements
+from broker.stream.watch.finder import GroupFinder, Outcome, read_score
+from broker.stream.watch.metrics import WatchMetrics
+from broker.stream.watch.references import tests_of
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class Watch:
         self._connection = connection = Connection.of(bootstrap)
         self._registry, self._window, self._exit_when_idle = Registry(registry), window, exit_when_idle
         self._group = group or f"{connection.topic_prefix}novelty-broker-watch"
-        self._follower = Follower(registry, None, self.metrics, search_of)
+        self._follower = Follower(registry, None, self.metrics, tests_of)
         self._relay = Relay(
             connection,
             "watch",
@@ -82,7 +83,7 @@ class Watch:
                         break
                 if self.stop.is_set():
                     break  # What is still being followed is found again by the next start.
-                self._lookouts.finish()
+                self._finder.finish()
                 if self._publish([]):
                     break
         self._set_gauges()
@@ -99,41 +100,38 @@ class Watch:
             if offset >= self._read_to.get(partition, 0):  # A batch comes again if its commit failed.
                 self._read_to[partition] = offset + 1
                 record = read_score(message.value())
-                outcomes[self._lookouts.add(record) if record else "unreadable"] += 1
+                outcomes[self._finder.add(record, sent_at(message)) if record else "unreadable"] += 1
         if outcomes["unreadable"] and not self.records["unreadable"]:
             log.warning("skipping score records that this release cannot read")
         for outcome, count in outcomes.items():
             self.metrics.records[outcome].inc(count)
         self.records += outcomes
-        for lookout in self._lookouts:
-            lookout.keep_time()
+        self._finder.keep_time()
         if time.monotonic() >= self._gauges_due:
             self._set_gauges()
 
     def _publish(self, batch: list[Message]) -> bool:
         """Whether the outbox is now empty. Records that are read again do not move the group's place backwards."""
-        outbox = self._announced.outbox
+        outbox = self._announcements.outbox
         outputs = [Output("alerts", alert.alert_id.encode(), alert.model_dump_json().encode()) for alert in outbox]
         new = [message for message in batch if position(message)[1] >= self._resumed_at.get(position(message)[0], 0)]
         if self._relay.commit(new, outputs, self._follower.model.version):
             return False
         for alert in outbox:
             self.metrics.alerts[alert.kind].inc()
-            log.info("%s", one_line(alert))
+            log.log(logging.WARNING if alert.kind == "instrument" else logging.INFO, "%s", one_line(alert))
         self.alerts += outbox
         outbox.clear()
         return True
 
     def _set_gauges(self) -> None:
         self._gauges_due = time.monotonic() + GAUGE_SECONDS
-        if science := self._lookouts.science:
-            self.metrics.window.set(len(science.recent.records))
-            for quantity, share in science.drift().items():
-                self.metrics.drift[quantity].set(share)
+        science = self._finder.monitors.get("science")
+        self.metrics.show(len(science.recent.arrivals) if science else 0, list(self._finder.populations()))
 
     def _forget(self) -> None:
-        self._announced = Announced(self._recalled)
-        self._lookouts = Lookouts(self._registry, self._announced.report, self._window)
+        self._announcements = Announcements(self._recalled)
+        self._finder = GroupFinder(self._registry, self._announcements.report, self._window)
         self._read_to: Offsets = {}
         self._resumed_at: Offsets = {}
 

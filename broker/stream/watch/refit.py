@@ -13,10 +13,12 @@ from broker.model.store.registry import Registry
 from broker.model.training.shards import Shard, unwanted, write_shard
 from broker.model.training.trainer import write_shards
 from broker.records.assessment import Assessment
+from broker.spectra.instruments import survey_name
+from broker.spectra.objects import Objects
 from broker.spectra.spectrum import Spectrum
 from broker.stream.kafka.history import TopicRange, read_group_alert
-from broker.stream.watch.lookout import Sighting
-from broker.stream.watch.lookouts import Lookouts, read_score
+from broker.stream.watch.finder import GroupFinder, read_score
+from broker.stream.watch.report import GroupReport
 from broker.support.errors import BrokerError, Rejection
 
 log = logging.getLogger(__name__)
@@ -28,28 +30,29 @@ class Verdicts:
     def __init__(self, stretch: TopicRange, registry: Registry) -> None:
         self.alerted: set[str] = set()
         self.faulty: set[str] = set()
-        self.faulty_exposures: set[str] = set()
+        self.faulty_exposures: set[tuple[str, str]] = set()
+        """Each with its survey."""
         # An alert lists only the members that its group had then, so the scores are searched again for the rest.
-        lookouts = Lookouts(registry, self._sighted)
+        finder = GroupFinder(registry, self._add_report)
         for record in (each for each in _records(stretch, registry) if each.purpose == "science"):
             if record.verdict in ("novel", "artefact"):
                 (self.alerted if record.verdict == "novel" else self.faulty).add(record.spectrum_id)
             if record.embedding:
-                lookouts.add(record)
-        lookouts.finish()
+                finder.add(record)
+        finder.finish()
         for alert in map(read_group_alert, stretch._replace(until=None).messages("alerts")):
             if alert and alert.group and alert.purpose == "science":
                 members = [member.spectrum_id for member in alert.group.members]
-                self._add_group(members, alert.kind == "instrument", alert.group.exposure_id)
+                self._add_group(members, alert.kind == "instrument", alert.survey, alert.group.exposure_id)
 
-    def _sighted(self, sighting: Sighting) -> None:
-        finding, members = sighting.finding, sighting.members
-        exposure = members[0].exposure_id if finding.exposure else None
-        self._add_group([member.spectrum_id for member in members], finding.instrument, exposure)
+    def _add_report(self, report: GroupReport) -> None:
+        members = [member.spectrum_id for member in report.members]
+        self._add_group(members, report.instrument, report.members[0].survey, report.exposure_id)
 
-    def _add_group(self, members: list[str], instrument: bool, exposure: str | None) -> None:
+    def _add_group(self, members: list[str], instrument: bool, survey: str | None, exposure_id: str | None) -> None:
         (self.faulty if instrument else self.alerted).update(members)
-        self.faulty_exposures.update(filter(None, [exposure]))
+        if exposure_id:
+            self.faulty_exposures.add((survey_name(survey), exposure_id))
 
 
 def topic_shards(stretch: TopicRange, registry: Registry, recipe: Recipe, folder: Path) -> list[Shard]:
@@ -81,17 +84,20 @@ def _records(stretch: TopicRange, registry: Registry) -> Iterator[Assessment]:
 def _wanted(
     stretch: TopicRange, selection: Selection, verdicts: Verdicts, left_out: Counter[str]
 ) -> Iterator[Spectrum]:
-    seen: set[str] = set()
+    seen = Objects()
     for _, item in stretch.spectra():
         if isinstance(item, Rejection):
             left_out[str(item.cause)] += 1
         elif reason := unwanted(item, selection):
             left_out[reason] += 1
-        elif item.spectrum_id in verdicts.faulty or item.exposure_id in verdicts.faulty_exposures:
+        elif (
+            item.spectrum_id in verdicts.faulty
+            or (survey_name(item.survey), item.exposure_id) in verdicts.faulty_exposures
+        ):
             left_out["artefact"] += 1
-        elif item.identity() in seen:
+        elif seen.find(item) is not None:
             left_out["repeat"] += 1
         else:
             if item.redshift is not None:  # Otherwise it will be refused, and a later one may do.
-                seen.add(item.identity())
+                seen.add(item)
             yield item

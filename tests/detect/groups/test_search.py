@@ -8,23 +8,29 @@ import pytest
 from broker import read_spectra
 from broker.detect.groups.drift import drift
 from broker.detect.groups.sample import Sample
-from broker.detect.groups.search import GroupSearch
-from broker.detect.groups.window import Window
+from broker.detect.groups.search import GroupSearch, PopulationTests
+from broker.detect.groups.window import StreamWindow
 from broker.model.store.registry import Registry
 from broker.model.training.trainer import train
 from broker.records.alert import alert_id
 from broker.records.assessment import Flag
 from broker.spectra.simulate import simulate
-from broker.stream.watch.window import Recent, is_comparable
+from broker.stream.watch import references
+from broker.stream.watch.finder import GroupFinder
 from tests.parts import shared
 from tests.rig.groups import changed, fainter, farther, ids, line, renamed, scaled_arm, shuffled, supernova, watched
 
 
 def window_of(survey, records):
-    recent = Recent(len(records), survey.model.manifest.recipe.preprocessing.grid)
-    for record in filter(is_comparable, records):
-        recent.add(record)
-    return recent.window()
+    finder = GroupFinder(Registry(survey.registry), lambda _: None)
+    for record in records:
+        if record.embedding:
+            finder.add(record)
+    return finder.monitors["science"].recent.window()
+
+
+def population_tests(survey):
+    return next(iter(references.tests_of(survey.model).values()))
 
 
 def only(alerts, kind, group):
@@ -94,24 +100,26 @@ def test_a_shift_of_the_stream_is_drift_and_no_group(survey, change, quantity):
     if change:
         for count in 40, 1000:
             assert watched(survey.registry, survey.records + renamed(shifted[:count], "later")) == []
-    reference = survey.model.detectors.misfit.reference
+    reference = population_tests(survey).reference
     assert drift(reference, window_of(survey, shifted))[quantity] > 0.3
     assert max(drift(reference, window_of(survey, survey.records)).values()) < 0.1
 
 
 def test_false_groups_are_rare_by_simulation(survey):
     """The real galaxies are dealt anew into a reference and a stream, until 100,000 have been streamed."""
-    unseen, grid = window_of(survey, survey.records), survey.model.manifest.recipe.preprocessing.grid
+    unseen, grid = window_of(survey, survey.records), population_tests(survey).grid
     unseen = Sample(**{field.name: getattr(unseen, field.name) for field in fields(Sample)})
-    pool, rng, false = Sample.join([survey.model.detectors.misfit.reference, unseen]), np.random.default_rng(0), 0
+    pool, rng, false = Sample.join([population_tests(survey).reference, unseen]), np.random.default_rng(0), 0
     rows = np.arange(1000)
+    plain = dict.fromkeys(("survey", "exposure", "population"), 0 * rows) | {
+        "familiar": rows >= 0,
+        "wrong_redshift": rows < 0,
+    }
     for _ in range(100):
         dealt = pool[rng.permutation(len(pool))]
-        search = GroupSearch(dealt[1000:], grid)
-        window = Window(
-            **vars(dealt[:1000]), serial=rows, exposure=0 * rows, p_value=rng.random(1000), familiar=rows >= 0
-        )
-        false += any(search(window[:end], rows[end - 500 : end]) for end in (500, 750, 1000))
+        search = GroupSearch({0: PopulationTests(dealt[1000:], grid)})
+        window = StreamWindow(**vars(dealt[:1000]), **plain, serial=rows, p_value=rng.random(1000))
+        false += any(search(window[:end], range(end - 500, end)) for end in (500, 750, 1000))
     assert false <= 1
 
 
@@ -178,7 +186,7 @@ def test_one_arm_scaled_in_500_fibres_is_one_notice(survey, fault):
         assert len(alerted - set(notice.blamed_ids)) <= 0.05 * len(alerted) + 1
         assert len(notice.model_dump_json().encode()) < 30_000
     nameless = watched(survey.registry, changed(before + storm + after, exposure_id=None))
-    assert [alert.kind for alert in nameless] in ([], ["instrument"])
+    assert [alert.kind for alert in nameless] == ["instrument"]
 
 
 def test_a_fault_in_a_tenth_of_a_large_exposure_is_one_notice(registry, model):

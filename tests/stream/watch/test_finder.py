@@ -13,9 +13,9 @@ from broker.model.store.registry import Registry
 from broker.model.training.trainer import train
 from broker.records.alert import Alert
 from broker.spectra.simulate import simulate
-from broker.stream.watch import lookout
-from broker.stream.watch.announced import Announced
-from broker.stream.watch.lookouts import Lookouts
+from broker.stream.watch import monitor
+from broker.stream.watch.announcements import Announcements
+from broker.stream.watch.finder import GroupFinder
 from tests.rig.groups import changed, ids, line, renamed, shuffled, watched
 
 
@@ -90,7 +90,7 @@ def test_models_never_mix(registry, ordinary, hosts, tmp_path):
 
 
 def test_says_what_it_cannot_use(registry, ordinary, caplog):
-    lookouts, record = Lookouts(Registry(registry), Announced().report), ordinary[0]
+    finder, record = GroupFinder(Registry(registry), Announcements().report), ordinary[0]
     odd = [
         {},
         {},
@@ -102,7 +102,7 @@ def test_says_what_it_cannot_use(registry, ordinary, caplog):
         {"redshift": -1.0},
         {"snr": None},
     ]
-    outcomes = Counter(lookouts.add(record.model_copy(update=fields)) for fields in odd)
+    outcomes = Counter(finder.add(record.model_copy(update=fields)) for fields in odd)
     assert outcomes == {"counted": 1, "repeat": 1, "set_aside": 1, "no_reference": 2, "unreadable": 4}
     assert caplog.text.count("has no version v9-00000000") == 1
 
@@ -128,27 +128,27 @@ def test_the_smallest_model_serves(tmp_path):
 
 
 def test_the_window_is_bounded(registry, ordinary):
-    lookouts = Lookouts(Registry(registry), Announced().report, size=1000)
+    finder = GroupFinder(Registry(registry), Announcements().report, size=1000)
     for record in ordinary + ordinary[-10:] * 200:
-        lookouts.add(record)
-    recent = lookouts.science.recent
-    assert ids(recent.records.values()) == ids(ordinary[-1000:])
-    assert recent.window().serial.tolist() == sorted(recent.records)
+        finder.add(record)
+    recent = finder.monitors["science"].recent
+    assert ids(each.record for each in recent.arrivals.values()) == ids(ordinary[-1000:])
+    assert recent.window().serial.tolist() == sorted(recent.arrivals)
 
 
-@pytest.mark.parametrize("gap", [lookout.QUIET_SECONDS, 1])
+@pytest.mark.parametrize("gap", [monitor.QUIET_SECONDS, 1])
 def test_a_pause_or_a_trickle_does_not_hold_a_group_back(registry, ordinary, hosts, monkeypatch, gap):
-    announced, clock = Announced(), [0.0]
-    monkeypatch.setattr(lookout, "monotonic", lambda: clock[0])
-    lookouts = Lookouts(Registry(registry), announced.report)
+    announced, clock = Announcements(), [0.0]
+    monkeypatch.setattr(monitor, "monotonic", lambda: clock[0])
+    finder = GroupFinder(Registry(registry), announced.report)
     for record in shuffled(ordinary[:400] + hosts[:25]):
-        lookouts.add(record)
-    lookouts.science.keep_time()
+        finder.add(record)
+    finder.keep_time()
     assert not announced.outbox
-    for record in ordinary[400:][: 1 if gap > 1 else int(lookout.PATIENCE_SECONDS)]:
-        lookouts.add(record)
+    for record in ordinary[400:][: 1 if gap > 1 else int(monitor.PATIENCE_SECONDS)]:
+        finder.add(record)
         clock[0] += gap
-        lookouts.science.keep_time()
+        finder.keep_time()
     assert kinds(announced.outbox) == ["emerging"]
 
 
