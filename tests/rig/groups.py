@@ -71,6 +71,29 @@ def scaled_arm(join, width=1):
     )
 
 
+def without_units(spectrum):
+    """Flux in erg/s/cm²/Å, with `ivar` still for 1e-17 of that."""
+    return with_flux(spectrum, spectrum.flux * 1e-17)
+
+
+def misplaced(spectrum):
+    return spectrum.model_copy(update={"redshift": spectrum.redshift + 0.01})
+
+
+def wandering_bump(spectrum, rng):
+    return line(rng.uniform(4300, 7800), 8, 1500, observed=True)(spectrum, rng)
+
+
+def in_exposures(records, size, prefix="exposure"):
+    """In exposures of this many fibres, or with no identifiers if `size` is None."""
+    if size is None:
+        return changed(records, exposure_id=None, fiber=None)
+    return [
+        each.model_copy(update={"exposure_id": f"{prefix}{n // size}", "fiber": n % size})
+        for n, each in enumerate(records)
+    ]
+
+
 def fainter(spectrum, rng, factor=3):
     sigma = np.where(spectrum.ivar > 0, spectrum.ivar, np.inf) ** -0.5
     noisy = with_flux(spectrum, spectrum.flux + np.sqrt(factor**2 - 1) * sigma * rng.standard_normal(len(sigma)))

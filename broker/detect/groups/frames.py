@@ -6,7 +6,7 @@ from broker.detect.groups.candidate import STRANGE, Candidate, Departure
 from broker.detect.groups.neighbours import profiles
 from broker.detect.groups.sample import Sample
 from broker.detect.groups.window import StreamWindow
-from broker.detect.misfit.embedding import PROFILE_BINS
+from broker.records.embedding import PROFILE_BINS
 from broker.spectra.grid import Grid
 from broker.spectra.lines import LIGHT_KM_S
 from broker.support.arrays import Floats

@@ -23,7 +23,7 @@ from broker.detect.groups.candidate import (
 from broker.detect.groups.excess import excess_p
 from broker.detect.groups.sample import Sample
 from broker.detect.groups.window import StreamWindow
-from broker.detect.misfit.embedding import PROFILE, TYPE
+from broker.records.embedding import PROFILE, TYPE
 from broker.spectra.grid import Grid
 from broker.support.arrays import Bools, Floats, Ints
 

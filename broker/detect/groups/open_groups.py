@@ -97,12 +97,18 @@ class OpenGroups:
     def __init__(self, search: GroupSearch, oldest: int) -> None:
         self._search, self._oldest = search, oldest
         self._open: list[_OpenGroup] = []
+        self._stormy: dict[int, bool] = {}
+        """The window's exposures that have had a storm, and whether it was one of strange spectra."""
 
     def __len__(self) -> int:
         return len(self._open)
 
     def add(self, found: FoundGroup, window: StreamWindow) -> None:
         new = _OpenGroup.of(found, window)
+        if (exposure := found.candidate.exposure) is not None:
+            kept = np.intersect1d(np.array(list(self._stormy), int), window.exposure).tolist()
+            self._stormy = {each: self._stormy[each] for each in kept}
+            self._stormy[exposure] = self._stormy.get(exposure, False) or found.candidate.trait == "alerts"
         for other in list(self._open):
             if other.is_one_with(new, window):
                 self._open.remove(other)
@@ -121,8 +127,13 @@ class OpenGroups:
                 (each for each in self._open if each.explains(_OpenGroup.of(found, window), window)), None
             ):
                 cause.take_in(group)
-            else:
+            elif group.is_storm or not self._spans_storms(found, window):
                 yield ClosedGroup(found, group.is_streamwide, _goes_on(found, window))
+
+    def _spans_storms(self, found: FoundGroup, window: StreamWindow) -> bool:
+        """Whether a group only gathers spectra of exposures that have notices of their own."""
+        stormy = [exposure for exposure, strange in self._stormy.items() if strange or found.instrument]
+        return bool(np.isin(window.exposure[window.rows(found.members)], stormy).mean() >= DURING)
 
     def _is_due(self, group: _OpenGroup, window: StreamWindow) -> bool:
         latest, last_sign = window.serial.max(initial=0), group.members[-1] if group.is_storm else group.opened
@@ -151,7 +162,11 @@ def _whole_storm(standing: list[FoundGroup]) -> FoundGroup:
 
 def _best_with_all_members(standing: list[FoundGroup], window: StreamWindow) -> FoundGroup:
     """The best candidate takes the others' members. It blames an exposure only if nearly all of them are in it."""
-    best = next((each for each in standing if each.exposure is not None), standing[0])
+    suspects = [each for each in standing if each.exposure is not None]
+    confined = (
+        each for each in suspects if each.exposure == main_exposure(window, window.rows(each.members), ONE_EXPOSURE)
+    )
+    best = next(confined, (suspects or standing)[0])
     members = best.members
     for other in standing:
         more = np.setdiff1d(other.members, members)

@@ -24,7 +24,7 @@ from broker.detect.groups.excess import excess_p
 from broker.detect.groups.frames import shifts
 from broker.detect.groups.sample import Sample
 from broker.detect.groups.window import StreamWindow
-from broker.detect.misfit.embedding import PEAKS
+from broker.records.embedding import PEAKS
 from broker.spectra.grid import Grid
 from broker.spectra.instruments import BRIGHT_SKY_LINES, SKY_LINES, TELLURIC_BANDS, Range
 from broker.spectra.lines import ABSORPTION, STRONG_EMISSION, WEAK_EMISSION

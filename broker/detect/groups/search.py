@@ -61,7 +61,8 @@ class GroupSearch:
         candidates = sorted(self._candidates(window, centres), key=precedence, reverse=True)
         groups: list[FoundGroup] = []
         for candidate in (each for each in candidates if not self._misleads(each, candidates, window)):
-            if candidate.is_storm or not any(overlap(candidate.members, each.members) for each in groups):
+            rivals = (each for each in groups if not each.candidate.is_streamwide)  # which may overlap anything
+            if candidate.is_storm or not any(overlap(candidate.members, each.members) for each in rivals):
                 groups += filter(None, [self.judge(candidate, window)])
         return groups
 
@@ -120,8 +121,13 @@ class GroupSearch:
         return dict(zip(Fault, (counts @ rates / max(counts.sum(), 1)).tolist(), strict=True))
 
     def _shared_faults(self, window: StreamWindow, rows: Ints) -> Fault:
-        seldom = (fault for fault, rate in self._flag_rates(window).items() if rate <= SELDOM)
-        return Fault(sum(fault for fault in seldom if np.mean(window.faults[rows] & fault > 0) >= FLAGGED))
+        """The flags that most of these rows have, and that set them apart from the reference and from the rest."""
+        shared, rest = Fault(0), np.delete(window.faults, rows)
+        for fault, usual in self._flag_rates(window).items():
+            everywhere = 2 * np.count_nonzero(rest & fault) > len(rest)
+            if usual <= SELDOM and not everywhere and np.mean(window.faults[rows] & fault > 0) >= FLAGGED:
+                shared |= fault
+        return shared
 
 
 def _parts(window: StreamWindow, labels: Ints, centres: range) -> Iterator[tuple[int, StreamWindow, Ints]]:

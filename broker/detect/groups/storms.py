@@ -73,12 +73,13 @@ def _chance(count: int, size: int, rate: float, trials: int) -> float:
 
 
 def _exposures(window: StreamWindow, centres: Ints, marked: Bools, flag: Fault, usual: float) -> Iterator[_Excess]:
-    """Each exposure is compared with the reference and with the window's other exposures."""
+    """Each is compared with the reference and with the median of the others, which a few bad ones leave alone."""
     exposures, which, sizes = np.unique(window.exposure, return_inverse=True, return_counts=True)
     counts = np.bincount(which, marked, len(exposures)).astype(int)
     tested = np.isin(exposures, window.exposure[centres]) & (exposures != NO_EXPOSURE) & (counts >= MIN_MEMBERS)
     for n in np.flatnonzero(tested):
-        rate = max(usual, (counts.sum() - counts[n]) / max(len(window) - sizes[n], 1))
+        others = np.repeat(counts / sizes, np.where(np.arange(len(sizes)) == n, 0, sizes))
+        rate = max(usual, np.median(others)) if len(others) else usual
         p = _chance(counts[n], sizes[n], _highest_sound_rate(flag, rate), TRIALS)
         yield _Excess(np.flatnonzero(marked & (which == n)), int(sizes[n]), float(rate), p, int(exposures[n]))
 

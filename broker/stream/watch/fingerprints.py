@@ -3,7 +3,7 @@
 import numpy as np
 
 from broker.detect.groups.sample import Sample
-from broker.detect.misfit.embedding import SIZE
+from broker.records.embedding import SIZE
 
 FINGERPRINTS = 12
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from broker.detect.groups.candidate import STRANGE
 from broker.detect.groups.window import NO_EXPOSURE, NO_POPULATION, StreamWindow
-from broker.detect.misfit.embedding import SIZE
 from broker.records.assessment import Assessment, Flag
+from broker.records.embedding import SIZE
 from broker.spectra.faults import Fault
 from broker.spectra.instruments import survey_name
 from broker.spectra.objects import Objects

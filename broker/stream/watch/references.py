@@ -6,10 +6,10 @@ from collections.abc import Callable, Container
 from itertools import count
 
 from broker.detect.groups.search import PopulationTests
-from broker.detect.misfit.embedding import SIZE
 from broker.model.frozen import Model
 from broker.model.store.registry import Registry
 from broker.records.assessment import Assessment
+from broker.records.embedding import SIZE
 from broker.support.errors import BrokerError
 from broker.support.text import printable
 

@@ -5,9 +5,9 @@ import numpy as np
 from broker.detect.groups.candidate import Candidate
 from broker.detect.groups.frames import shifts
 from broker.detect.groups.pileups import CELLS, Axis
-from broker.detect.misfit.embedding import PROFILE, PROFILE_BINS
 from broker.records.alert import Residual
 from broker.records.assessment import Feature
+from broker.records.embedding import PROFILE, PROFILE_BINS
 from broker.spectra.lines import line_within
 from broker.stream.watch.report import GroupReport, Shapes
 

@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from datetime import timedelta
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -87,6 +88,36 @@ def test_models_never_mix(registry, ordinary, hosts, tmp_path):
     (alert,) = watched(tmp_path / "both", shuffled(ordinary[:1000] + hosts[:5] + second))
     assert alert.model_version == other.version
     assert ids(alert.group.members) <= ids(second)
+
+
+def test_any_number_of_versions_can_score_side_by_side(registry, model, ordinary, hosts, tmp_path):
+    many = Registry(shutil.copytree(registry, tmp_path / "many"))
+    versions = [model.version, *(many.add(train(simulate(60, seed=n))) for n in range(4))]
+    others = [many.load(version).assess(simulate(200, seed=60 + n)) for n, version in enumerate(versions[1:])]
+    (alert,) = watched(tmp_path / "many", shuffled(ordinary[:600] + hosts[:25] + [*chain(*others)]))
+    assert (alert.kind, alert.model_version) == ("emerging", model.version)
+
+
+def test_a_group_gives_its_true_redshifts_its_name_and_its_common_residual(registry, model, ordinary):
+    lined = changed(model.assess(line(5420, 12)(each, None) for each in simulate(25, seed=13)), exposure_id=None)
+    (alert,) = watched(registry, shuffled(ordinary[:1000] + changed(lined, looks_like="quarry")))
+    redshifts, residual = [each.redshift for each in alert.group.members], alert.group.residual
+    assert alert.group.redshift_range == (min(redshifts), max(redshifts))
+    assert f"z {min(redshifts):.3f} to {max(redshifts):.3f}" in alert.summary
+    assert alert.looks_like == "quarry"
+    assert "as quarry" in alert.summary
+    assert len(residual.peaks) >= 20
+    assert np.median(residual.peaks, axis=0)[0] == pytest.approx(5420, abs=3)
+
+
+@pytest.mark.parametrize("observed", [False, True])
+def test_the_common_residual_peaks_at_a_shared_bump_in_its_own_frame(registry, model, ordinary, observed):
+    bump = line(7100, 6, 2500, observed=observed)
+    bumped = changed(model.assess(bump(each, None) for each in simulate(40, seed=16)), exposure_id=None)
+    (alert,) = watched(registry, shuffled(ordinary[:1000] + bumped))
+    residual = alert.group.residual
+    assert residual.frame == ("observed" if observed else "rest")
+    assert residual.wavelength[np.argmax(residual.strength)] == pytest.approx(7100, abs=80)
 
 
 def test_says_what_it_cannot_use(registry, ordinary, caplog):

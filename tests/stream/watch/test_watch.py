@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from broker import Subscriber
 from broker.demo.embedded import embedded_cluster
 from broker.model.recipe import Recipe
 from broker.model.store.registry import Registry
@@ -14,7 +15,7 @@ from broker.stream.runtime.relay import Relay
 from broker.stream.watch import Watch
 from tests.parts import run
 from tests.rig import alerts
-from tests.rig.groups import changed, ids, scaled_arm, shuffled
+from tests.rig.groups import changed, ids, in_exposures, misplaced, scaled_arm, shuffled, without_units
 from tests.rig.kafka import create_topic, produce, read_all, wait_until
 from tests.rig.service import Serve, drain, in_background, metric, send
 
@@ -73,6 +74,29 @@ def test_a_restart_rebuilds_the_window_and_repeats_nothing(kafka, registry, ordi
     alerts.publish(kafka, *shuffled(ordinary[1000:2000] + hosts[25:]))
     assert catch_up(kafka, registry, window=1000).records.total() <= 3000 + 1035
     assert groups(kafka) == [alert]
+
+
+def test_a_fault_across_the_stream_is_announced_once_and_marks_alerts_before_and_after(kafka, registry):
+    night = in_exposures([*map(misplaced, simulate(2100, seed=27))], 600)
+    send(kafka, night[:1800])
+    drain(kafka, registry)
+    assert [len(catch_up(kafka, registry).alerts) for _ in range(2)] == [1, 0]
+    send(kafka, night[1800:])
+    drain(kafka, registry)
+    catch_up(kafka, registry)
+    (notice,) = groups(kafka)
+    with Subscriber(kafka, start="beginning", exit_when_idle=0) as subscriber:
+        marks = [each.instrument_notice for each in subscriber if not each.group]
+    assert len(marks) > len(notice.blamed_ids) + 500
+    assert marks.count(notice.alert_id) >= 0.98 * len(marks)
+
+
+def test_a_night_in_the_wrong_units_is_announced_and_logged(kafka, registry, caplog):
+    send(kafka, in_exposures([*map(without_units, simulate(300, seed=28))], 100))
+    drain(kafka, registry)
+    (notice,) = catch_up(kafka, registry).alerts
+    assert (notice.kind, notice.flags, notice.group.size) == ("instrument", ["no_signal"], 300)
+    assert any("check the units" in each.message for each in caplog.records if each.levelname == "WARNING")
 
 
 def test_a_failed_commit_neither_loses_nor_doubles(kafka, registry, ordinary, hosts, monkeypatch):
