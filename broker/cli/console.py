@@ -5,7 +5,8 @@ import logging
 import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import TypeVar
+from io import TextIOWrapper
+from typing import TypeVar, cast
 
 from broker.support.text import printable
 
@@ -15,6 +16,11 @@ Item = TypeVar("Item")
 def note(text: str) -> None:
     """Tell the user one line that is not a result."""
     print(printable(text), file=sys.stderr)
+
+
+def escape_what_cannot_be_printed() -> None:
+    """A Latin-1 terminal has no σ. Standard error already spells out such characters."""
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
 
 
 def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
