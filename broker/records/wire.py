@@ -66,7 +66,7 @@ def decode(payload: bytes | None) -> Spectrum:
     if len(payload) > MAX_MESSAGE_BYTES:
         raise Rejection(Cause.TOO_LARGE, f"a message of {len(payload):,} bytes is over the limit of 1 MB")
     fields = _avro_fields(payload) if payload.startswith(avro.MARKER) else _json_object(payload, "the message")
-    if (version := fields.get("schema_version", 1)) not in avro.VERSIONS:
+    if (version := fields.pop("schema_version", 1)) not in avro.VERSIONS:
         known = f"this release reads versions 1 to {avro.VERSIONS[-1]}"
         raise Rejection(Cause.UNKNOWN_SCHEMA, f"schema version {version!r:.20}: {known}")
     try:

@@ -217,3 +217,8 @@ VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(s
 @given(st.sampled_from([*Spectrum.model_fields, "schema_version"]), VALUES)
 def test_fuzzed_fields(name, value):
     decodes_or_is_refused(as_json(**{name: value}))
+
+
+@pytest.mark.parametrize("version", avro.VERSIONS)
+def test_the_version_of_a_message_leaves_no_trace_in_its_spectrum(version):
+    assert decode(as_avro(schema_version=version)) == decode(SMALL) == decode(as_avro(schema_version=1))
