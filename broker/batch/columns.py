@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from broker.records.assessment import Assessment
 
-_LEFT_OUT = ("schema_version", "embedding", "explanation")
+_LEFT_OUT = ("schema_version", "embedding", "grid", "explanation")
 # These stand in for the explanation: its summary, and its strongest feature.
 _EXPLAINING: dict[str, type] = {
     "summary": str, "feature_first": float, "feature_last": float, "feature_sign": str, "feature_strength": float,

@@ -18,21 +18,30 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+_NAMES_SHOWN = 8
+
 
 def _options(
     *,
     redshift: Annotated[float | None, Option(metavar="Z", help="The redshift of spectra that have none.")] = None,
+    survey: Annotated[str | None, Option(metavar="NAME", help="The survey of spectra that name none.")] = None,
+    spectral_class: Annotated[
+        str | None, Option("--class", metavar="NAME", help="The class of spectra that have none: GALAXY, QSO or STAR.")
+    ] = None,
     catalog: Annotated[
         Path | None,
         Option(
-            exists=True, dir_okay=False, help="A table of redshifts by identifier or file name. It overrides files."
+            exists=True,
+            dir_okay=False,
+            help="A table of redshifts, classes and so on, by identifier or file name. It overrides files.",
         ),
     ] = None,
     wavelength_unit: Annotated[
         str | None, Option(metavar="UNIT", help="For tables: nm, um, log10 and so on. Default: the file's, or Å.")
     ] = None,
     flux_unit: Annotated[
-        str | None, Option(metavar="UNIT", help="For tables whose flux is per unit frequency, such as mJy.")
+        str | None,
+        Option(metavar="UNIT", help="For tables: mJy, ABmag, counts and so on. Default: the file's, or per Å."),
     ] = None,
     air: Annotated[bool, Option("--air", help="The wavelengths in tables are in air, not vacuum.")] = False,
     columns: Annotated[
@@ -44,9 +53,14 @@ def _options(
     if catalog:
         from broker.spectra.readers.catalog import load_catalog
 
-        load_catalog(catalog.absolute())  # a faulty one is refused before any work starts
+        found = load_catalog(catalog.absolute())  # a faulty one is refused before any work starts
+        if found.unused:
+            shown = ", ".join(found.unused[:_NAMES_SHOWN]) + (" and more" if found.unused[_NAMES_SHOWN:] else "")
+            note(f"The catalogue gives {', '.join(found.fields)}. Its other columns are not used: {shown}.")
     return ReadOptions(
         redshift=redshift,
+        survey=survey,
+        spectral_class=spectral_class,
         catalog=catalog,
         wavelength_unit=wavelength_unit,
         flux_unit=flux_unit,
@@ -73,6 +87,19 @@ def map_files(
     if not chunks:
         raise BrokerError(f"no spectrum files in {', '.join(map(str, paths))}")
     return iter(progress(map_in_order(function, chunks), description, len(chunks)))
+
+
+def keep_inputs_safe(output: Path, paths: list[Path], reading: "ReadOptions") -> None:
+    """Earlier results may be replaced, but not a spectrum or a catalogue."""
+    from broker.spectra.readers.walk import Chunk
+    from broker.spectra.spectrum import Spectrum
+
+    if not output.exists():
+        return
+    named = any(output.samefile(path) for path in (*paths, reading.catalog) if path)
+    among_inputs = any(output.resolve().is_relative_to(path.resolve()) for path in paths)
+    if named or (among_inputs and any(isinstance(item, Spectrum) for _, item in Chunk.of([output], reading).read())):
+        raise BrokerError(f"{output} is an input, and --output would overwrite it")
 
 
 class Refusals:

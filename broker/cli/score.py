@@ -11,7 +11,7 @@ from typer import Option
 
 from broker.cli.console import note
 from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, Paths, RegistryUrl
-from broker.cli.reading import Refusals, map_files, reads_files
+from broker.cli.reading import Refusals, keep_inputs_safe, map_files, reads_files
 from broker.support.errors import BrokerError, Cause
 from broker.support.text import printable
 
@@ -45,7 +45,7 @@ def score(
     from broker.support.parallel import on_cluster
 
     if output:
-        _keep_inputs_safe(output, paths, reading)
+        keep_inputs_safe(output, paths, reading)
     models = Registry(registry)
     version = models.manifest(model_version).version
     work = partial(score_chunk, registry=models.address, version=version, alert_rate=alert_rate)
@@ -57,19 +57,6 @@ def score(
         else:
             deque(rows, maxlen=0)
     tally.report(version, output)
-
-
-def _keep_inputs_safe(output: Path, paths: list[Path], reading: "ReadOptions") -> None:
-    """Earlier scores may be replaced, but not a spectrum or a catalogue."""
-    from broker.spectra.readers.walk import Chunk
-    from broker.spectra.spectrum import Spectrum
-
-    if not output.exists():
-        return
-    named = any(output.samefile(path) for path in (*paths, reading.catalog) if path)
-    among_inputs = any(output.resolve().is_relative_to(path.resolve()) for path in paths)
-    if named or (among_inputs and any(isinstance(item, Spectrum) for _, item in Chunk.of([output], reading).read())):
-        raise BrokerError(f"{output} is an input, and --output would overwrite it")
 
 
 class Tally:

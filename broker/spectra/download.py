@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from broker.spectra.readers.formats import FILE_ERRORS, read_file
+from broker.spectra.readers.formats import read_file
 from broker.spectra.readers.options import ReadOptions
+from broker.spectra.readers.refusals import FILE_ERRORS
 from broker.support.atomic import written_whole
 from broker.support.errors import BrokerError, Cause, Rejection
 from broker.support.extras import needs_extra
@@ -115,7 +116,7 @@ def _save(response: requests.Response, path: Path) -> Rejection | None:
             partial.write_bytes(response.content)
             try:
                 [spectrum] = read_file(partial, ReadOptions())
-                if spectrum.survey != "SDSS":
+                if isinstance(spectrum, Rejection) or spectrum.survey != "SDSS":
                     raise ValueError("it is not an SDSS spectrum")
             except FILE_ERRORS as error:
                 raise Rejection(Cause.UNREADABLE, f"the archive's answer is no use: {error}") from None

@@ -9,7 +9,16 @@ from pydantic import ConfigDict, PlainSerializer, PlainValidator, field_validato
 
 from broker.spectra.noise import ERROR_KINDS, ERROR_POWERS, ErrorKind, estimate_ivar, to_ivar
 from broker.spectra.observation import Observation
-from broker.spectra.units import air_to_vacuum, flux_factor, flux_power, to_angstrom
+from broker.spectra.units import (
+    FLUX_SHARE_PER_MAGNITUDE,
+    air_to_vacuum,
+    flux_factor,
+    flux_power,
+    from_magnitudes,
+    is_calibrated,
+    is_magnitude,
+    to_angstrom,
+)
 from broker.support.arrays import Floats
 
 MAX_PIXELS = 50_000
@@ -47,7 +56,7 @@ def _wavelength(values: ArrayLike) -> Floats:
 
 
 def _flux(values: ArrayLike) -> Floats:
-    if (unit := _unit(values)) and flux_power(unit):
+    if (unit := _unit(values)) and (flux_power(unit) or is_magnitude(unit)):
         raise ValueError(f"{unit} is not per unit wavelength: Spectrum.from_arrays converts it")
     return _pixels(values)
 
@@ -120,30 +129,34 @@ class Spectrum(Observation):
             raise ValueError(f"give one of sigma, variance and ivar, not {' and '.join(given)}")
         angstrom = to_angstrom(_column("wavelength", wavelength), str(wavelength_unit or _unit(wavelength) or "Å"))
         angstrom = air_to_vacuum(angstrom) if air else angstrom
-        factor = flux_factor(angstrom, str(flux_unit or _unit(flux)))
-        density = _column("flux", flux, len(angstrom)) * factor
+        unit = str(flux_unit or _unit(flux))
+        density, slope = _per_wavelength(angstrom, _column("flux", flux, len(angstrom)), unit)
         usable = density if mask is None else np.where(_column("mask", mask, len(density)) == 0, density, np.nan)
-        weight: Floats
         if given:
             [(kind, errors)] = given.items()
-            weight = to_ivar(_column(kind, _on_scale_of(flux, errors, kind), len(density)), kind) / factor**2
+            weight = _ivar(_column(kind, _on_scale_of(flux, errors, kind), len(density)), kind) / slope**2
         else:
             weight = estimate_ivar(angstrom, usable)
-        digest = sha256(angstrom.tobytes() + density.tobytes()).hexdigest()[:12]
+        if "spectrum_id" not in fields:
+            fields["spectrum_id"] = f"{name}-{sha256(angstrom.tobytes() + density.tobytes()).hexdigest()[:12]}"
         return cls(
             wavelength=angstrom,
             flux=density,
             ivar=np.where(np.isfinite(usable), weight, 0),
-            **{"spectrum_id": f"{name}-{digest}", "noise_estimated": not given} | fields,
+            **{"noise_estimated": not given, "flux_calibrated": is_calibrated(unit)} | fields,
         )
 
     @classmethod
     def from_specutils(cls, spectrum: Any, **fields: Any) -> Self:
         """A spectrum from a `specutils.Spectrum`. `fields` are those of `from_arrays`.
 
-        specutils reports a redshift of 0 when it knows none, so 0 counts as missing.
+        specutils reports a redshift of 0 when it knows none, so 0 counts as missing. Its mask of an SDSS file is left
+        out: that marks every caution, and the bad pixels already have no weight.
         """
+        header = spectrum.meta.get("header") or {}
         known: dict[str, Any] = {"mask": spectrum.mask, "redshift": float(spectrum.redshift) or None}
+        if str(header.get("TELESCOP")).startswith("SDSS") and spectrum.uncertainty is not None:
+            known |= {"mask": None, "survey": "SDSS"}
         if (uncertainty := spectrum.uncertainty) is not None:
             if uncertainty.uncertainty_type not in _SPECUTILS_ERRORS:
                 raise ValueError("the uncertainty must be a StdDevUncertainty, VarianceUncertainty or InverseVariance")
@@ -168,8 +181,23 @@ def _column(name: str, values: ArrayLike, length: int | None = None) -> Floats:
     return numbers
 
 
+def _per_wavelength(wavelength: Floats, flux: Floats, unit: str) -> tuple[Floats, Floats | float]:
+    """Flux per unit wavelength, and how fast it changes with the given flux, which scales the errors."""
+    factor = flux_factor(wavelength, unit)
+    if is_magnitude(unit):
+        density = from_magnitudes(flux) * (1 if factor is None else factor)
+        return density, FLUX_SHARE_PER_MAGNITUDE * density
+    return (flux, 1) if factor is None else (flux * factor, factor)
+
+
+def _ivar(errors: Floats, kind: ErrorKind) -> Floats:
+    """An ivar that overflowed in most pixels is kept as it is, so that the spectrum is refused for that cause."""
+    overflowed = kind == "ivar" and 2 * np.count_nonzero(errors == np.inf) > len(errors)
+    return errors if overflowed else to_ivar(errors, kind)
+
+
 def _on_scale_of(flux: Any, errors: Any, kind: ErrorKind) -> Any:
     """Errors in the unit that goes with the flux, where both are Quantities."""
-    if _unit(flux) and _unit(errors):
+    if _unit(flux) and _unit(errors) and not is_magnitude(_unit(flux)):
         return errors.astype(float).to(flux.unit ** ERROR_POWERS[kind])
     return errors

@@ -68,7 +68,14 @@ def test_every_format_holds_the_same_rows(tmp_path, monkeypatch, extension):
 
 
 def test_tables_leave_out_no_field_by_accident():
-    assert set(Assessment.model_fields) - set(COLUMNS) == {"schema_version", "embedding", "explanation", "match"}
+    assert set(Assessment.model_fields) - set(COLUMNS) == {
+        "schema_version",
+        "embedding",
+        "explanation",
+        "match",
+        "grid",
+        "known",
+    }
     assert [COLUMNS[name] for name in ("ra", "fiber", "observed_at", "match_phase")] == [float, int, str, float]
 
 

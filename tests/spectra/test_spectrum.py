@@ -73,7 +73,7 @@ def test_the_default_identifier_follows_the_pixels():
         ({"sigma": SIGMA[:5]}, "sigma has 5 pixels, but wavelength has 3,000"),
         ({"sigma": [SIGMA, SIGMA]}, "sigma: must have one dimension"),
         ({"wavelength_unit": "kg"}, "'kg' is not a unit of wavelength"),
-        ({"flux_unit": "mag(AB)"}, "is a magnitude"),
+        ({"flux_unit": "mag"}, "give --flux-unit ABmag"),
     ],
 )
 def test_faulty_arrays_are_named(arguments, message):

@@ -1,43 +1,136 @@
-"""A table of redshifts, by identifier or file name."""
+"""A table of what is known of spectra, by identifier or file name: their redshifts, or any other field."""
 
-import re
+from collections.abc import Iterable
 from functools import lru_cache
-from math import isfinite
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from broker.spectra.readers import text
-from broker.spectra.readers.fits import contents, is_fits
-from broker.spectra.readers.formats import FILE_ERRORS, stem
-from broker.spectra.readers.numbers import decimal_mark
-from broker.spectra.readers.tables import fits_tables, read_ecsv
-from broker.spectra.spectrum import Spectrum
+from broker.spectra.observation import Observation
+from broker.spectra.readers.fields import FIELD_OF, bare, field_value
+from broker.spectra.readers.formats import stem
+from broker.spectra.readers.listing import Listing, read_listing
+from broker.spectra.readers.refusals import FILE_ERRORS
+from broker.spectra.readers.sheets import text
 from broker.support.errors import BrokerError, Cause, Rejection
 
-# Each list is in order of preference.
-KEYS = ("spectrum_id", "file", "filename", "source", "path", "object_id", "targetid", "objid", "name", "id", "object")
-REDSHIFTS = ("redshift", "z")
+# The columns by which a row is found, in order of preference.
+FILE_KEYS = ("file", "filename", "source", "path")
+OBJECT_KEYS = ("object_id", "targetid", "objid", "name", "id", "object")
+_CHECKED_ROWS = 100  # a column that is wrong throughout shows in its first rows
 
 
 class Catalog:
-    def __init__(self, keys: list[str], redshifts: list[float]) -> None:
-        self._redshifts: dict[str, set[float]] = {}
-        for written, redshift in zip(keys, redshifts, strict=True):
-            key = written.strip().replace("\\", "/").casefold()
-            if isfinite(redshift):
-                for alias in {key, key.rpartition("/")[2]}:
-                    self._redshifts.setdefault(alias, set()).add(redshift)
+    def __init__(self, listing: Listing) -> None:
+        self.keys, self.fields = _roles(listing.names)
+        self.unused = [name for name in listing.names if name and name not in listing.columns]
+        self._columns, self._lines = listing.columns, listing.lines
+        if self._lines is not None and (name := self.fields.get("redshift")):
+            [self._columns[name]] = text.as_numbers([self._columns[name]], self._lines.item)
+        for row in range(min(_CHECKED_ROWS, len(self._columns[self.keys[0]]))):
+            self._row(row)
+        # Sorted hashes take a tenth of the memory of a dictionary.
+        self._indexes = [_index(self._columns[key]) for key in self.keys]
 
-    def redshift(self, spectrum: Spectrum, path: Path) -> float | None:
-        """The redshift under the most particular name that the catalogue has for this spectrum."""
-        tails = (Path(*path.parts[at:]).as_posix() for at in range(len(path.parts)))
-        for key in (spectrum.spectrum_id, spectrum.object_id, *tails, stem(path)):
-            if key and (found := self._redshifts.get(key.casefold())):
-                if len(found) > 1:
-                    raise Rejection(Cause.BAD_REDSHIFT, f"the catalogue has {len(found)} different redshifts for {key}")
-                return next(iter(found))
-        return None
+    def fields_for(self, spectrum: Observation, path: Path) -> dict[str, Any]:
+        """What the catalogue gives under the most particular name that it has for this spectrum."""
+        for name in filter(None, (spectrum.spectrum_id, spectrum.object_id, path.as_posix(), stem(path))):
+            if rows := self._of_object(self._find(name), spectrum):
+                try:
+                    found = _agreed(map(self._row, rows), name if name != path.as_posix() else path.name)
+                except ValueError as error:
+                    raise Rejection(Cause.INVALID, f"in the catalogue, {error}") from None
+                # A column such as `name` is no reason to drop the identifier that a survey gave.
+                if spectrum.object_id and bare(self.fields.get("object_id", "")) != "objectid":
+                    found.pop("object_id", None)
+                if found:
+                    return found
+        return {}
+
+    def _find(self, name: str) -> list[int]:
+        """The rows with this key. Of those with a path, the ones that agree with it in the most folders."""
+        wanted = _parts(name)
+        for key, (hashes, order) in zip(self.keys, self._indexes, strict=True):
+            code = hash(wanted[0])
+            rows = order[hashes.searchsorted(code) : hashes.searchsorted(code, "right")].tolist()
+            shared = {row: _agreement(wanted, _parts(_text(self._columns[key][row]))) for row in rows}
+            if best := max(shared.values(), default=0):
+                return [row for row in rows if shared[row] == best]
+        return []
+
+    def _of_object(self, rows: list[int], spectrum: Observation) -> list[int]:
+        """Where a file of many spectra has a row for each, the row of this one."""
+        if len(rows) < 2 or not spectrum.object_id or "object_id" not in self.fields:
+            return rows
+        objects = [_text(value).casefold() for value in self._columns[self.fields["object_id"]][rows].tolist()]
+        own = [row for row, name in zip(rows, objects, strict=True) if name == spectrum.object_id.casefold()]
+        return own if own or len(set(objects)) > 1 else rows
+
+    def _row(self, row: int) -> dict[str, Any]:
+        fields = {}
+        for field, name in self.fields.items():
+            try:
+                fields[field] = field_value(field, self._columns[name][row])
+            except ValueError as error:
+                where = f"row {row + 1}" if self._lines is None else f"line {self._lines[row]}"
+                raise ValueError(f"{where}, column {name}: {error}") from None
+        return {field: value for field, value in fields.items() if value is not None}
+
+
+def _agreed(rows: Iterable[dict[str, Any]], name: str) -> dict[str, Any]:
+    values: dict[str, list[Any]] = {}
+    for row in rows:
+        for field, value in row.items():
+            if value not in values.setdefault(field, []):
+                values[field].append(value)
+    for field, found in values.items():
+        if len(found) > 1:
+            cause, what = (
+                (Cause.BAD_REDSHIFT, "redshifts") if field == "redshift" else (Cause.INVALID, f"values of {field}")
+            )
+            raise Rejection(cause, f"the catalogue has {len(found)} different {what} for {name}")
+    return {field: value for field, [value] in values.items()}
+
+
+def _text(key: object) -> str:
+    return (key.decode("latin-1") if isinstance(key, bytes) else str(key)).strip()
+
+
+def _parts(key: str) -> list[str]:
+    """A key as a path, from its last part backwards. A file is the same whether or not it is gzipped."""
+    return key.replace("\\", "/").casefold().removesuffix(".gz").split("/")[::-1]
+
+
+def _agreement(parts: list[str], others: list[str]) -> int:
+    """In how many parts two paths agree before they first differ."""
+    return sum(takewhile(bool, map(str.__eq__, parts, others)))
+
+
+def _index(keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    hashes = np.fromiter((hash(_parts(_text(key))[0]) for key in np.ma.getdata(keys)), np.int64, len(keys))
+    order = np.argsort(hashes, kind="stable")
+    return hashes[order], order
+
+
+def _roles(names: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The columns by which rows are found, and the column for each field."""
+    written = {bare(name): name for name in reversed(names)}
+
+    def first(keys: Iterable[str]) -> list[str]:
+        return [written[bare(key)] for key in keys if bare(key) in written][:1]
+
+    keys = first(["spectrum_id"]) + first(FILE_KEYS) or first(OBJECT_KEYS)
+    known = sorted((name for name in written if name in FIELD_OF), key=FIELD_OF.__getitem__, reverse=True)
+    fields = {FIELD_OF[name][0]: written[name] for name in known if written[name] not in keys[-1:]}
+    return keys, fields
+
+
+def _wanted(names: list[str]) -> list[str] | None:
+    keys, fields = _roles(names)
+    return list(dict.fromkeys([*keys, *fields.values()])) if keys and fields else None
 
 
 def load_catalog(path: Path) -> Catalog:
@@ -48,45 +141,9 @@ def load_catalog(path: Path) -> Catalog:
         raise BrokerError(f"cannot read the catalogue {path}: {error}") from error
 
 
-def _places(names: list[str]) -> tuple[int, int] | None:
-    """Which columns are the key and the redshift."""
-    bare = [re.sub(r"[\W_]", "", name.lower()) for name in names]
-    key, redshift = (
-        next((bare.index(name) for name in (word.replace("_", "") for word in words) if name in bare), None)
-        for words in (KEYS, REDSHIFTS)
-    )
-    return None if key is None or redshift is None else (key, redshift)
-
-
 @lru_cache(maxsize=1)
 def _load(path: Path, modified: int) -> Catalog:
-    data = contents(path)
-    if is_fits(data):
-        tables = [table for table, _ in fits_tables(data)]
-    elif text.is_ecsv(content := text.decode(data)):
-        tables = [read_ecsv(content)]
-    else:
-        tables, lines = [], text.filled_lines(content)
-        if found := text.find_heading(lines, lambda _, names: _places(names) is not None):
-            return _from_text(lines, *found)
-    for table in tables:
-        if places := _places(table.colnames):
-            keys, redshifts = (table.columns[at] for at in places)
-            return Catalog(
-                np.asarray(keys).astype(str).tolist(), np.ma.asarray(redshifts, float).filled(np.nan).tolist()
-            )
-    raise ValueError(f"it needs a column named {' or '.join(REDSHIFTS)}, and one of {', '.join(KEYS)}")
-
-
-def _from_text(lines: list[text.Line], heading: text.Line, separator: str) -> Catalog:
-    names = heading.names(separator)
-    rows = [line for line in lines if line.number > heading.number and not line.is_comment]
-    while rows and len(rows[-1].cells(separator)) < 2:  # a footer
-        rows.pop()
-    if not rows:
-        raise ValueError("it has no rows")
-    columns = text.read_columns(rows, separator, as_text=True)
-    if any(names[len(columns) :]) or any("".join(column) for column in columns[len(names) :]):
-        raise ValueError(f"line {heading.number} names {len(names)} columns, but the rows have {len(columns)}")
-    keys, redshifts = (columns[at] for at in _places(names) or ())
-    return Catalog(keys.tolist(), text.as_numbers(redshifts, rows, decimal_mark(redshifts.tolist())).tolist())
+    if not (listing := read_listing(path, _wanted)):
+        keys = ", ".join(("spectrum_id", *FILE_KEYS, *OBJECT_KEYS))
+        raise ValueError(f"it needs a column named redshift or z, or another field such as class, and one of {keys}")
+    return Catalog(listing)

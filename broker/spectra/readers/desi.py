@@ -1,5 +1,6 @@
 """DESI coadds: many targets to a file, each in three overlapping arms, with redshifts in a file beside it."""
 
+import logging
 import re
 from collections.abc import Iterator
 from itertools import count
@@ -11,12 +12,18 @@ from numpy.typing import NDArray
 
 from broker.spectra.readers.fits import Fits, Hdu, Table, contents
 from broker.spectra.readers.headers import fiber_number, from_mjd, position
+from broker.spectra.readers.options import ReadOptions
 from broker.spectra.spectrum import Spectrum
 from broker.support.arrays import Floats, Ints
+from broker.support.text import printable
 
 ARMS = ("B", "R", "Z", "BRZ")
 SKY_FIBER = 1  # a bit of ZWARN
 _SAME_WAVELENGTH_DECIMALS = 3
+# The single exposures that a coadd was made of, and what the pipeline measured on it.
+_COMPANION = re.compile(r"(?:spectra|emline|qso_mgii|qso_qn|rrdetails|rrmodel|zmtl)-(.+)\.(?:fits|h5)(?:\.gz)?")
+
+log = logging.getLogger(__name__)
 
 
 def _redshift_table(file: Fits) -> Hdu | None:
@@ -33,10 +40,14 @@ def fibermap(file: Fits) -> Table | None:
     return hdu.table() if hdu and not is_redrock(file) else None
 
 
-def read_coadd(file: Fits, targets: Table, path: Path, rows: slice) -> Iterator[Spectrum]:
+def read_coadd(file: Fits, targets: Table, path: Path, rows: slice, options: ReadOptions) -> Iterator[Spectrum]:
     arms = [arm for arm in ARMS if file.named(f"{arm}_WAVELENGTH")]
     if not arms or (len(arms) < 3 and "BRZ" not in arms and not file.named("SCORES")):
         raise ValueError("a DESI file without all its spectra: it is truncated, or not a coadd")
+    if not rows.start and not options.catalog and not any(redshift_files(path)):
+        log.warning(
+            "%s", printable(f"{path} has no redrock file beside it, so its targets have no redshifts or classes.")
+        )
     wavelengths = np.concatenate([_image(file, path, f"{arm}_WAVELENGTH", slice(None)) for arm in arms])
     wavelength, place = np.unique(wavelengths.round(_SAME_WAVELENGTH_DECIMALS), return_inverse=True)
     planes = [[_image(file, path, f"{arm}_{plane}", rows) for arm in arms] for plane in ("FLUX", "IVAR", "MASK")]
@@ -113,6 +124,13 @@ def _production(header: Hdu) -> str:
         if name in ("SPECPROD", ""):
             break
     return header.text(f"DEPVER{number:02}")
+
+
+def coadd_beside(path: Path) -> Path | None:
+    """The coadd that this file only accompanies, if it is there."""
+    if not (companion := _COMPANION.fullmatch(path.name)):
+        return None
+    return next(filter(Path.exists, (path.with_name(f"coadd-{companion[1]}.fits{end}") for end in ("", ".gz"))), None)
 
 
 def redshift_files(path: Path) -> Iterator[Path]:

@@ -1,18 +1,17 @@
 """Tells a file's format from its content, and hands it to the reader for that format."""
 
-import csv
 from collections.abc import Iterator
 from pathlib import Path
 
 from broker.spectra.readers import desi, lamost, sdss
 from broker.spectra.readers.fits import Fits, contents, is_fits
+from broker.spectra.readers.meaning.spectra import count_rows, spectra_in
 from broker.spectra.readers.options import ReadOptions
+from broker.spectra.readers.sheets import is_parquet, open_sheets
+from broker.spectra.readers.sheets.plain import plain_sheet
 from broker.spectra.spectrum import Spectrum
-from broker.support.errors import Cause, Rejection
+from broker.support.errors import Rejection
 
-# What damage to a file can raise.
-FILE_ERRORS = (Rejection, OSError, ValueError, csv.Error)
-MAX_FITS_TABLE_BYTES = 256_000_000
 _STEM_CHARACTERS = 200  # leaves room in an identifier for a digest
 _SINGLE_SPECTRA = (
     (sdss.is_spec, sdss.read_spec),
@@ -31,31 +30,32 @@ def stem(path: Path) -> str:
     return printable_path(Path(path.name.removesuffix(".gz")).stem)[:_STEM_CHARACTERS]
 
 
-def count_spectra(path: Path) -> int:
-    """How many spectra a file holds. One that cannot be read counts as one, and is refused when its turn comes."""
+def count_spectra(path: Path, options: ReadOptions) -> int:
+    """How many spectra of a file can be read apart. A faulty file counts as one, and is refused when its turn comes."""
     try:
         data = contents(path)
-        return len(desi.fibermap(Fits(data)) or [None]) if is_fits(data) else 1
-    except FILE_ERRORS:
+        if is_fits(data) and (targets := desi.fibermap(Fits(data))):
+            return len(targets)
+        if not is_fits(data) and not is_parquet(data):
+            return 1
+        with open_sheets(path, data) as sheets:
+            return count_rows(sheets or [], options)
+    except Exception:
         return 1
 
 
-def read_file(path: Path, options: ReadOptions, rows: slice = slice(None)) -> Iterator[Spectrum]:
-    """The spectra of one file. `rows` picks some of a file that has many. Only tables import astropy."""
+def read_file(path: Path, options: ReadOptions, rows: slice = slice(None)) -> Iterator[Spectrum | Rejection]:
+    """The spectra of one file, and a rejection for any one of several that is faulty. `rows` picks some of many."""
     data = contents(path)
-    if not is_fits(data):
-        from broker.spectra.readers.tables import read_text_table
-
-        yield read_text_table(data, stem(path), options)
-        return
-    file = Fits(data)
-    if read := next((read for recognise, read in _SINGLE_SPECTRA if recognise(file)), None):
-        yield read(file)
-    elif targets := desi.fibermap(file):
-        yield from desi.read_coadd(file, targets, path, rows)
-    elif not desi.is_redrock(file):  # which is read with its coadd
-        from broker.spectra.readers.tables import read_fits_table
-
-        if len(data) > MAX_FITS_TABLE_BYTES:
-            raise Rejection(Cause.TOO_LARGE, f"{len(data):,} bytes is over the limit of 256 MB for a FITS table")
-        yield read_fits_table(data, stem(path), options)
+    if is_fits(data):
+        file = Fits(data)
+        if read := next((read for recognise, read in _SINGLE_SPECTRA if recognise(file)), None):
+            yield read(file)
+            return
+        if targets := desi.fibermap(file):
+            yield from desi.read_coadd(file, targets, path, rows, options)
+            return
+        if desi.is_redrock(file):  # it is read with its coadd
+            return
+    with open_sheets(path, data) as sheets:
+        yield from spectra_in(sheets or [plain_sheet(data, told=bool(options.columns))], stem(path), options, rows)

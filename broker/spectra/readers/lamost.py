@@ -13,7 +13,13 @@ FIBERS_PER_SPECTROGRAPH = 250
 
 
 def is_lamost(file: Fits) -> bool:
-    return file.primary.text("TELESCOP").upper() == "LAMOST"
+    """A table that was only derived from a LAMOST spectrum keeps the telescope's name, but not the layout."""
+    return file.primary.text("TELESCOP").upper() == "LAMOST" and (
+        "andmask" in file.table(1)
+        or not len(file.table(1))
+        or bool(file.primary.shape)
+        or bool(file.named("COADD_B", "COADD_R"))
+    )
 
 
 def read_lamost(file: Fits) -> Spectrum:
@@ -41,8 +47,17 @@ def read_lamost(file: Fits) -> Spectrum:
         fiber=(spectrograph - 1) * FIBERS_PER_SPECTROGRAPH + fiber,
         observed_at=_time(header),
         **position(header.number("RA"), header.number("DEC")),
-        spectral_class=header.text("CLASS").upper() or None,
+        spectral_class="SKY"
+        if header.text("FIB_TYPE") == "Sky" or header.text("FIBERTYP") == "Sky"
+        else header.text("CLASS").upper() or None,
+        redshift_warning=_fibre_warning(header),
     )
+
+
+def _fibre_warning(header: Hdu) -> int | None:
+    """The bits that mark a faulty fibre, under the keyword's present name or its former one."""
+    bits = (header.integer(keyword) for keyword in ("FIB_MASK", "FIBERMAS"))
+    return next((found for found in bits if found is not None and found >= 0), None)
 
 
 def _time(header: Hdu) -> datetime | None:

@@ -5,19 +5,24 @@ from pathlib import Path
 
 import numpy as np
 
-from broker.spectra.readers.columns import parse_roles
+from broker.spectra.readers.fields import field_value
+from broker.spectra.readers.meaning.headings import parse_roles
 from broker.spectra.units import flux_power, to_angstrom
 from broker.support.errors import BrokerError
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """The options of `read_spectra`, and of every command that reads files. The last four concern only tables."""
+    """The options of `read_spectra`, and of every command that reads files. The last four leave survey files alone."""
 
     redshift: float | None = None
     """For spectra that have none."""
+    survey: str | None = None
+    """For spectra that name none."""
+    spectral_class: str | None = None
+    """For spectra that have none."""
     catalog: Path | None = None
-    """A table of redshifts by identifier or file name. It overrides the files' own."""
+    """A table of redshifts and other fields, by identifier or file name. It overrides the files' own."""
     wavelength_unit: str | None = None
     flux_unit: str | None = None
     air: bool = False
@@ -27,10 +32,14 @@ class ReadOptions:
     def __post_init__(self) -> None:
         """Refuse a mistyped option once, instead of every file for it."""
         try:
+            for field in ("survey", "spectral_class"):
+                field_value(field, getattr(self, field))
             if self.wavelength_unit:
                 to_angstrom(np.ones(1), self.wavelength_unit)
             if self.flux_unit and flux_power(self.flux_unit) is None:
-                raise ValueError(f"{self.flux_unit!r} is not a unit of flux, such as erg/s/cm2/Angstrom or mJy")
+                raise ValueError(
+                    f"{self.flux_unit!r} is not a unit of flux, such as erg/s/cm2/Angstrom, mJy, ABmag or counts"
+                )
             if self.columns:
                 parse_roles(self.columns)
         except ValueError as error:

@@ -1,13 +1,14 @@
 """SDSS spectra: `spec` files from DR8 on, BOSS and SDSS-V included, and the `spSpec` files of DR7 and before."""
 
 from datetime import datetime
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from broker.spectra.noise import to_ivar
-from broker.spectra.readers.fits import Fits, Hdu
+from broker.spectra.readers.fits import Fits, Hdu, Table
 from broker.spectra.readers.headers import fiber_number, from_mjd, logarithmic_grid, position
 from broker.spectra.spectrum import Spectrum
 from broker.support.arrays import Bools
@@ -15,6 +16,9 @@ from broker.support.arrays import Bools
 # FULLREJECT, NODATA and COMBINEREJ. The other bits are cautions, and some are set on every pixel of a good spectrum.
 BAD_PIXEL = 1 << 18 | 1 << 24 | 1 << 25
 SKY_FIBER = 1  # a bit of ZWARNING
+_GALAXY_TARGETS = 0b10001111  # the bits of BOSS_TARGET1 for LOWZ and CMASS
+_OBJECT_COLUMNS = ("sdss_id", "catalogid", "bestobjid", "objid")
+_POSITION_COLUMNS = (("plug_ra", "plug_dec"), ("fiber_ra", "fiber_dec"), ("racat", "deccat"))
 SPSPEC_CLASSES = dict(enumerate(("UNKNOWN", "STAR", "GALAXY", "QSO", "QSO", "SKY", "STAR", "GALAXY")))
 
 
@@ -30,28 +34,52 @@ def is_spec(file: Fits) -> bool:
 
 
 def read_spec(file: Fits) -> Spectrum:
-    pixels, cell = file.table(1), file.table(2).cell
-    exposure = f"{cell('plate', 'field') or 0:04}-{cell('mjd')}"
-    fiber = cell("fiberid")
+    header, pixels, summary = file.primary, file.table(1), file.table(2)
+    cell, fit = summary.cell, "_noqso" if _is_galaxy_target(summary) else ""
+    # In SDSS-V's first release, the column FIELD is the field of the imaging survey.
+    plate = cell("plate") or max(header.integer("PLATEID") or 0, 0) or header.integer("FIELDID") or cell("field")
+    exposure, fiber, warning = f"{plate or 0:04}-{cell('mjd')}", cell("fiberid"), cell(f"zwarning{fit}")
     # SDSS-V names a spectrum by its target, whose fibre may change from one exposure to the next.
-    target = cell("catalogid") or f"{fiber:04}"
-    warning = cell("zwarning")
+    target = _identifier(cell("catalogid"))
+    name = (target or f"{fiber or cell('target_index') or 0:04}", cell("run2d"), target and _coadd(file))
     return Spectrum(
-        spectrum_id="-".join(filter(None, ("sdss", exposure, str(target), str(cell("run2d") or "")))),
+        spectrum_id="-".join(map(str, filter(None, ("sdss", exposure, *name)))),
         wavelength=np.exp(np.log(10) * pixels["loglam"].astype(float)),
         flux=pixels["flux"],
         ivar=np.where(bad_pixels(pixels["and_mask"]), 0, pixels["ivar"]) if "and_mask" in pixels else pixels["ivar"],
-        redshift=cell("z"),
-        object_id=_identifier(cell("bestobjid", "objid", "sdss_id", "catalogid")),
+        redshift=cell(f"z{fit}"),
+        object_id=next(filter(None, (_identifier(cell(column)) for column in _OBJECT_COLUMNS)), None),
         survey="SDSS",
         program=cell("programname"),
         exposure_id=exposure,
         fiber=fiber_number(fiber),
-        observed_at=_time(file.primary, cell("mjd")),
-        **position(cell("plug_ra", "fiber_ra", "racat"), cell("plug_dec", "fiber_dec", "deccat")),
-        spectral_class="SKY" if (warning or 0) & SKY_FIBER else cell("class"),
+        observed_at=_time(header, cell("mjd")),
+        **_position(summary),
+        spectral_class="SKY" if (warning or 0) & SKY_FIBER else cell(f"class{fit}"),
         redshift_warning=warning,
     )
+
+
+def _is_galaxy_target(summary: Table) -> bool:
+    """BOSS fits its galaxy targets again without the quasar templates, which often win on a faint galaxy."""
+    if not summary.cell("class_noqso"):
+        return False
+    target = summary.cell("objtype", "sourcetype")
+    return target in ("GALAXY", "LRG", "ELG") or (
+        target != "QSO" and bool((summary.cell("boss_target1") or 0) & _GALAXY_TARGETS)
+    )
+
+
+def _coadd(file: Fits) -> str:
+    """Tells SDSS-V's daily coadd from the epoch's, which has the same field, night and target."""
+    made_of = f"{file.table(2).cell('specobjid')} {file.table(2).cell('nexp')} {file.primary.text('NEXP')}"
+    return sha256(made_of.encode() + file.table(1)["flux"].tobytes()).hexdigest()[:8]
+
+
+def _position(summary: Table) -> dict[str, float]:
+    """SDSS-V has no plates, and may leave their columns with zeros or placeholders."""
+    pairs = ((summary.cell(ra), summary.cell(dec)) for ra, dec in _POSITION_COLUMNS)
+    return next((found for pair in pairs if any(pair) and (found := position(*pair))), {})
 
 
 def is_spspec(file: Fits) -> bool:
@@ -81,8 +109,11 @@ def read_spspec(file: Fits) -> Spectrum:
 
 
 def _identifier(value: object) -> str | None:
-    """The identifier, unless it is one of the zeros and negative numbers that stand for no match."""
-    text = str(value or "")
+    """The identifier, unless it is one of the zeros and negative numbers that stand for no match.
+
+    An OBJID of five integers is none either. It is from the photometry that chose the target, so repeats differ in it.
+    """
+    text = "" if isinstance(value, list) else str(value or "")
     return text if text.strip("0-") and not text.startswith("-") else None
 
 

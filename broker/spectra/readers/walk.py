@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError
-
-from broker.spectra.readers.formats import FILE_ERRORS, count_spectra, printable_path, read_file
+from broker.spectra.observation import Observation
+from broker.spectra.readers.catalog import load_catalog
+from broker.spectra.readers.desi import coadd_beside
+from broker.spectra.readers.formats import count_spectra, printable_path, read_file
+from broker.spectra.readers.meaning.pixels import RestFrameSpectrum
 from broker.spectra.readers.options import ReadOptions
+from broker.spectra.readers.refusals import PartRejection, as_rejection
 from broker.spectra.spectrum import Spectrum
-from broker.support.errors import BrokerError, Cause, Rejection, describe
+from broker.support.errors import BrokerError, Rejection
 from broker.support.text import printable
 
 CHUNK_SPECTRA = 256
@@ -54,35 +57,41 @@ class Chunk:
         for path in self.files:
             source, whole = printable_path(path), self.folder / path
             for item in self._read(whole):
-                yield source, item if isinstance(item, Rejection) else self._with_redshift(item, whole)
+                yield source, item if isinstance(item, Rejection) else self._completed(item, whole)
 
     def _read(self, path: Path) -> Iterator[Spectrum | Rejection]:
         try:
             yield from read_file(path, self.options, slice(*self.rows or (None,)))
-        except Rejection as rejection:
-            yield rejection.with_traceback(None)
-        except ValidationError as error:
-            yield Rejection(Cause.INVALID, describe(error))
-        except FILE_ERRORS as error:
-            yield Rejection(Cause.UNREADABLE, getattr(error, "strerror", None) or str(error))
         except Exception as error:  # no file, however odd, may stop the thousands after it
-            yield Rejection(Cause.UNREADABLE, f"its layout is unexpected ({type(error).__name__}: {error})")
+            yield as_rejection(error)
 
-    def _with_redshift(self, spectrum: Spectrum, path: Path) -> Spectrum | Rejection:
-        redshift = None
-        if self.options.catalog:
-            from broker.spectra.readers.catalog import load_catalog
-
-            try:
-                redshift = load_catalog(self.folder / self.options.catalog).redshift(spectrum, path)
-            except Rejection as rejection:
-                return rejection
-        # Pipelines write NaN, -1 or -9999 where they found none.
-        if redshift is None and not (spectrum.redshift is not None and spectrum.redshift > -1):
-            redshift = self.options.redshift
-        if redshift is None or redshift == spectrum.redshift:
-            return spectrum
-        return spectrum.model_copy(update={"redshift": float(redshift), "redshift_warning": None})
+    def _completed(self, spectrum: Spectrum, path: Path) -> Spectrum | Rejection:
+        """The spectrum with what the catalogue says of it, and with the options in place of what it still lacks."""
+        options = self.options
+        defaults = {"survey": options.survey, "spectral_class": options.spectral_class}
+        given: dict[str, Any] = {
+            name: value for name, value in defaults.items() if value and not getattr(spectrum, name)
+        }
+        if options.redshift is not None and not spectrum.has_redshift:
+            given["redshift"] = float(options.redshift)
+        catalog = load_catalog(self.folder / options.catalog) if options.catalog else None
+        try:
+            given |= catalog.fields_for(spectrum, path) if catalog else {}
+            if given.get("redshift", spectrum.redshift) != spectrum.redshift:
+                given.setdefault("redshift_warning", None)  # it was about the file's own redshift
+            if isinstance(spectrum, RestFrameSpectrum):
+                # The file's own redshift is the one that its wavelengths were divided by.
+                spectrum = spectrum.observed(
+                    (spectrum.redshift if spectrum.has_redshift else given.get("redshift")) or 0
+                )
+            return (
+                spectrum.model_copy(update=Observation(**spectrum.observation() | given).observation())
+                if given
+                else spectrum
+            )
+        except (Rejection, ValueError) as error:
+            rejection = as_rejection(error)
+            return PartRejection(rejection.cause, rejection.detail)
 
 
 def find_files(paths: Sequence[Path], leave_out: Iterable[Path | None] = ()) -> Iterator[Path]:
@@ -105,12 +114,14 @@ def find_files(paths: Sequence[Path], leave_out: Iterable[Path | None] = ()) -> 
                 continue
             if is_folder:
                 yield from inside(folder / name)
-            elif not name.lower().endswith(NOT_SPECTRA):
+            elif not name.lower().endswith(NOT_SPECTRA) and not coadd_beside(folder / name):
                 yield folder / name
 
     for path in paths:
         if path.is_dir():
             yield from inside(path)
+        elif (coadd := coadd_beside(path)) and _place(coadd) in named:  # as a shell's * names them
+            continue
         elif (place := _place(path)) not in done:
             done.add(place)
             yield path
@@ -129,7 +140,7 @@ def split(files: Iterable[Path], options: ReadOptions) -> list[Chunk]:
         size = 0
         with suppress(OSError):  # reading will name the cause
             size = file.stat().st_size
-        count = count_spectra(file) if size > MANY_SPECTRA_BYTES else 1
+        count = count_spectra(file, options) if size > MANY_SPECTRA_BYTES else 1
         if waiting and (count > 1 or len(waiting) == CHUNK_SPECTRA or waiting_bytes > CHUNK_BYTES):
             chunks.append(Chunk.of(waiting, options))
             waiting, waiting_bytes = [], 0
@@ -145,24 +156,28 @@ def read_spectra(path: str | os.PathLike[str], **options: Any) -> Iterator[Spect
     """Every spectrum in a file or a folder, one at a time. `options` are the fields of `ReadOptions`.
 
     A file that cannot be read raises a `BrokerError`. In a folder it is skipped, and named and counted in the log.
+    So is one faulty spectrum among a file's many.
     """
     start = Path(path).expanduser()
     if not start.exists():
         raise BrokerError(f"no such file or folder: {start}")
     reading = ReadOptions(**options)
-    return _spectra(split(find_files([start], [reading.catalog]), reading), skip=start.is_dir())
+    return _spectra(split(find_files([start], [reading.catalog]), reading), in_folder=start.is_dir())
 
 
-def _spectra(chunks: list[Chunk], *, skip: bool) -> Iterator[Spectrum]:
-    skipped = 0
-    for chunk in chunks:
-        for source, item in chunk.read():
-            if isinstance(item, Spectrum):
-                yield item
-            elif skip:
-                skipped += 1
-                log.warning("Skipped %s", printable(f"{source}: {item}"))
-            else:
-                raise Rejection(item.cause, f"{source}: {item.detail}")
+def _spectra(chunks: list[Chunk], *, in_folder: bool) -> Iterator[Spectrum]:
+    read, skipped, first = 0, 0, None
+    for source, item in (pair for chunk in chunks for pair in chunk.read()):
+        if isinstance(item, Spectrum):
+            read += 1
+            yield item
+            continue
+        rejection = Rejection(item.cause, f"{source}: {item.detail}")
+        if not in_folder and not isinstance(item, PartRejection):
+            raise rejection
+        skipped, first = skipped + 1, first or rejection
+        log.warning("Skipped %s", printable(f"{source}: {item}"))
+    if first and not read and not in_folder:
+        raise first
     if skipped:
         log.warning("Skipped %d in all.", skipped)

@@ -95,7 +95,6 @@ def test_a_missing_value_costs_one_pixel(tmp_path, missing, row):
         (CLEAN + "4400.5,3", "line 402 has 2 values"),
         (CLEAN.replace(".", ","), "line 1 .* does not name 6 columns"),
         ("x,y,dy\n" + ROWS, "--columns"),
-        ("rest_wavelength,flux,error\n" + ROWS, "--columns"),
         ("wave,flux,Flux\n" + ROWS, "2 columns could be the flux"),
         ("wave (furlongs),flux,error\n" + ROWS, "'furlongs' is not a unit of wavelength"),
         (ROWS.replace("0.125", "1.5"), "unclear whether column 3 is sigma, variance, ivar"),
@@ -183,15 +182,16 @@ def test_units_masks_and_redshift_of_self_describing_tables(tmp_path, name):
     assert spectrum.redshift == 0.25
 
 
-def test_a_fits_table_may_hold_its_arrays_in_one_row_but_not_in_many(tmp_path):
+def test_a_fits_table_may_hold_its_arrays_in_one_row_or_a_spectrum_in_each(tmp_path):
     row = np.array([(WAVELENGTH, FLUX, SIGMA)], [(name, "f8", 400) for name in ("WAVE", "FLUX", "ERR")])
     with fitsio.FITS(str(tmp_path / "one.fits"), "rw") as file:
         file.write(table(note=[1]))
         file.write(row)
     assert_clean(*read_spectra(tmp_path / "one.fits"))
     fitsio.write(str(tmp_path / "many.fits"), np.tile(row, 2))
-    with pytest.raises(BrokerError, match="must hold one spectrum"):
-        list(read_spectra(tmp_path / "many.fits"))
+    first, second = read_spectra(tmp_path / "many.fits")
+    assert_clean(first)
+    assert_clean(second)
 
 
 @pytest.mark.parametrize(

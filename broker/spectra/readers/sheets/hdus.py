@@ -1,0 +1,169 @@
+"""The tables and images of any FITS file, read by astropy."""
+
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+
+from broker.spectra.readers.fields import FIELD_NAMES
+from broker.spectra.readers.fits import Contents
+from broker.spectra.readers.meaning.headings import interpret
+from broker.spectra.readers.meaning.keywords import CUSTOMS, Keywords, survey_of
+from broker.spectra.readers.sheet import Column, Header, Sheet, Values, sheet_of
+from broker.spectra.readers.sheets.images import NOT_THE_SOURCE, image_stacks
+from broker.spectra.readers.sheets.scales import wavelength_scale
+
+_SURVEY_SHOWS_WITHIN = 6  # images: 6dFGS puts five pictures before its spectra
+
+
+class _Cards(Mapping[str, Any]):
+    """A header in which a card that cannot be parsed has no value."""
+
+    def __init__(self, header: fits.Header) -> None:
+        self._header = header
+
+    def __getitem__(self, keyword: str) -> Any:
+        with suppress(fits.VerifyError), warnings.catch_warnings(action="ignore"):
+            return self._header[keyword]
+        return None
+
+    def __iter__(self) -> Iterator[str]:
+        yield from self._header
+
+    def __len__(self) -> int:
+        return len(self._header)
+
+
+@contextmanager
+def fits_sheets(path: Path, data: Contents) -> Iterator[list[Sheet]]:
+    """The file's sheets, in order. A plain file is mapped, so only the rows that are asked for are read."""
+    with warnings.catch_warnings(action="ignore"):
+        opened = fits.open(BytesIO(data) if isinstance(data, bytes) else path)
+    with opened:
+        with warnings.catch_warnings(action="ignore"):
+            sheets = _sheets(list(opened))
+        yield sheets
+
+
+def _sheets(hdus: list[Any]) -> list[Sheet]:
+    """First the sheets that have flux, then the other tables."""
+    header = _header(hdus[0])
+    tables = [_table(hdu, header) for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
+    beside = [table for table in tables if not _has(table, "flux")]
+    fluxes = (table for table in tables if _has(table, "flux") and not NOT_THE_SOURCE.fullmatch(table.name))
+    found = [*_images(hdus, header, beside), *(_with_wavelengths(table, hdus, beside) for table in fluxes)]
+    if not found and not beside:
+        raise ValueError(
+            "a FITS file with no table of pixels, and no image of spectra with a wavelength scale. "
+            "A spectrum must first be extracted from a frame or a cube"
+        )
+    return [*(_with_details(sheet, beside) for sheet in found), *beside]
+
+
+def _images(hdus: list[Any], header: Header, tables: list[Sheet]) -> Iterator[Sheet]:
+    if not (images := [hdu for hdu in hdus if hdu.is_image and hdu.size]):
+        return
+    survey = survey_of(Keywords(*map(_header, images[:_SURVEY_SHOWS_WITHIN]), header))
+    stacks = image_stacks(hdus, CUSTOMS.get(survey or ""))
+    # After OzDES's stacked spectrum come the nights that it was made of.
+    for stack in stacks[:1] if survey == "OzDES" else stacks:
+        own = Header() if stack.hdu is hdus[0] else _header(stack.hdu)
+        if sheet := stack.sheet(tables, header=header, own_header=own):
+            yield sheet
+
+
+def _header(hdu: Any) -> Header:
+    remarks = [str(line) for keyword in ("COMMENT", "HISTORY") if keyword in hdu.header for line in hdu.header[keyword]]
+    return Header(_Cards(hdu.header), remarks)
+
+
+def _has(sheet: Sheet, role: str) -> bool:
+    return any(interpret(column).role == role for column in sheet.columns)
+
+
+def _table(hdu: Any, header: Header) -> Sheet:
+    own, columns = _header(hdu), []
+    for number in range(1, hdu.header["TFIELDS"] + 1):
+        name, form, unit, remark, ucd = (
+            str(own.keywords.get(f"{keyword}{number}") or "")
+            for keyword in ("TTYPE", "TFORM", "TUNIT", "TCOMM", "TUCD")
+        )
+        repeated = re.match(r"(\d*)([PQ]?)[LBIJKED]", form) if isinstance(hdu, fits.BinTableHDU) else None
+        holds_arrays = bool(repeated and (repeated[2] or int(repeated[1] or 1) > 1))
+        remark = remark or (hdu.header.comments[f"TTYPE{number}"] if name else "")
+        # 2dfdr's table of fibres is in radians, and does not always say so.
+        unit = "rad" if hdu.name == "FIBRES" and name in ("RA", "DEC") else unit
+        columns.append(Column(name, unit, remark, ucd, holds_arrays))
+
+    def read(numeric: Sequence[int], others: Sequence[int], rows: slice) -> dict[int, Values]:
+        # astropy converts a column whole, so the rows of a large table are cut out first.
+        whole = len(range(length)[rows]) == length
+        with warnings.catch_warnings(action="ignore"):
+            block = hdu.data if whole else hdu.data[rows]
+            return {place: np.array(block.field(place)) for place in (*numeric, *others)}
+
+    length = hdu.header["NAXIS2"]
+    return Sheet(columns, length, read, header, own, hdu.name)
+
+
+def _beside(sheet: Sheet, other: Sheet) -> Sheet:
+    """A sheet with another's columns after its own."""
+    width = len(sheet.columns)
+
+    def read(numeric: Sequence[int], others: Sequence[int], rows: slice) -> dict[int, Values]:
+        ours = sheet.read([at for at in numeric if at < width], [at for at in others if at < width], rows)
+        theirs = other.read([], [place - width for place in (*numeric, *others) if place >= width], rows)
+        return {**ours, **{place + width: values for place, values in theirs.items()}}
+
+    return replace(sheet, columns=sheet.columns + other.columns, read=read)
+
+
+def _with_wavelengths(table: Sheet, hdus: list[Any], beside: list[Sheet]) -> Sheet:
+    """A table of fluxes that share their wavelengths, which another extension or the header gives once."""
+    if _has(table, "wavelength") or not table.length:
+        return table
+    place = next(at for at, column in enumerate(table.columns) if interpret(column).role == "flux")
+    per_row = table.columns[place].holds_arrays
+    pixels = np.size(table.read([place], [], slice(1))[place][0]) if per_row else table.length
+    for column, values in _shared_wavelengths(table, hdus, beside, pixels):
+        if np.size(values) == pixels:
+            shape = (table.length, pixels) if per_row else (pixels,)
+            return _beside(
+                table, sheet_of([column._replace(holds_arrays=per_row)], [np.broadcast_to(np.ravel(values), shape)])
+            )
+    return table
+
+
+def _shared_wavelengths(
+    table: Sheet, hdus: list[Any], beside: list[Sheet], pixels: int
+) -> Iterator[tuple[Column, Any]]:
+    for hdu in hdus:
+        if hdu.is_image and hdu.size and interpret(Column(hdu.name)).role == "wavelength":
+            yield Column(hdu.name, str(hdu.header.get("BUNIT") or "")), hdu.data
+    for other in beside:
+        for place, column in enumerate(other.columns):
+            if interpret(column).role == "wavelength":
+                yield column, other.read([place], [], slice(None))[place]
+    yield from filter(None, (wavelength_scale(each.keywords, pixels) for each in (table.own_header, table.header)))
+
+
+def _with_details(sheet: Sheet, beside: list[Sheet]) -> Sheet:
+    """A sheet with what other tables say of its spectra, where those have one row for each."""
+    per_row = any(column.holds_arrays and interpret(column).role == "flux" for column in sheet.columns)
+    for table in beside:
+        places = [at for at, column in enumerate(table.columns) if interpret(column).role in FIELD_NAMES]
+        if not places or _has(table, "wavelength"):
+            continue
+        if per_row and table.length == sheet.length:
+            sheet = _beside(sheet, table)
+        elif not per_row and table.length == 1:
+            row = {table.columns[at].name: values[0] for at, values in table.read([], places, slice(None)).items()}
+            sheet = replace(sheet, header=sheet.header._replace(keywords={**sheet.header.keywords, **row}))
+    return sheet
