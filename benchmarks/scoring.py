@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Figure, against_baseline, cpu_seconds, galaxies, mixed_galaxies
 from broker import Spectrum
-from broker.model.frozen import BATCH, Model
+from broker.model.frozen import ROWS, Model
 from broker.model.recipe import Recipe
 from broker.model.training.trainer import train
 from broker.spectra.preprocess import Preprocessing, preprocess
@@ -16,9 +16,9 @@ PLAIN = Preprocessing(mask_artefacts=False)
 
 
 def paper_scores(model: Model, spectra: list[Spectrum]) -> None:
-    for start in range(0, len(spectra), BATCH):
-        batch, _ = preprocess(spectra[start : start + BATCH], PLAIN)
-        model.detectors.fisher.score(batch.scale_to(model.detectors.template).flux)
+    for start in range(0, len(spectra), ROWS):
+        batch, _ = preprocess(spectra[start : start + ROWS], PLAIN)
+        model.population().fisher.score(batch.scale_to(model.population().template).flux)
 
 
 def each(work: Callable[[list[Spectrum]], object], spectra: list[Spectrum], repeats: int = 7) -> float:
@@ -28,7 +28,7 @@ def each(work: Callable[[list[Spectrum]], object], spectra: list[Spectrum], repe
 
 def measure() -> Iterator[Figure]:
     model = train(mixed_galaxies(12_000), Recipe(components=200))
-    yield Figure("components kept", model.manifest.components, "")
+    yield Figure("components kept", model.population().summary.components, "")
     real, desi = galaxies()[:500], list(mixed_galaxies(500, seed=1, desi=True))  # the baseline's own 500
     paper = partial(paper_scores, model)
     with threadpool_limits(1):

@@ -34,7 +34,7 @@ def measure() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as registry, Cluster() as cluster:
         model = train(mixed_galaxies(12_000), Recipe(components=COMPONENTS))
         Registry(registry).add(model)
-        yield Figure("components kept", len(model.detectors.fisher.weights), "")
+        yield Figure("components kept", len(model.population().fisher.weights), "")
         yield from figures(cluster, registry)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.common import Figure, mixed_galaxies
 from broker.model.recipe import Recipe
-from broker.model.training.shards import Shard
-from broker.model.training.trainer import train_on, write_shards
+from broker.model.training.shards import Shard, write_shards
+from broker.model.training.trainer import train_on
 
 SPECTRA = 150_000
 RECIPE = Recipe(components=200)
@@ -36,8 +36,8 @@ def again(shard: Shard, copy: int) -> Shard:
     for name in ("flux.npy", "ivar.npy"):
         (folder / name).symlink_to(shard.folder / name)
     rows = shard.read("rows").copy()
-    for identity in ("content", "object"):
-        rows[identity] += np.uint64(copy)
+    rows["content"] += np.uint64(copy)
+    rows["identity"]["name"] += copy
     np.save(folder / "rows.npy", rows)
     return shard.model_copy(update={"folder": folder})
 
@@ -46,4 +46,9 @@ def timed_training(shards: list[Shard]) -> tuple[int, int, float, float]:
     start = time.perf_counter()
     manifest = train_on(shards, RECIPE).manifest
     peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
-    return manifest.training.spectra, manifest.components, time.perf_counter() - start, int(peak.split()[1]) / 1000
+    return (
+        manifest.training.spectra,
+        manifest.populations[0].components,
+        time.perf_counter() - start,
+        int(peak.split()[1]) / 1000,
+    )

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from broker.cli.console import note
 from broker.cli.reading import reads_files
-from broker.cli.train import Components, RecipeFile, Seed, Shards, read_shards
+from broker.cli.train import Components, RecipeFile, Seed, Shards, read_shards, shard_cache
 from broker.support.errors import BrokerError
 from broker.support.extras import needs_extra
 
@@ -46,7 +46,8 @@ def compare(
         from broker.compare.toy_study import study_toys
 
     logging.getLogger("broker.model.training").setLevel(logging.WARNING)  # the study tells its own steps
-    with written_whole(report) as draft:  # a place that cannot be written fails now, not after the study
-        spectra = study_spectra(read_shards(paths, reading, settings, shards), settings, top, note) if paths else None
+    # A place that cannot be written fails now, not after the study.
+    with written_whole(report) as draft, shard_cache(shards) as cache:
+        spectra = study_spectra(read_shards(paths, reading, settings, cache), settings, top, note) if paths else None
         draft.write_text(render(study_toys(settings.seed, note) if toys else [], spectra), "utf-8")
     print(report)

@@ -10,7 +10,7 @@ from broker.support.errors import BrokerError
 from broker.support.text import printable, tally
 
 if TYPE_CHECKING:
-    from broker.model.manifest import Manifest
+    from broker.model.manifest import Manifest, PopulationSummary
     from broker.model.store.registry import Registry
 
 models = Typer(no_args_is_help=True, help="List, show, compare, promote and roll back model versions.")
@@ -27,7 +27,7 @@ def list_versions(registry: RegistryUrl = DEFAULT_REGISTRY, json: Json = False) 
     if not versions:
         note(f"There is no model in {store.name}: run `novelty-broker train` first.")
     elif not json:
-        print(f"  {'version':14} {'trained (UTC)':16} {'spectra':>9} {'components':>10} {'alert rate':>10}")
+        print(f"  {'version':14} {'trained (UTC)':16} {'spectra':>9} {'populations':>11} {'alert rate':>10}")
     for version in versions:
         mark = "*" if version == current else " "
         try:
@@ -35,7 +35,7 @@ def list_versions(registry: RegistryUrl = DEFAULT_REGISTRY, json: Json = False) 
         except BrokerError as error:
             note(f"{mark} {version:14} {error}")
             continue
-        counts = f"{m.training.spectra:9,} {m.components:10} {m.recipe.alert_rate:10g}"
+        counts = f"{m.training.spectra:9,} {len(m.populations):11} {m.recipe.alert_rate:10g}"
         print(m.model_dump_json() if json else f"{mark} {version:14} {m.created_at:%Y-%m-%d %H:%M} {counts}")
 
 
@@ -64,24 +64,42 @@ def rollback(registry: RegistryUrl = DEFAULT_REGISTRY) -> None:
 
 def describe(manifest: "Manifest") -> str:
     """A version, for a person to read."""
-    recipe, training, calibration = manifest.recipe, manifest.training, manifest.calibration
-    grid, (fewest, most) = recipe.preprocessing.grid, calibration.alerts_per_100k
+    recipe, training = manifest.recipe, manifest.training
     left_out = tally(training.left_out.items())
-    rows = {
-        "Model": f"{manifest.version}, trained {manifest.created_at:%Y-%m-%d %H:%M} UTC with seed {recipe.seed}",
-        "Trained on": f"{training.spectra:,} spectra" + "".join(f", {survey}" for survey in training.surveys),
-        "Left out": f"{sum(training.left_out.values()):,}: {left_out}" if left_out else "none",
-        "Good for": "redshift {:g} to {:g}, S/N {:g} to {:g}".format(*training.redshift_range, *training.snr_range),
-        "Grid": f"{grid.first:g} to {grid.last:g} Å at rest, {grid.size:,} pixels",
-        "Mixture": f"{manifest.components} components",
-        "Alert rate": f"{recipe.alert_rate:g}, of which {recipe.rare_share:.0%} rare and the rest misfit",
-        "Expect": f"{1e5 * recipe.alert_rate:,.0f} alerts per 100,000 spectra (95% interval {fewest:,} to {most:,})",
-        "Calibration": f"{calibration.spectra:,} held-out spectra, which measure p down to "
-        f"{calibration.smallest_measured_p:g}",
+    rows = [
+        ("Model", f"{manifest.version}, trained {manifest.created_at:%Y-%m-%d %H:%M} UTC with seed {recipe.seed}"),
+        ("Trained on", f"{training.spectra:,} spectra" + "".join(f", {survey}" for survey in training.surveys)),
+        ("Left out", f"{sum(training.left_out.values()):,}: {left_out}" if left_out else "none"),
+        ("Alert rate", f"{recipe.alert_rate:g}, of which {recipe.rare_share:.0%} rare and the rest misfit"),
+        ("Expect", f"{1e5 * recipe.alert_rate:,.0f} alerts per 100,000 spectra, with the 95% intervals below"),
+    ]
+    for each in manifest.without_a_model:
+        rows.append(("No model", f"{each.name} has {each.objects:,} of the objects it needs: add {each.more_needed}"))
+    if few := [each.name for each in manifest.populations if recipe.alert_rate < each.calibration.smallest_measured_p]:
+        caution = "the threshold lies beyond the calibration data, on a fitted tail: train on more spectra"
+        rows.append(("Caution", f"for {', '.join(few)} {caution}"))
+    lines = [f"{name:12} {text}" for name, text in rows]
+    return "\n".join(map(printable, [*lines, "", *_table(list(map(_cells, manifest.populations)))]))
+
+
+def _cells(population: "PopulationSummary") -> dict[str, str]:
+    training, calibration, grid = population.training, population.calibration, population.grid
+    return {
+        "population": population.name,
+        "spectra": f"{training.spectra:,}",
+        "redshift": "{:g} to {:g}".format(*training.redshift_range),
+        "S/N": "{:g} to {:g}".format(*training.snr_range),
+        "grid (Å at rest)": f"{grid.first:.0f} to {grid.last:.0f}",
+        "components": str(population.components),
+        "alerts per 100,000": "{:,} to {:,}".format(*calibration.alerts_per_100k),
+        "p measured to": f"{calibration.smallest_measured_p:g}",
     }
-    if recipe.alert_rate < calibration.smallest_measured_p:
-        rows["Caution"] = "the threshold lies beyond the calibration data, on a fitted tail: train on more spectra"
-    return "\n".join(printable(f"{name:12} {text}") for name, text in rows.items())
+
+
+def _table(rows: list[dict[str, str]]) -> list[str]:
+    columns = [[heading, *(row[heading] for row in rows)] for heading in rows[0]]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+    return ["  ".join(line).rstrip() for line in zip(*padded, strict=True)]
 
 
 def _open(url: str) -> "Registry":

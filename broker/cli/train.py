@@ -1,6 +1,8 @@
 """`train`: fit a model and add it to the registry."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +15,7 @@ from broker.cli.kafka import topic_range, with_optional_connection
 from broker.cli.models import describe
 from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, OptionalPaths, RegistryUrl, Since, Until
 from broker.cli.reading import Refusals, map_files, reads_files
-from broker.support.errors import Rejection
+from broker.support.errors import Cause, Rejection
 
 if TYPE_CHECKING:
     from broker.model.recipe import Recipe
@@ -30,25 +32,33 @@ Shards = Annotated[
 ]
 
 
-def read_shards(paths: list[Path], reading: "ReadOptions", recipe: "Recipe", shards: Path | None) -> list["Shard"]:
+def read_shards(paths: list[Path], reading: "ReadOptions", recipe: "Recipe", cache: Path) -> list["Shard"]:
     """Preprocess the files, or find them in the cache, and name those that are refused."""
-    from broker.model.training.shards import cached_shard
+    from broker.model.training.cache import cached_shard
 
-    prepared = list(map_files(partial(cached_shard, _cache(shards), recipe), paths, reading, "Reading"))
+    prepared = list(map_files(partial(cached_shard, cache, recipe), paths, reading, "Reading"))
     refusals = Refusals()
     for source, cause, detail in (refusal for shard in prepared for refusal in shard.refused):
-        refusals.add(source, Rejection(cause, detail))
+        refusals.add(source, Rejection(Cause(cause), detail))
     refusals.report()
     return prepared
 
 
-def _cache(shards: Path | None) -> Path:
-    from broker.model.training.shards import prune
+@contextmanager
+def shard_cache(folder: Path | None) -> Iterator[Path]:
+    """The folder that was asked for, or the user's cache, or for a user who has none a folder for this run."""
+    from broker.model.training.cache import prune
 
-    cache = (shards or Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "novelty-broker")).absolute()
-    cache.mkdir(parents=True, exist_ok=True)
-    prune(cache)
-    return cache
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (Path would raise)
+    cache = (folder or Path(caches, "novelty-broker")).absolute()
+    with suppress(*(() if folder else (OSError,))):
+        cache.mkdir(parents=True, exist_ok=True)
+    if folder or os.access(cache, os.W_OK):
+        prune(cache)
+        yield cache
+    else:
+        with TemporaryDirectory(prefix="shards-") as temporary:
+            yield Path(temporary)
 
 
 @reads_files
@@ -68,13 +78,13 @@ def train(
     shards: Shards = None,
     cluster: Cluster = None,
 ) -> None:
-    """Fit a model to ordinary galaxies, and add it to the registry.
+    """Fit a model to each population of ordinary spectra, and add them to the registry as one version.
 
     It learns from files, from a time range of the spectra topic, or from both.
     """
     from broker.model.recipe import Recipe
     from broker.model.store.registry import Registry
-    from broker.model.training.shards import SCRATCH
+    from broker.model.training.cache import SCRATCH
     from broker.model.training.trainer import train_on
     from broker.support.parallel import on_cluster
 
@@ -82,14 +92,14 @@ def train(
     settings = Recipe.read(recipe, components=components, alert_rate=alert_rate, seed=seed)
     models = Registry(registry)
     models.versions()  # a registry that cannot be reached fails now, not after the fit
-    with on_cluster(cluster), TemporaryDirectory(prefix=SCRATCH, dir=_cache(shards)) as scratch:
+    with on_cluster(cluster), shard_cache(shards) as cache, TemporaryDirectory(prefix=SCRATCH, dir=cache) as scratch:
         prepared = []
         if topic:  # First, because the first of two identical spectra stays, and only this one knows if it alerted.
             from broker.stream.watch.refit import topic_shards
 
             prepared += topic_shards(topic, models, settings, Path(scratch))
         if paths:
-            prepared += read_shards(paths, reading, settings, shards)
+            prepared += read_shards(paths, reading, settings, cache)
         version = models.add(train_on(prepared, settings))
     if promote:
         models.promote(version)

@@ -17,10 +17,10 @@ from broker.compare import methods
 from broker.detect.fisher.em import MIN_MEMBERS, ROOM, default_components, fit_fisher
 from broker.detect.fisher.scores import FisherModel, FisherScores
 from broker.model.recipe import Recipe
-from broker.model.scoring import score
+from broker.model.training.census import take_census
 from broker.model.training.shards import Shard
-from broker.model.training.trainer import select, train_on
-from broker.model.training.training_set import TrainingSet
+from broker.model.training.trainer import train_population
+from broker.model.training.training_set import FluxBlocks, TrainingSet
 from broker.support.arrays import Floats, Ints
 
 EQ_13, EQ_14, EQ_14_ROOT = "Eq. 13", "Eq. 14", "Eq. 14, root form"
@@ -105,25 +105,26 @@ class SpectraStudy:
 
 
 def study_spectra(shards: Sequence[Shard], recipe: Recipe, top: int, tell: Callable[[str], None]) -> SpectraStudy:
-    """Each method learns from these spectra and then ranks them, as in the paper."""
-    spectra, left_out = select(shards, recipe)
-    tell(f"Training the misfit test on {spectra.count:,} spectra.")
+    """Each method learns from the largest population among the spectra and then ranks it, as in the paper."""
+    (members, *others), _, left_out = take_census(shards, recipe)
+    left_out.update({f"of another population, {each.scope.name}": len(each.spectra) for each in others})
+    spectra = members.spectra
+    tell(f"Training the misfit test on {len(spectra):,} spectra.")
     # The broker's own mixture holds some spectra out, so it is not used, and one component costs the least.
-    misfit_recipe = recipe.model_copy(update={"components": 1, "rare_share": 0.0})
-    detectors = train_on(shards, misfit_recipe).detectors
-    spectra = replace(spectra, template=detectors.template)
+    population = train_population(members._replace(components=1), recipe.model_copy(update={"rare_share": 0.0}))
+    spectra = replace(spectra, template=population.template)
     depth = max(top, *(last for *_, last in BANDS))
 
-    size = recipe.components or default_components(spectra.count)
-    runs, sizes = [], [*_ladder(size, spectra.count), size]
+    size = members.components or default_components(len(spectra))
+    runs, sizes = [], [*_ladder(size, len(spectra)), size]
     # Each has its own seed. With one seed they would start on the same spectra, and agree for that reason alone.
     for turn, k in enumerate(sizes):
         tell(f"Fitting mixture {turn + 1} of {len(sizes)}, with K = {k}.")
-        mixture = fit_fisher(spectra, k, recipe.seed + turn)
+        mixture = fit_fisher(FluxBlocks(spectra), k, recipe.seed + turn)
         runs.append(Run(k, len(mixture.weights), _fisher_rankings(mixture, spectra, depth)))
 
     tell("Ranking by the other methods.")
-    sampled = np.sort(np.random.default_rng(recipe.seed).permutation(spectra.count)[:SAMPLE])
+    sampled = np.sort(np.random.default_rng(recipe.seed).permutation(len(spectra))[:SAMPLE])
     sample = _completed(_only(spectra, sampled), mixture)
     scorers = {name: method(sample, recipe.seed) for name, method in OTHERS.items()}
     scores: dict[str, list[Floats]] = {name: [] for name in (MISFIT, *OTHERS)}
@@ -132,7 +133,7 @@ def study_spectra(shards: Sequence[Shard], recipe: Recipe, top: int, tell: Calla
         for name, scorer in scorers.items():
             scores[name].append(scorer(X))
     for batch in replace(spectra, template=None).batches():
-        scores[MISFIT].append(-score(batch, detectors, misfit_recipe).misfit_p)
+        scores[MISFIT].append(-population.p_values(population.measure(batch)).min(axis=0))
     rankings = runs[-1].rankings | {name: _leaders(np.concatenate(parts), depth) for name, parts in scores.items()}
 
     tell("Drawing the map.")
@@ -141,13 +142,13 @@ def study_spectra(shards: Sequence[Shard], recipe: Recipe, top: int, tell: Calla
     shown = np.unique(np.concatenate([ranking[:GALLERY] for ranking in rankings.values()]))
     gallery = _only(spectra, shown).whole()
     columns = (_only(spectra, leaders).column(name).tolist() for name in Entry._fields)
-    grid = recipe.preprocessing.grid
+    grid = population.grid
     return SpectraStudy(
-        count=spectra.count,
+        count=len(spectra),
         left_out=left_out,
         snr=float(np.median(spectra.column("snr"))),
         sampled=len(sample),
-        top=min(top, spectra.count),
+        top=min(top, len(spectra)),
         kept=len(mixture.weights),
         rankings=rankings,
         runs=runs,
@@ -185,7 +186,7 @@ def _leaders(scores: Floats, depth: int) -> Ints:
 
 
 def _only(spectra: TrainingSet, places: Ints) -> TrainingSet:
-    return spectra.where(np.isin(np.arange(spectra.count), places))
+    return spectra.where(np.isin(np.arange(len(spectra)), places))
 
 
 def _filled(flux: Floats, mixture: FisherModel) -> Floats:

@@ -66,11 +66,11 @@ class Combiner:
     shift: Floats  # the same regression for the combined score
 
     @classmethod
-    def fit(cls, statistics: Floats, conditions: Floats, allowed: Bools, shares: Floats) -> Self:
-        """`allowed` says, for each statistic, which conditions may excuse it, and `shares` how to split the alerts."""
+    def fit(cls, statistics: Floats, conditions: Floats, depends_on: Bools, shares: Floats) -> Self:
+        """`depends_on` says which conditions each statistic is regressed on, and `shares` how to split the alerts."""
         limits = np.quantile(conditions, [0.005, 0.995], axis=0)
         design, roots = _design(conditions, limits), _root(statistics)
-        terms = np.column_stack([np.ones(len(allowed), bool), allowed, allowed])
+        terms = np.column_stack([np.ones(len(depends_on), bool), depends_on, depends_on])
         level = np.column_stack([_quantile_regression(design * on, y) for y, on in zip(roots.T, terms, strict=True)])
         excess = np.sort(roots - design @ level, axis=0)[-max(int(TAIL_SHARE * len(roots)), FEWEST_POINTS) :]
         scale = np.maximum((excess[1:] - excess[0]).mean(axis=0), LEAST_SCALE * roots.std(axis=0) + 1e-3)

@@ -13,12 +13,11 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning, because they mark bad pixels.
-_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+# NaN and infinity keep their meaning, because they mark bad pixels.
 _OPTIONS: dict[str, Any] = {
     "cache": True,
     "nogil": True,
-    "fastmath": _FAST_MATH,
+    "fastmath": {"contract"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
@@ -31,17 +30,28 @@ def kernel(function: Function, **options: Any) -> Function:
     It files the cache under the function's qualified name, so that name is made to change with the imports too.
     """
     function.__qualname__ += f"_{_digest(function.__module__)[:8]}"
-    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    return cast(Function, numba.njit(**_OPTIONS | options)(function))
 
 
-def borrowing_kernel(function: Function) -> Function:
-    """A kernel that makes no array of its own, and so is spared the atomic counting of references to its arguments."""
-    return kernel(function, _nrt=False)
+def summing_kernel(function: Function) -> Function:
+    """A kernel whose sums may be reordered, so that they vectorise. Its innermost loops must not write to an array.
+
+    A loop that writes is compiled twice, and the arrays' addresses decide which copy runs. Reordered, the two would
+    round differently, and the same data would not always give the same model.
+    """
+    return kernel(function, fastmath={"contract", "reassoc", "nsz"})
 
 
 @cache
 def _digest(module: str) -> str:
-    """Of a module's source, and that of all the package's modules that it imports."""
-    package, source = module.partition(".")[0], Path(getfile(import_module(module))).read_text("utf-8")
-    imported = re.findall(rf"^from ({package}\.[\w.]+) import", source, re.MULTILINE)
-    return sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()
+    """Of a module's source, and that of all the package's modules that it imports, directly or not."""
+    modules = [module]
+    for each in modules:
+        imported = re.findall(rf"^from ({module.partition('.')[0]}\.[\w.]+) import", _source(each), re.MULTILINE)
+        modules += [name for name in dict.fromkeys(imported) if name not in modules]
+    return sha256("".join(map(_source, modules)).encode()).hexdigest()
+
+
+@cache
+def _source(module: str) -> str:
+    return Path(getfile(import_module(module))).read_text("utf-8")

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.detect.fisher.scores import FisherModel
-from broker.detect.misfit.scan import BROAD, MEDIUM, NARROW, scan_row
-from broker.detect.misfit.statistics import Statistic, conditions, measure, systems
-from broker.detect.misfit.windows import Window, by_fours, evidence_under
-from broker.jit import borrowing_kernel
-from broker.model.detectors import MisfitTest
+from broker.detect.misfit.scan import BROAD, MEDIUM, NARROW, Misfit, Residual, scan_row
+from broker.detect.misfit.statistics import systems
+from broker.detect.misfit.windows import Window, by_fours, evidence_under, significance
+from broker.jit import kernel
+from broker.model.novelty_tests import MisfitTest
+from broker.model.population import Population
 from broker.model.preview import preview
 from broker.records.assessment import Explanation, Feature
+from broker.spectra.classes import noun
 from broker.spectra.grid import Grid
-from broker.spectra.lines import line_within
 from broker.spectra.preprocess import Batch
 from broker.support.arrays import Bools, Floats
 
@@ -22,6 +22,7 @@ MOST_FEATURES = 6  # enough for a second galaxy's lines
 NOTABLE = 4.0  # σ; the strongest feature is listed however weak
 MINOR_SHARE = 0.25  # of the strongest feature's strength, below which another is only its side effect
 MAIN_SHARE = 0.6  # and above which it might have raised the alert alone
+USUAL = 2.0  # σ within which an ordinary continuum's coefficients lie
 RIM = 2  # pixels from a mask within which a peak may be the rest of what was masked
 BROAD_PIXELS = 30  # a wider feature is called broad, and needs no close-up
 
@@ -51,39 +52,54 @@ class Account(NamedTuple):
         )
 
 
-def misfit_account(row: Batch, test: MisfitTest, grid: Grid) -> Account:
+def misfit_account(row: Batch, population: Population, test: MisfitTest) -> Account:
     """The windows where the score test fails."""
-    scan = scan_row(test.model, row.flux[0], row.ivar[0])
-    tested = np.where(scan.narrow > 0, scan.narrow, scan.narrow * test.statistics.unabsorbed)
-    headline = None
-    measured = measure(test.statistics, scan), conditions(scan, row.snr[0], row.coverage[0])
-    leading = test.combiner.surprise(*(np.array([values]) for values in measured)).argmax()
-    if leading == Statistic.SYSTEM:
-        shift = systems(scan.narrow, test.statistics.absorption_lines).argmax() - grid.size
+    examiner, grid = population.examiner, population.grid
+    assert examiner
+    misfit, zones = examiner.misfit, examiner.zones
+    scan, leading = scan_row(misfit, row.flux[0], row.ivar[0]), test.leading(examiner(row, mending=False))
+    tested = np.where(scan.narrow > 0, scan.narrow, scan.narrow * zones.unabsorbed)
+    headline, continuum, broad = None, scan.shape.fit.model, scan.broad
+    if leading == "absorption_system":
+        shift = systems(scan.narrow, zones.absorption_lines).argmax() - grid.size
         redshift = (1 + row.redshift[0]) * 10 ** (shift * grid.step) - 1
         headline = f"a second set of absorption lines at z = {round(redshift, 3) + 0:.3f}"
-    elif leading in (Statistic.SHAPE, Statistic.EXTREMITY):
-        headline = "a continuum unlike any ordinary galaxy's"
-    model = test.model.split.join(scan.shape.fit.model, scan.lines.fit.model)
-    return Account(_spans({NARROW: tested, MEDIUM: scan.medium, BROAD: scan.broad}, grid), model, headline)
+    elif leading in ("continuum_misfit", "extreme_continuum"):
+        headline = f"a continuum unlike any ordinary {noun(population.summary.classes[0])}'s"
+        continuum, broad = _against_an_ordinary_continuum(misfit, scan.shape)
+    model = misfit.split.join(continuum, scan.lines.fit.model)
+    return Account(_spans({NARROW: tested, MEDIUM: scan.medium, BROAD: broad}, grid, row.mask[0]), model, headline)
 
 
-def rare_account(row: Batch, fisher: FisherModel, cluster: int, grid: Grid) -> Account:
-    """Where a member of a small family differs from galaxies at large, in units of their spread."""
+def _against_an_ordinary_continuum(misfit: Misfit, shape: Residual) -> tuple[Floats, Floats]:
+    """The best fit follows even a strange continuum. This gives the nearest usual one, and the departures from that."""
+    *coefficients, _ = shape.fit.coefficients
+    (mean, vectors), weights = misfit.shape, shape.weights
+    values = shape.fit.model + shape.weighted / np.where(weights > 0, weights, np.inf)
+    usual = mean + np.clip(coefficients, -USUAL, USUAL) @ vectors[:-1]
+    level = vectors[-1]
+    usual = (usual + level * (weights * level @ (values - usual)) / (weights * level @ level + 1)).astype(np.float32)
+    return usual, significance(evidence_under(BROAD, weights * (values - usual), weights), misfit.broad, 0.0)
+
+
+def rare_account(row: Batch, population: Population, cluster: int) -> Account:
+    """Where a member of a small family differs from its population's mean, in units of the population's spread."""
+    fisher, objects = population.fisher, noun(population.summary.classes[0], plural=True)
     mean = fisher.weights @ fisher.means
     variance = fisher.weights @ (fisher.variances + (fisher.means - mean) ** 2)
     weights = (row.ivar[0] / (1 + row.ivar[0] * variance)).astype(np.float32)
     weighted = (weights * np.nan_to_num(row.flux[0] - mean)).astype(np.float32)
     score, information = evidence_under(MEDIUM, by_fours(weighted), by_fours(weights))
-    # Galaxies differ alike in neighbouring pixels, so a window is no surer than one of its pixels.
-    significance = score / np.sqrt((information + 1) * MEDIUM.width * sum(MEDIUM.squares))
-    headline = f"one of a rare family (cluster {cluster}, {fisher.weights[cluster]:.2%} of galaxies)"
-    return Account(_spans({MEDIUM: significance}, grid), fisher.means[cluster].astype(np.float32), headline)
+    # Objects differ alike in neighbouring pixels, so a window is no surer than one of its pixels.
+    departure = score / np.sqrt((information + 1) * MEDIUM.width * sum(MEDIUM.squares))
+    headline = f"one of a rare family (cluster {cluster}, {fisher.weights[cluster]:.2%} of {objects})"
+    return Account(_spans({MEDIUM: departure}, population.grid, row.mask[0]), mean.astype(np.float32), headline)
 
 
-def explain(account: Account, row: Batch, grid: Grid, room: int) -> Explanation:
+def explain(account: Account, row: Batch, population: Population, room: int) -> Explanation:
     """An explanation whose preview takes at most `room` bytes."""
-    features = [_feature(span, grid, row.redshift[0]) for span in account.spans]
+    grid = population.grid
+    features = [_feature(span, population, row.redshift[0]) for span in account.spans]
     phrases = [_phrase(span, feature, grid) for span, feature in zip(account.spans, features, strict=True)]
     said = [account.headline, *phrases[:1]] if account.headline else phrases[:2]
     if more := len(phrases) - len(said) + bool(account.headline):
@@ -97,14 +113,14 @@ def explain(account: Account, row: Batch, grid: Grid, room: int) -> Explanation:
     )
 
 
-def _spans(maps: dict[Window, Floats], grid: Grid) -> list[Span]:
+def _spans(maps: dict[Window, Floats], grid: Grid, observed: Bools) -> list[Span]:
     """The strongest features over all scales, each once."""
     kept: list[Span] = []
     peaks = (span for window, values in maps.items() for span in _peaks(values, window.width, grid))
     for span in sorted(peaks, key=lambda span: -abs(span.strength)):
         if kept and (abs(span.strength) < max(NOTABLE, MINOR_SHARE * abs(kept[0].strength))):
             break
-        if not any(_same(span, stronger) for stronger in kept):
+        if observed[span.start : span.stop].any() and not any(_same(span, stronger) for stronger in kept):
             kept.append(span)
     return kept[:MOST_FEATURES]
 
@@ -132,7 +148,7 @@ def _peaks(values: Floats, width: int, grid: Grid) -> Iterator[Span]:
         )
 
 
-@borrowing_kernel
+@kernel
 def _half_height(values: Floats, peak: int) -> tuple[int, int]:
     start, stop = peak, peak + 1
     while start > 0 and values[start - 1] / values[peak] >= 0.5:
@@ -142,9 +158,9 @@ def _half_height(values: Floats, peak: int) -> tuple[int, int]:
     return start, stop
 
 
-def _feature(span: Span, grid: Grid, redshift: float) -> Feature:
-    first, last = grid.wavelength([span.start - 0.5, span.stop - 0.5]).tolist()
-    line = line_within(first, last, emission=span.strength > 0, strong_only=span.stop - span.start > BROAD_PIXELS)
+def _feature(span: Span, population: Population, redshift: float) -> Feature:
+    first, last = population.grid.wavelength([span.start - 0.5, span.stop - 0.5]).tolist()
+    line = population.lines.within(first, last, emission=span.strength > 0, broad=span.stop - span.start > BROAD_PIXELS)
     return Feature(
         rest=(round(first, 1), round(last, 1)),
         observed=(round(first * (1 + redshift), 1), round(last * (1 + redshift), 1)),

@@ -1,140 +1,123 @@
-"""A trained model: spectra in, assessments out. Files and the stream both come through here."""
+"""A trained version: spectra in, assessments out. Files and the stream both come through here."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import overload
 
 import numpy as np
-from pydantic_core import to_json
 
-from broker.model.detectors import Detectors
-from broker.model.explain import explain, misfit_account, rare_account
 from broker.model.manifest import Manifest
-from broker.model.scoring import score
-from broker.records.assessment import Assessment, Flag
-from broker.spectra.faults import Fault
-from broker.spectra.instruments import survey_name
-from broker.spectra.preprocess import Batch, preprocess
+from broker.model.population import Population
+from broker.model.preview import plain_preview
+from broker.model.routing import Route, Router
+from broker.model.verdicts import Decision, decide
+from broker.records.assessment import Assessment, Explanation, Preview
 from broker.spectra.spectrum import Spectrum
 from broker.support.errors import BrokerError
 
-BATCH = 64  # spectra: enough to spread the cost of each call, and few enough for the processor's cache
-FAR_REDSHIFT = 0.15  # of 1 + z beyond the training range, which moves a fifth of the grid past a survey's end
-ALERT_BYTES = 26_800  # for the sender's fields and the preview; with the rest, an alert stays under 30 kB
-LEAST_LEFT = 0.5  # of the least coverage, once faults are masked
-LOCAL = Fault.SPIKE | Fault.SKY_RESIDUAL | Fault.ARM_STEP | Fault.DROPOUT  # faults that can leave a rim
-DISTORTING = Fault.ARM_STEP | Fault.DROPOUT | Fault.EXCESS_NOISE  # faults that can change a spectrum's cluster
-NO_SIGNAL = int(Fault.NO_SIGNAL)
-
-Findings = dict[str, Any]
+BATCH = 256  # spectra sorted by population at once, so that a mixed stream still gives each a fair number
+ROWS = 64  # of one population: enough to spread the cost of each call, and few enough for the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     manifest: Manifest
-    detectors: Detectors
+    populations: Mapping[str, Population]
 
     @property
     def version(self) -> str:
         return self.manifest.version
 
-    def assess(self, spectra: Iterable[Spectrum], alert_rate: float | None = None) -> list[Assessment]:
-        """One assessment for each spectrum, in order. None depends on the others."""
+    def population(self, name: str | None = None) -> Population:
+        """By its name. The records of a version that holds only one need not name it."""
+        if name is None and len(self.populations) == 1:
+            (name,) = self.populations
+        if name is None or name not in self.populations:
+            raise BrokerError(f"model {self.version} has no population {name}. It has: {', '.join(self.populations)}")
+        return self.populations[name]
+
+    @overload
+    def assess(self, spectra: Iterable[Spectrum], alert_rate: float | None = None) -> list[Assessment]: ...
+
+    @overload
+    def assess(self, spectra: Spectrum, alert_rate: float | None = None) -> Assessment: ...
+
+    def assess(
+        self, spectra: Spectrum | Iterable[Spectrum], alert_rate: float | None = None
+    ) -> Assessment | list[Assessment]:
+        """One assessment for each spectrum, in order. None depends on the others.
+
+        A single spectrum gets a single assessment, which has an explanation to plot whatever its verdict.
+        """
+        if isinstance(spectra, Spectrum):
+            return self._with_explanation(self.assess([spectra], alert_rate)[0], spectra)
         rate = self.manifest.recipe.alert_rate if alert_rate is None else alert_rate
         if not 0 <= rate <= 1:
             raise BrokerError(f"an alert rate is a share from 0 to 1, not {rate}")
         assessments, rest, version = [], iter(spectra), self.version
         while some := list(islice(rest, BATCH)):
-            for spectrum, findings in zip(some, self._findings(some, rate), strict=True):
-                findings["model_version"] = version
-                assessments.append(Assessment.model_validate(vars(spectrum) | findings))
+            for spectrum, decision in zip(some, self._decisions(some, rate), strict=True):
+                assessments.append(decision.record(spectrum, version))
         return assessments
 
-    def _findings(self, spectra: Sequence[Spectrum], rate: float) -> Iterator[Findings]:
-        recipe = self.manifest.recipe
-        in_scope = [recipe.selection.admits(spectrum.spectral_class) for spectrum in spectra]
-        candidates = [spectrum for spectrum, admitted in zip(spectra, in_scope, strict=True) if admitted]
-        batch, refused = preprocess(candidates, recipe.preprocessing)
-        usable = [spectrum for position, spectrum in enumerate(candidates) if position not in refused]
-        scored, positions = self._scored(usable, batch, rate), iter(range(len(candidates)))
-        for spectrum, admitted in zip(spectra, in_scope, strict=True):
-            if not admitted:
-                reason = (
-                    f"declared {spectrum.spectral_class}, and the model knows {', '.join(recipe.selection.classes)}"
-                )
-                yield {"verdict": "out_of_scope", "reason": reason}
-            elif rejection := refused.get(next(positions)):
-                yield {"verdict": "rejected", "reason": str(rejection)}
-            else:
-                yield next(scored)
+    def preview(self, spectrum: Spectrum) -> Preview:
+        """Any spectrum as an alert would show it, beside the ordinary object that fits it best if there is one."""
+        name = self.assess([spectrum])[0].population
+        return plain_preview(spectrum, self.populations.get(name or ""))
 
-    def _scored(self, spectra: Sequence[Spectrum], batch: Batch, rate: float) -> Iterator[Findings]:
-        recipe = self.manifest.recipe
-        scores = score(batch, self.detectors, recipe)
-        columns = {
-            "p_value": np.minimum(scores.rare_p, scores.misfit_p),
-            "kind": np.where(scores.rare_p <= scores.misfit_p, "rare", "misfit"),
-            "fisher_score": scores.fisher.score,
-            "fisher_score_normalized": scores.fisher.normalized,
-            "cluster": scores.fisher.cluster,
-            "snr": batch.snr.round(2),
-            "coverage": batch.coverage.round(3),
-        }
-        if found := scores.examination:
-            columns["embedding"] = found.embedding.astype(float).round(2)
-            columns["residual_wavelength"] = recipe.preprocessing.grid.wavelength(found.residual_pixel).round(1)
-            columns["residual_strength"] = found.residual_strength.astype(float).round(2)
-        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-        for n, (spectrum, faults, row) in enumerate(zip(spectra, batch.faults.tolist(), rows, strict=True)):
-            findings, unfamiliar = dict(zip(columns, row, strict=True)), self._unfamiliar(spectrum)
-            flags = [*_flags(faults, spectrum.noise_estimated, bool(spectrum.redshift_warning)), *unfamiliar]
-            if faults & NO_SIGNAL:
-                reason = f"no signal: S/N {findings['snr']:g} is under {recipe.preprocessing.min_snr:g}"
-                findings = {"verdict": "artefact", "reason": reason, "snr": findings["snr"]}
-            elif math.isnan(findings["p_value"]):
-                findings = {"verdict": "artefact", "reason": "nothing is left once its faults are masked"}
-            elif findings["p_value"] > rate:
-                findings["verdict"] = "normal"
-            elif unfamiliar:
-                findings |= {"verdict": "out_of_scope", "reason": "; ".join(unfamiliar.values())}
-            elif batch.coverage[n] < LEAST_LEFT * recipe.preprocessing.min_coverage:
-                findings |= {"verdict": "artefact", "reason": "too much of the spectrum is faulty to judge the rest"}
-            else:
-                findings |= self._judged(spectrum, batch[n : n + 1], findings["kind"], findings["cluster"])
-            findings["flags"] = flags
-            yield findings
+    def specimens(self) -> list[Spectrum]:
+        """For each population, a spectrum that it is sure to judge: its own mean."""
+        return [_specimen(population) for population in self.populations.values()]
 
-    def _judged(self, spectrum: Spectrum, row: Batch, kind: str, cluster: int) -> Findings:
-        """The verdict on a spectrum that scores high enough to alert."""
-        grid, faults = self.manifest.recipe.preprocessing.grid, Fault(int(row.faults[0]))
-        names = ", ".join(_flags(faults))
-        if kind == "misfit" and self.detectors.misfit:
-            account = misfit_account(row, self.detectors.misfit, grid)
-            if faults & LOCAL and account.is_remnant(row.mask[0]):
-                return {"verdict": "artefact", "reason": f"all that stands out borders on a masked fault ({names})"}
-        elif faults & DISTORTING:
-            return {"verdict": "artefact", "reason": f"a fault has put it in a rare family ({names})"}
-        else:
-            account = rare_account(row, self.detectors.fisher, cluster, grid)
-        room = ALERT_BYTES - len(to_json(spectrum.observation()))
-        return {"verdict": "novel", "explanation": explain(account, row, grid, room)}
+    @cached_property
+    def _router(self) -> Router:
+        return Router(self.populations.values())
 
-    def _unfamiliar(self, spectrum: Spectrum) -> dict[Flag, str]:
-        """How a spectrum lies outside what the model was calibrated on, so that looking strange means little."""
-        training, ways = self.manifest.training, {}
-        if spectrum.survey and training.surveys and survey_name(spectrum.survey) not in training.surveys:
-            known = ", ".join(training.surveys)
-            ways[Flag.UNFAMILIAR_SURVEY] = f"the model was trained on {known}, not {spectrum.survey}"
-        (low, high), z = training.redshift_range, spectrum.redshift or 0
-        if not (1 + low) / (1 + FAR_REDSHIFT) <= 1 + z <= (1 + high) * (1 + FAR_REDSHIFT):
-            ways[Flag.UNFAMILIAR_REDSHIFT] = f"the model was trained at redshifts {low:g} to {high:g}, far from {z:.3g}"
-        return ways
+    def _decisions(self, spectra: Sequence[Spectrum], rate: float) -> list[Decision]:
+        queues: dict[Population, list[tuple[int, Route]]] = defaultdict(list)
+        for position, spectrum in enumerate(spectra):
+            for route in self._router.routes(spectrum):
+                queues[route.population].append((position, route))
+        decisions: dict[int, Decision] = {}
+        for population, queue in queues.items():
+            for start in range(0, len(queue), ROWS):
+                some = queue[start : start + ROWS]
+                routed = [(spectra[position], route) for position, route in some]
+                for (position, _), decision in zip(some, decide(population, routed, rate), strict=True):
+                    rival = decisions.get(position)
+                    decisions[position] = max(rival, decision, key=_goodness_of_fit) if rival else decision
+        return [decisions.get(position) or self._unknown_class(each) for position, each in enumerate(spectra)]
+
+    def _unknown_class(self, spectrum: Spectrum) -> Decision:
+        known = ", ".join(self._router.classes)
+        at = "" if spectrum.redshift is None else f" at redshift {spectrum.redshift:.3g}"
+        return Decision("out_of_scope", reason=f"declared {spectrum.spectral_class}{at}, and the model knows {known}")
+
+    def _with_explanation(self, assessment: Assessment, spectrum: Spectrum) -> Assessment:
+        if assessment.explanation:
+            return assessment
+        summary = assessment.reason or "Nothing stands out"
+        explanation = Explanation(summary=summary, features=[], preview=self.preview(spectrum))
+        return assessment.model_copy(update={"explanation": explanation})
 
 
-@cache
-def _flags(faults: int, noise_estimated: bool = False, redshift_warning: bool = False) -> tuple[Flag, ...]:
-    declared = (Flag.NOISE_ESTIMATED,) * noise_estimated + (Flag.REDSHIFT_WARNING,) * redshift_warning
-    return (*(Flag[str(fault.name)] for fault in Fault(faults)), *declared)
+def _goodness_of_fit(decision: Decision) -> float:
+    """Of the populations that a spectrum with no class might belong to, the one that finds it least strange wins."""
+    return decision.scores.p_value or (-2 if decision.verdict == "rejected" else -1)
+
+
+def _specimen(population: Population) -> Spectrum:
+    grid, training = population.grid, population.summary.training
+    redshift, snr = sum(training.redshift_range) / 2, max(training.snr_range[1], 2 * population.summary.min_snr)
+    return Spectrum(
+        spectrum_id=f"specimen-{population.name}",
+        survey=next(iter(training.surveys), None),
+        spectral_class=population.summary.classes[0],
+        redshift=redshift,
+        wavelength=grid.wavelength(np.arange(grid.size)) * (1 + redshift),
+        flux=population.template,
+        ivar=np.full(grid.size, snr**2),
+    )

@@ -1,10 +1,12 @@
-"""What a model says of itself, in JSON beside its arrays."""
+"""What a model version says of itself, in JSON beside its arrays."""
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 from broker.model.recipe import Recipe
+from broker.spectra.grid import Grid
+from broker.spectra.lines import LineList
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Section(BaseModel):
@@ -13,12 +15,17 @@ class Section(BaseModel):
 
 class TrainingSummary(Section):
     spectra: int
-    left_out: dict[str, int]
-    """How many inputs were not used, by reason."""
     surveys: dict[str, int]
     redshift_range: tuple[float, float]
     """Where 99% of the training spectra lie."""
     snr_range: tuple[float, float]
+
+
+class WholeTraining(TrainingSummary):
+    """The training set of all the populations together."""
+
+    left_out: dict[str, int]
+    """How many inputs were not used, by reason."""
 
 
 class ClusterSummary(Section):
@@ -39,6 +46,43 @@ class CalibrationSummary(Section):
     """Below this, p-values come from the fitted tail."""
 
 
+class MisfitTestSummary(Section):
+    name: str
+    share: float
+    """Of the alerts."""
+    statistics: tuple[str, ...]
+    conditions: tuple[str, ...]
+    """These two name the columns and rows of the test's arrays."""
+
+
+class Scope(Section):
+    """Which spectra a population is for, and how they are brought to its grid."""
+
+    name: str
+    classes: tuple[str, ...]
+    grid: Grid
+    usual_coverage: float = 1
+    """The share of the grid that a whole spectrum covers. A grid that spans many redshifts is wider than any one."""
+    min_snr: float
+    lines: LineList
+
+
+class PopulationSummary(Scope):
+    components: int
+    training: TrainingSummary
+    calibration: CalibrationSummary
+    misfit_tests: tuple[MisfitTestSummary, ...]
+    clusters: list[ClusterSummary]
+
+
+class Shortfall(Section):
+    """A population that was seen in training, with too few objects for a model."""
+
+    name: str
+    objects: int
+    more_needed: int
+
+
 class Manifest(Section):
     format_version: int = FORMAT_VERSION
     version: str
@@ -46,7 +90,6 @@ class Manifest(Section):
     checksum: str
     """SHA-256 of the arrays and of everything below, which the same data, seed and machine repeat."""
     recipe: Recipe
-    components: int
-    training: TrainingSummary
-    calibration: CalibrationSummary
-    clusters: list[ClusterSummary]
+    training: WholeTraining
+    populations: list[PopulationSummary]
+    without_a_model: list[Shortfall] = []

@@ -4,35 +4,52 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, AliasChoices, Field, StringConstraints, ValidationError, model_validator
 
+from broker.spectra.classes import CLASSES, GALAXY, class_name
+from broker.spectra.grid import Grid
+from broker.spectra.instruments import survey_name
+from broker.spectra.lines import LineList
 from broker.spectra.preprocess import Preprocessing
 from broker.support.errors import BrokerError, describe
 from broker.support.settings import Settings
+
+ClassName = Annotated[str, AfterValidator(lambda declared: class_name(declared) or GALAXY)]
 
 
 class Selection(Settings):
     """Which spectra count as ordinary."""
 
-    classes: tuple[Annotated[str, StringConstraints(to_upper=True)], ...] = Field(default=("GALAXY",), min_length=1)
-    """Spectra declared as anything else are left out of training, and are out of the model's scope."""
+    classes: tuple[ClassName, ...] = Field(default=CLASSES, min_length=1)
+    """Spectra declared as anything else are left out. Those with no class are taken for the first."""
     redshift_warnings: bool = False
     """Whether to train on spectra whose redshift the pipeline doubts."""
     redshifts: tuple[float, float] | None = None
     full_coverage: bool = False
     """Only spectra that reach both ends of the grid."""
     brightest: int | None = Field(default=None, ge=1)
-    """Only this many, of the highest S/N."""
+    """Only this many of each population, of the highest S/N."""
 
-    def admits(self, spectral_class: str | None) -> bool:
-        return spectral_class is None or spectral_class.strip().upper() in (*self.classes, "UNKNOWN")
+
+class PopulationRecipe(Settings):
+    """One population that is asked for. What is left unset is taken from the rest of the recipe, or from the data."""
+
+    spectral_class: ClassName = Field(validation_alias=AliasChoices("class", "spectral_class"))
+    survey: Annotated[str, AfterValidator(survey_name)] | None = None
+    """With none, each survey gets a population of its own."""
+    redshifts: tuple[float, float] | None = None
+    name: Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9._-]{0,62}$")] | None = None
+    grid: Grid | None = None
+    min_snr: float | None = Field(default=None, gt=0)
+    components: int | None = Field(default=None, ge=1)
+    lines: LineList | None = None
 
 
 class Recipe(Settings):
     """Everything that decides a model, besides its spectra."""
 
     components: int | None = Field(default=None, ge=1)
-    """The most that the mixture may have. By default it suits the number of spectra."""
+    """The most that a mixture may have. By default it suits the number of spectra."""
     alert_rate: float = Field(default=0.01, gt=0, lt=1)
     rare_share: float = Field(default=0.05, ge=0, le=1)
     """The share of alerts that Eq. 14 raises. The rest go to the misfit test, which is not trained if that is none."""
@@ -41,6 +58,23 @@ class Recipe(Settings):
     seed: int = Field(default=0, ge=0, lt=2**32)
     selection: Selection = Selection()
     preprocessing: Preprocessing = Preprocessing()
+    populations: tuple[PopulationRecipe, ...] = ()
+    """With none, they are found in the spectra."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        """One grid for everything suits only one class, and populations that are listed say which classes count."""
+        listed, classes_given = self.populations, "classes" in self.selection.model_fields_set
+        classes = self.selection.classes
+        if "grid" in self.preprocessing.model_fields_set and not listed:
+            names = classes if classes_given else (GALAXY,)
+            listed = tuple(PopulationRecipe(spectral_class=name, grid=self.preprocessing.grid) for name in names)
+        if any(each.grid and each.grid.step != self.preprocessing.grid.step for each in listed):
+            raise ValueError("every population's grid must have the step of preprocessing.grid")
+        if listed and not classes_given:
+            classes = tuple(dict.fromkeys(each.spectral_class for each in listed))
+        vars(self).update(populations=listed, selection=self.selection.model_copy(update={"classes": classes}))
+        return self
 
     @classmethod
     def read(cls, path: Path | None, **overrides: Any) -> Self:

@@ -31,3 +31,9 @@ def noun(spectral_class: str, *, plural: bool = False) -> str:
     """What a sentence calls an object of the class."""
     nouns = {GALAXY: ("galaxy", "galaxies"), QSO: ("quasar", "quasars"), STAR: ("star", "stars")}
     return nouns.get(spectral_class, ("object", "objects"))[plural]
+
+
+def population_name(survey: str, spectral_class: str) -> str:
+    """Such as sdss-quasar. It is safe in a metric's label and a file's name, whatever the survey is called."""
+    words = f"{survey[:32]} {noun(spectral_class) if spectral_class in CLASSES else spectral_class[:24]}"
+    return "-".join(re.findall(r"[a-z0-9]+", words.lower())) or "object"

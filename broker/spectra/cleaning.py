@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from broker.jit import borrowing_kernel, kernel
+from broker.jit import kernel
 from broker.jit.searches import median, places_of
 from broker.spectra.faults import Fault
 from broker.spectra.lines import LIGHT_KM_S
@@ -57,7 +57,7 @@ def _widen_errors(flux: Floats, ivar: Floats) -> bool:
     return found
 
 
-@borrowing_kernel
+@kernel
 def _is_mostly_above(values: Floats, start: int, stop: int, limit: float) -> bool:
     block, above = values[start:stop], np.int32(0)
     for i in range(len(block)):
@@ -65,7 +65,7 @@ def _is_mostly_above(values: Floats, start: int, stop: int, limit: float) -> boo
     return bool(above > len(block) // 2)
 
 
-@borrowing_kernel
+@kernel
 def _mask_sky_line(wavelength: Floats, flux: Floats, ivar: Floats, line: float) -> bool:
     """Mask a sky line, twice as widely if it left a residual, and say whether it did."""
     start = _first_beyond(wavelength, line * (1 - SKY_HALF_WIDTH))
@@ -100,7 +100,7 @@ def _mask_spikes(wavelength: Floats, flux: Floats, ivar: Floats, resolving_power
     return found
 
 
-@borrowing_kernel
+@kernel
 def _is_spike(flux: Floats, ivar: Floats, start: int, stop: int, sigma: float) -> bool:
     """For a Gaussian of σ pixels or wider, f[i − 1] f[i + 1] ≥ f[i]² falloff, where falloff = exp(−1 / σ²)."""
     base = _baseline(flux, start, stop)
@@ -125,7 +125,7 @@ def _is_spike(flux: Floats, ivar: Floats, start: int, stop: int, sigma: float) -
     return bool(wings < expected / 2 and expected - wings > MISSING_WINGS * noise)
 
 
-@borrowing_kernel
+@kernel
 def _baseline(flux: Floats, start: int, stop: int) -> float:
     """The median of four pixels that flank a run, beyond its wings."""
     a, b, c, d = flux[start - 3], flux[start - 2], flux[stop + 1], flux[stop + 2]
@@ -143,7 +143,7 @@ def _scatter(ivar: float, level: float) -> float:
     return float(1 / np.sqrt(_precision(ivar, level)))
 
 
-@borrowing_kernel
+@kernel
 def _first_beyond(wavelength: Floats, value: float) -> int:
     low, high = 0, len(wavelength)
     while low < high:
@@ -152,7 +152,7 @@ def _first_beyond(wavelength: Floats, value: float) -> int:
     return low
 
 
-@borrowing_kernel
+@kernel
 def _interpolate(knots: Floats, x: float) -> float:
     y = knots[0, 1]
     for k in range(1, len(knots)):

@@ -1,5 +1,6 @@
 """The rest-frame wavelengths on which spectra are compared."""
 
+import math
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Self
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
-from broker.spectra.lines import Line
+from broker.spectra.lines import LIGHT_KM_S, Line
 from broker.spectra.spectrum import MAX_PIXELS
 from broker.support.arrays import Bools, Floats, Ints
 from broker.support.settings import Settings
@@ -32,6 +33,19 @@ class Grid(Settings):
     @cached_property
     def size(self) -> int:
         return int(np.ceil(np.log10(self.last / self.first) / self.step))
+
+    @cached_property
+    def extent(self) -> tuple[float, float, int]:
+        """The wavelengths of the first and the last pixel, and the number of pixels."""
+        return round(self.first, 2), round(float(self.wavelength(self.size - 1)), 2), self.size
+
+    def part(self, start: int, stop: int) -> "Grid":
+        """The grid of a range of pixels, which may reach beyond either end of this one."""
+        first, last = self.wavelength([start, stop - 0.5]).tolist()
+        return Grid(first=first, last=last, step=self.step)
+
+    def pixels_in(self, km_s: float) -> int:
+        return round(km_s / LIGHT_KM_S / math.log(10) / self.step)
 
     def wavelength(self, pixel: ArrayLike) -> Floats:
         """Å at pixel positions, which may be fractional."""

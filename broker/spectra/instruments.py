@@ -9,6 +9,8 @@ from broker.support.settings import Settings
 
 Range = tuple[PositiveFloat, PositiveFloat]
 
+_MANY_OUTLIERS = 16  # an SDSS warning that mostly marks high S/N
+
 # [O I] airglow and Na D, which the Milky Way also absorbs.
 BRIGHT_SKY_LINES = (5578.9, 5891.6, 5897.6, 6302.0, 6365.5)
 # Mercury lamps, then OH and O2 airglow: the peaks that at least double the median variance of faint SDSS spectra.
@@ -55,3 +57,8 @@ def survey_name(survey: str | None) -> str:
     name = (survey or "").strip().upper()
     known = re.match(r"(SDSS|E?BOSS|SEGUE|(DESI|LAMOST))(?![A-Z])", name)
     return (known[2] or "SDSS") if known else name
+
+
+def doubts_redshift(survey: str | None, warning: int | None) -> bool:
+    """Whether a pipeline's warning bits say that the redshift may be wrong."""
+    return bool((warning or 0) & ~(_MANY_OUTLIERS if survey_name(survey) == "SDSS" else 0))

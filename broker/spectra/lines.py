@@ -81,16 +81,6 @@ ABSORPTION = (
 )
 
 
-def line_within(first: float, last: float, *, emission: bool, strong_only: bool = False) -> Line | None:
-    """The known line nearest the middle of a rest-frame range, preferring Hα, then strong lines of that sign."""
-    middle = (first + last) / 2
-    choices = (STRONG_EMISSION, WEAK_EMISSION, ABSORPTION) if emission else (ABSORPTION, STRONG_EMISSION)
-    for lines in choices[:1] if strong_only else choices:
-        if inside := [line for line in lines if first <= line.wavelength <= last]:
-            return H_ALPHA if H_ALPHA in inside else min(inside, key=lambda line: abs(line.wavelength - middle))
-    return None
-
-
 class LineList(Settings):
     """Where ordinary objects of one kind have features. Each population stores its own."""
 
@@ -108,6 +98,16 @@ class LineList(Settings):
     @property
     def emission(self) -> tuple[Line, ...]:
         return tuple(dict.fromkeys(self.broad_emission + self.strong_emission + self.weak_emission))
+
+    def within(self, first: float, last: float, *, emission: bool, broad: bool = False) -> Line | None:
+        """The line nearest the middle of a rest-frame range. Likelier lines, for that sign and width, come first."""
+        choices = [self.broad_emission, self.strong_emission] if emission else [self.absorption]
+        if not broad:
+            choices += [self.weak_emission, self.absorption] if emission else [self.strong_emission]
+        for lines in choices:
+            if inside := [line for line in lines if first <= line.wavelength <= last]:
+                return min(inside, key=lambda line: abs(line.wavelength - (first + last) / 2))
+        return None
 
 
 GALAXY_LINES = LineList(

@@ -25,6 +25,8 @@ def native_pixels(spectrum: Spectrum) -> tuple[Floats, Floats, Floats]:
         good = int(np.count_nonzero(ivar))
     if good < MIN_GOOD_PIXELS:
         detail = f"only {good} of {len(spectrum.flux)} pixels have a wavelength, a finite flux and a positive ivar"
+        if 2 * np.isposinf(spectrum.ivar).sum() > len(spectrum.ivar):
+            detail = "ivar is infinite in most pixels: it overflowed, or the errors are zero. Rescale the flux"
         raise Rejection(Cause.NO_GOOD_PIXELS, detail)
     if wavelength[-1] < PLAUSIBLE_WAVELENGTHS[0] or wavelength[0] > PLAUSIBLE_WAVELENGTHS[1]:
         detail = f"wavelengths from {wavelength[0]:g} to {wavelength[-1]:g} are implausible in Å: check their unit"

@@ -1,18 +1,19 @@
 """Bring spectra to one rest-frame grid and one scale (Rotman et al. 2019, section 5.2)."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, field_validator
 
-from broker.jit import borrowing_kernel, kernel
+from broker.jit import kernel
 from broker.jit.searches import median
 from broker.spectra.cleaning import clean
 from broker.spectra.faults import Fault
-from broker.spectra.grid import Grid
+from broker.spectra.grid import MIN_PIXELS, Grid
 from broker.spectra.instruments import INSTRUMENTS, Instrument, survey_name
 from broker.spectra.native import native_pixels
 from broker.spectra.resample import resample
@@ -24,6 +25,7 @@ from broker.support.settings import Settings
 REDSHIFTS = (-0.01, 6.5)  # from the fastest approaching stars; beyond lie pipelines' placeholders
 BRIGHTEST = 1e4  # times the median; no line is higher, and the clip keeps float32 sums finite
 MAX_SNR = 1e4
+WIDEST = (300, 300_000)  # rest-frame Å beyond which no grid reaches
 
 
 class Preprocessing(Settings):
@@ -65,30 +67,78 @@ class Batch(Columns):
         return self
 
 
+class Cleaned(NamedTuple):
+    """A spectrum's own pixels, with the faults that show on them masked."""
+
+    pixels: tuple[Floats, Floats, Floats]  # wavelength, flux and ivar
+    redshift: float
+    instrument: int
+    faults: int
+
+
+class Cleaner:
+    def __init__(self, settings: Preprocessing) -> None:
+        self._masking = settings.mask_artefacts
+        self._places = {survey: place for place, survey in enumerate(settings.instruments)}
+        self._tables = [
+            (np.array(i.resolving_power), np.array(i.bright_sky_lines)) for i in settings.instruments.values()
+        ]
+
+    def __call__(self, spectrum: Spectrum) -> Cleaned:
+        """Raises a Rejection if the spectrum has no usable redshift or pixels."""
+        redshift, pixels = _redshift(spectrum), native_pixels(spectrum)
+        instrument = self._places.get(survey_name(spectrum.survey), 0)
+        return Cleaned(pixels, redshift, instrument, clean(*pixels, *self._tables[instrument]) if self._masking else 0)
+
+
 def preprocess(spectra: Sequence[Spectrum], settings: Preprocessing) -> tuple[Batch, dict[int, Rejection]]:
     """A row for each usable spectrum, in order, and why each of the others was refused, by its position."""
-    edges = _edges(settings.grid)
+    edges, cleaner = _edges(settings.grid), Cleaner(settings)
     flux, ivar = np.empty((2, len(spectra), settings.grid.size), np.float32)
-    places = {survey: place for place, survey in enumerate(settings.instruments)}
-    tables = [(np.array(i.resolving_power), np.array(i.bright_sky_lines)) for i in settings.instruments.values()]
-    rows: list[tuple[float, float, float, int, int]] = []
+    rows: list[tuple[float, int, int]] = []
     refused = {}
     for position, spectrum in enumerate(spectra):
         try:
-            redshift, native = _redshift(spectrum), native_pixels(spectrum)
-            instrument = places.get(survey_name(spectrum.survey), 0)
-            faults = clean(*native, *tables[instrument]) if settings.mask_artefacts else 0
-            row = flux[len(rows)], ivar[len(rows)]
-            coverage = resample(*native, edges, 1 + redshift, *row)
+            pixels, redshift, instrument, faults = cleaner(spectrum)
+            coverage = resample(*pixels, edges, 1 + redshift, flux[len(rows)], ivar[len(rows)])
             if coverage < settings.min_coverage:
-                raise _low_coverage(native[0], redshift, coverage, settings)
+                raise _low_coverage(pixels[0], redshift, coverage, settings)
+            rows.append((redshift, instrument, faults))
         except Rejection as rejection:
             refused[position] = rejection
-            continue
-        snr = _normalise(*row)
-        rows.append((redshift, snr, coverage, instrument, faults if snr >= settings.min_snr else Fault.NO_SIGNAL))
-    z, snrs, coverages, instruments, bits = np.array(rows).reshape(-1, 5).T.copy()
-    return Batch(flux[: len(z)], ivar[: len(z)], z, snrs, coverages, instruments.astype(int), bits.astype(int)), refused
+    z, instruments, bits = np.array(rows).reshape(-1, 3).T.copy()
+    return normalised(flux[: len(z)], ivar[: len(z)], z, instruments.astype(int), bits.astype(int), settings), refused
+
+
+def normalised(flux: Floats, ivar: Floats, z: Floats, instrument: Ints, faults: Ints, settings: Preprocessing) -> Batch:
+    """The batch of rows that are on the grid already. They are divided by their medians in place."""
+    snr, coverage = _normalise_rows(flux, ivar)
+    return Batch(flux, ivar, z, snr, coverage, instrument, np.where(snr >= settings.min_snr, faults, Fault.NO_SIGNAL))
+
+
+def on_lattice(cleaned: Cleaned, lattice: Grid) -> tuple[int, Floats, Floats]:
+    """A whole spectrum at rest, on a grid's pixels carried on past its ends: the first pixel, the flux and the ivar."""
+    wavelength, _, weights = cleaned.pixels
+    good = weights > 0
+    ends = wavelength[np.array([good.argmax(), -1 - good[::-1].argmax()])]
+    start, stop = np.rint(lattice.pixel((ends / (1 + cleaned.redshift)).clip(*WIDEST))).astype(int).tolist()
+    flux, ivar = np.empty((2, stop + 1 - start), np.float32)
+    resample(*cleaned.pixels, lattice.wavelength(np.arange(start, stop + 2) - 0.5), 1 + cleaned.redshift, flux, ivar)
+    return start, flux, ivar
+
+
+def on_own_grid(spectrum: Spectrum, lattice: Grid) -> tuple[Grid, Floats, Floats] | None:
+    """All of a spectrum, to look at. It is at rest if its redshift is usable. None if it has nothing to show."""
+    redshift = spectrum.redshift or 0
+    try:
+        cleaned = Cleaned(native_pixels(spectrum), redshift if REDSHIFTS[0] <= redshift <= REDSHIFTS[1] else 0, 0, 0)
+    except Rejection:
+        return None
+    start, flux, ivar = on_lattice(cleaned, lattice)
+    padding = (0, max(MIN_PIXELS - len(flux), 0))
+    flux, ivar = np.pad(flux, padding, constant_values=np.nan), np.pad(ivar, padding)
+    _normalise_rows(flux[None], ivar[None])
+    return lattice.part(start, start + len(flux)), flux, ivar
 
 
 @cache
@@ -107,10 +157,11 @@ def _redshift(spectrum: Spectrum) -> float:
 
 
 def _low_coverage(wavelength: Floats, redshift: float, coverage: float, settings: Preprocessing) -> Rejection:
+    covered, needed = math.floor(100 * coverage), math.ceil(round(100 * settings.min_coverage, 6))
     return Rejection(
         Cause.LOW_COVERAGE,
-        f"good pixels cover {coverage:.0%} of the grid, {settings.grid.first:g} to {settings.grid.last:g} Å at rest, "
-        f"and {settings.min_coverage:.0%} is needed (wavelengths {wavelength[0]:g} to {wavelength[-1]:g} Å "
+        f"good pixels cover {covered}% of the grid, {settings.grid.first:.0f} to {settings.grid.last:.0f} Å at rest, "
+        f"and {needed}% is needed (wavelengths {wavelength[0]:g} to {wavelength[-1]:g} Å "
         f"at redshift {redshift:.4g})",
     )
 
@@ -118,12 +169,27 @@ def _low_coverage(wavelength: Floats, redshift: float, coverage: float, settings
 @kernel
 def rescale(flux: Floats, ivar: Floats, template: Floats) -> tuple[float, float]:
     """Scale a row afresh, after its pixels were changed or masked, and return its new S/N and coverage."""
+    coverage, snr = _blank_masked(flux, ivar), _normalise(flux, ivar)
+    _scale_to(flux, ivar, template)
+    return snr, coverage
+
+
+@kernel
+def _normalise_rows(flux: Floats, ivar: Floats) -> tuple[Floats, Floats]:
+    """Each row's S/N and coverage."""
+    snr, coverage = np.empty(len(flux)), np.empty(len(flux))
+    for n in range(len(flux)):
+        coverage[n], snr[n] = _blank_masked(flux[n], ivar[n]), _normalise(flux[n], ivar[n])
+    return snr, coverage
+
+
+@kernel
+def _blank_masked(flux: Floats, ivar: Floats) -> float:
+    """Set the flux of masked pixels to NaN, and return the share of the others."""
     seen = np.int32(0)
     for j in range(len(flux)):
         flux[j], seen = flux[j] if ivar[j] else np.float32(np.nan), np.int32(seen + (ivar[j] != 0))
-    snr = _normalise(flux, ivar)
-    _scale_to(flux, ivar, template)
-    return snr, int(seen) / len(flux)
+    return int(seen) / len(flux)
 
 
 @kernel
@@ -154,11 +220,12 @@ def _scale_to(flux: Floats, ivar: Floats, template: Floats) -> None:
     _multiply(flux, ivar, median(observed))
 
 
-@borrowing_kernel
+@kernel
 def _multiply(flux: Floats, ivar: Floats, factor: float) -> None:
     scale, top, surest = np.float32(factor), np.float32(BRIGHTEST), np.float32(MAX_SNR**2)
+    inverse = np.float32(1) / scale
     for j in range(len(flux)):
-        value, precision = flux[j] * scale, ivar[j] / scale / scale
+        value, precision = flux[j] * scale, ivar[j] * inverse * inverse
         value = top if value > top else -top if value < -top else value
         flux[j] = value if precision > 0 else np.float32(np.nan)
         ivar[j] = surest if precision > surest else precision

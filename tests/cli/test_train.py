@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from broker.model.training.shards import SCRATCH
+from broker.model.training.cache import SCRATCH
 from broker.spectra.simulate import simulate
 from tests.parts import run
 from tests.rig.cluster import kill_a_worker
@@ -29,11 +29,17 @@ def test_train_reports_versions_and_reuses_its_shards(files, tmp_path):
     options = ("train", files, "--registry", registry, "--shards", shards)
 
     first = run(*options, "--components", 4)
-    for said in ("300 spectra", "1 not GALAXY", "1 redshift warning", "1 unreadable", "1,000 alerts per 100,000"):
+    for said in (
+        "300 spectra",
+        "sdss-star has 1 of the objects it needs: add 49",
+        "1 redshift warning",
+        "1 unreadable",
+        "1,000 alerts per 100,000",
+    ):
         assert said in first.stdout
     assert "beyond the calibration data" in first.stdout
     assert "truncated.fits" in first.stderr
-    assert shown(registry)["components"] == 4
+    assert shown(registry)["populations"][0]["components"] == 4
 
     made = {path: path.stat().st_mtime_ns for path in shards.glob("*/flux.npy")}
     second = run(*options, env={"NOVELTY_BROKER_ALERT_RATE": "0.2"})

@@ -4,7 +4,7 @@ import pytest
 from broker.compare import spectra_study
 from broker.compare.report import render
 from broker.model.recipe import Recipe
-from broker.model.training.trainer import write_shards
+from broker.model.training.shards import write_shards
 from broker.spectra.simulate import simulate
 
 TOP, SAMPLE = 20, 150

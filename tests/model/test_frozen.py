@@ -163,15 +163,15 @@ def test_the_papers_method_alone_ranks_by_the_printed_equation_14_and_matches_fl
     recipe = Recipe(components=6, rare_share=1, rare_score="printed", preprocessing=Preprocessing(mask_artefacts=False))
     model, spectra = train(simulate(400, seed=1), recipe), list(simulate(200, seed=2))
     found = sorted(zip(model.assess(spectra, 0.1), spectra, strict=True), key=lambda pair: pair[0].p_value)
-    assert model.detectors.misfit is None
+    assert model.population().misfit is None
     assert (np.diff([each.fisher_score_normalized for each, _ in found]) <= 0).all()
     first, spectrum = found[0]
     assert (first.verdict, first.kind) == ("novel", "rare")
     assert "rare family" in first.explanation.summary
     assert first.explanation.features
 
-    fisher, k = model.detectors.fisher, first.cluster
-    x = preprocess([spectrum], recipe.preprocessing)[0].scale_to(model.detectors.template).flux[0].astype(float)
+    fisher, k = model.population().fisher, first.cluster
+    x = preprocess([spectrum], recipe.preprocessing)[0].scale_to(model.population().template).flux[0].astype(float)
     z2, height = (x - fisher.means[k]) ** 2 / fisher.variances[k], fisher.variances[k] ** -0.5
     total = np.nansum(np.exp(-z2 / 2) * height / np.sqrt(2 * np.pi) * (z2 - 1) ** 2) / (2 * fisher.weights[k])
     assert first.fisher_score == pytest.approx(total * height.sum() / height[~np.isnan(x)].sum(), rel=1e-3)

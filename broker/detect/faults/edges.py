@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from broker.jit import borrowing_kernel, kernel
+from broker.jit import kernel, summing_kernel
 from broker.support.arrays import Floats
 
 REACH = 8  # pixels averaged on each side of an edge
@@ -59,14 +59,14 @@ def find_box(level: Floats, weights: Floats) -> tuple[int, int]:
     return step, step
 
 
-@borrowing_kernel
+@kernel
 def _mean(sums: Floats, start: int, stop: int) -> float:
     """NaN, which fails every comparison, where there are no good pixels."""
     first, last = max(start, 0), min(stop, sums.shape[1] - 1)
     return float((sums[1, last] - sums[1, first]) / (sums[0, last] - sums[0, first]))
 
 
-@borrowing_kernel
+@kernel
 def _holds(sums: Floats, edge: int) -> bool:
     """Whether the jump is large, was seen happening, and has mostly lasted a little further out."""
     before, after = _mean(sums, edge - REACH, edge), _mean(sums, edge, edge + REACH)
@@ -89,7 +89,7 @@ def _is_sudden(level: Floats, weights: Floats, edge: int) -> bool:
     return sudden > gradual + 1
 
 
-@borrowing_kernel
+@kernel
 def _is_trough(sums: Floats, edge: int) -> bool:
     near, far = REACH + FLAT, REACH + 2 * FLAT
     rim, outer = _mean(sums, edge - near, edge - REACH), _mean(sums, edge - far, edge - near)
@@ -99,7 +99,7 @@ def _is_trough(sums: Floats, edge: int) -> bool:
     return max(floor, inner) < TROUGH * min(rim, outer) and abs(floor - inner) < LEAST_JUMP * (rim - floor)
 
 
-@borrowing_kernel
+@kernel
 def _extent(sums: Floats, jumps: Floats, edge: int) -> tuple[int, int]:
     """From an edge to the end of the spectrum if all that is dead, or else to the edge that restores the level."""
     size = len(jumps)
@@ -143,7 +143,7 @@ def _is_line(level: Floats, weights: Floats, start: int, stop: int) -> bool:
     return False
 
 
-@borrowing_kernel
+@summing_kernel
 def _explained(level: Floats, weights: Floats, first: int, shape: Floats) -> float:
     """The χ² that a shape explains beyond a constant, over the pixels from `first`."""
     w = x = y = xx = xy = 0.0

@@ -1,6 +1,5 @@
 """Faults that show once the galaxy is subtracted. Each is masked or mended, so that the rest can be scored."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from broker.detect.faults.edges import find_box
 from broker.detect.faults.joins import mend_step
 from broker.detect.faults.sky import SUSPICIOUS, mask, mask_airglow, mask_bands
-from broker.detect.misfit.scan import Misfit, Scan, freedom
+from broker.detect.misfit.scan import Misfit, Scan, absorbable
 from broker.detect.misfit.split import FAINTEST
 from broker.jit import kernel
 from broker.jit.searches import strongest
@@ -36,7 +35,6 @@ class Places(NamedTuple):
     joins: Floats
 
 
-@cache
 def weak_places(instrument: Instrument, grid: Grid) -> Places:
     bands, joins = (grid.pixel(ranges).reshape(-1, 2) for ranges in (instrument.telluric_bands, instrument.arm_joins))
     return Places(grid.pixel(instrument.sky_lines), float(grid.pixel(instrument.airglow_from)), bands, joins)
@@ -56,7 +54,7 @@ def mend(flux: Floats, ivar: Floats, scan: Scan, misfit: Misfit, clear: Floats, 
         if mask(ivar, start, stop):
             return _DROPOUT
         edge, dips = start if start == stop else 0, broad > DIP_LIKE * wide
-        if mend_step(flux, ivar, shape, freedom(misfit.shape, shape), places.joins, shift, edge, dips):
+        if mend_step(flux, ivar, shape, absorbable(misfit.shape, shape), places.joins, shift, edge, dips):
             return _ARM_STEP
     least = max(SUSPICIOUS, SIDE_EFFECT * max(sharp, wide, broad))
     faults = _TELLURIC * mask_bands(ivar, narrow, medium, misfit.split.line_free, places.bands, shift, least)

@@ -5,7 +5,7 @@ Places are in pixels of the grid at redshift zero, `shift` pixels to the red of 
 
 import numpy as np
 
-from broker.jit import borrowing_kernel, kernel
+from broker.jit import kernel
 from broker.jit.searches import places_of
 from broker.support.arrays import Floats
 
@@ -16,7 +16,7 @@ DISTINCT = 1.15  # a feature is narrow, or wide, if that scale sees it this much
 FOREST = 8  # narrow residuals in the airglow forest that no galaxy has; half as many will do if two are dips
 
 
-@borrowing_kernel
+@kernel
 def mask(ivar: Floats, start: int, stop: int) -> bool:
     """Mask a range, which may run off either end, and say whether it held a good pixel."""
     held = False
@@ -25,7 +25,7 @@ def mask(ivar: Floats, start: int, stop: int) -> bool:
     return held
 
 
-@borrowing_kernel
+@kernel
 def mask_bands(
     ivar: Floats, narrow: Floats, medium: Floats, line_free: Floats, bands: Floats, shift: float, least: float
 ) -> bool:

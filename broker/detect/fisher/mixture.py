@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.jit import borrowing_kernel, kernel
+from broker.jit import kernel, summing_kernel
 from broker.support.arrays import Floats, Ints
 
 # A component this many nats behind the best has a posterior near 1e-7 at most, which is taken as 0.
@@ -123,7 +123,7 @@ def _add_log_densities(
             peak[k] -= np.inf if reach[k] < bar else _chi2(x, means, inverse_sigma, k, 0, D) / 2
 
 
-@borrowing_kernel
+@kernel
 def _tighten(reach: Floats, k: int, bar: float, peak: Floats, y: Floats, bounds: Floats, screen: _Screen) -> float:
     """Replace a component's bounds with its χ² in float32 until it falls short of the bar, or else raise the bar."""
     chi2 = 0.0
@@ -135,7 +135,7 @@ def _tighten(reach: Floats, k: int, bar: float, peak: Floats, y: Floats, bounds:
     return float(max(bar, peak[k] - (1 + _ROUNDING) * chi2 / 2 - screen.allowance[k] - NEGLIGIBLE))
 
 
-@borrowing_kernel
+@summing_kernel
 def _chi2(x: Floats, means: Floats, inverse_sigma: Floats, k: int, start: int, stop: int) -> float:
     """Σ_j z_kj² over the observed pixels of a range, in the precision of `inverse_sigma`."""
     total = zero = inverse_sigma.dtype.type(0)
@@ -146,7 +146,7 @@ def _chi2(x: Floats, means: Floats, inverse_sigma: Floats, k: int, start: int, s
     return float(total)
 
 
-@borrowing_kernel
+@summing_kernel
 def _summarise(summary: Floats, binned: Floats) -> None:
     """Fill in each bin's mean and standard deviation, which are NaN unless it is wholly observed."""
     for b in range(len(binned)):
@@ -159,7 +159,7 @@ def _summarise(summary: Floats, binned: Floats) -> None:
         summary[0, b], summary[1, b] = level, np.sqrt(ripple / np.float32(_BIN))
 
 
-@borrowing_kernel
+@kernel
 def _bound_chi2(bounds: Floats, summary: Floats, bins: Floats) -> None:
     """Fill in a lower bound on each component's χ² over each stretch.
 
@@ -176,7 +176,7 @@ def _bound_chi2(bounds: Floats, summary: Floats, bins: Floats) -> None:
                 total[k] += weights[k] * (level_gap * level_gap + ripple_gap * ripple_gap)
 
 
-@borrowing_kernel
+@kernel
 def _add_observed_peaks(peak: Floats, y: Floats, ripple: Floats, log_peaks: Floats) -> None:
     """Add each component's log density at its mean over the observed pixels, one run of them at a time."""
     j, was_seen = 0, False

@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from broker.detect.fisher.mixture import Mixture, Posteriors
-from broker.jit import kernel
+from broker.jit import kernel, summing_kernel
 from broker.support.arrays import Floats, Ints
 
 Gradient = Literal["mu", "sigma"]
 
-_ROOT_TWO_PI = np.sqrt(2 * np.pi)
+_GAUSSIAN_PEAK = 1 / np.sqrt(2 * np.pi)
 # Beyond this z², exp(−z² / 2) is under 1e-260. Stopping here keeps clear of subnormal numbers, which are slow.
 _FAR = 1200.0
 # A standard deviation under this share of the mean is only rounding.
@@ -77,7 +77,7 @@ def component_scores(mixture: Mixture, X: Floats, posteriors: Posteriors, gradie
     return S
 
 
-@kernel
+@summing_kernel
 def _pixel_sums(X: Floats, row: Ints, component: Ints, means: Floats, inverse_sigma: Floats, of_mu: bool) -> Floats:
     """Σ_j p_kj FV_kj² without its factor γ² / π, scaled up by the observed share of Σ_j 1/σ_kj."""
     sums = np.empty(len(row))
@@ -88,7 +88,7 @@ def _pixel_sums(X: Floats, row: Ints, component: Ints, means: Floats, inverse_si
             height = inverse_sigma[k, j]
             z = (X[i, j] - means[k, j]) * height
             z2 = z * z if z * z < _FAR else _FAR
-            p = _exp(-z2 / 2) * height / _ROOT_TWO_PI  # Eq. 12
+            p = _exp(-z2 / 2) * height * _GAUSSIAN_PEAK  # Eq. 12
             squared_gradient = z2 if of_mu else (z2 - 1) ** 2 / 2  # Eq. 8, Eq. 9
             total += p * squared_gradient if z2 < _FAR else 0.0
             observed += height if z == z else 0.0
@@ -99,9 +99,12 @@ def _pixel_sums(X: Floats, row: Ints, component: Ints, means: Floats, inverse_si
 
 @kernel
 def _exp(t: float) -> float:
-    """exp(t) as exp(t / 2048)^2048, which vectorises as the C library's cannot. Within 2e-4 down to t = −600."""
+    """exp(t) as exp(t / 2048)^2048, within 2e-4 down to t = −600.
+
+    It vectorises, as the C library's cannot, and that saves a tenth of `serve`'s CPU.
+    """
     u = t / 2048
-    y = 1 + u * (1 + u * (1 / 2 + u * (1 / 6 + u * (1 / 24 + u * (1 / 120 + u / 720)))))
+    y = 1 + u * (1 + u * (1 / 2 + u * (1 / 6 + u * (1 / 24 + u * (1 / 120 + u * (1 / 720))))))
     for _ in range(11):
         y *= y
     return y

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.jit import borrowing_kernel, kernel
+from broker.jit import kernel, summing_kernel
 from broker.support.arrays import Floats
 
 Four = tuple[np.float32, np.float32, np.float32, np.float32]
@@ -46,7 +46,7 @@ def fit_row(basis: Basis, values: Floats, weights: Floats) -> Fit:
     return Fit(coefficients, root.astype(np.float32), model)
 
 
-@borrowing_kernel
+@kernel
 def add_vectors(row: Floats, coefficients: Floats, vectors: Floats) -> None:
     """Add to a row as many of the vectors as there are coefficients, each times its own."""
     for a in range(0, len(coefficients), 4):
@@ -57,7 +57,7 @@ def add_vectors(row: Floats, coefficients: Floats, vectors: Floats) -> None:
             row[j] += c0 * vectors[a0, j] + c1 * vectors[a1, j] + c2 * vectors[a2, j] + c3 * vectors[a3, j]
 
 
-@kernel
+@summing_kernel
 def _normal_equations(values: Floats, weights: Floats, mean: Floats, vectors: Floats) -> tuple[Floats, Floats]:
     """The likelihood's Fisher information, in the lower triangle, and its gradient at the mean, both padded."""
     rank = len(vectors)
@@ -87,7 +87,7 @@ def _four_from(first: int, count: int) -> tuple[np.uint64, np.uint64, np.uint64,
     return np.uint64(first), np.uint64(second), np.uint64(third), np.uint64(fourth)
 
 
-@kernel
+@summing_kernel
 def _plus(sums: Four, factor: np.float32, v: Four) -> Four:
     return sums[0] + factor * v[0], sums[1] + factor * v[1], sums[2] + factor * v[2], sums[3] + factor * v[3]
 

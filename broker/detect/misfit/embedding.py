@@ -1,27 +1,14 @@
-"""The few numbers of each scan that a score record carries, so that similar spectra can be found later.
-
-An embedding has three parts, in this order:
-
-    TYPE      what the model explains: the leading coefficients of its two bases
-    PROFILE   what it does not: the residual at the broad scale, in σ, from blue to red
-    PEAKS     pixel and signed σ of the second strongest narrow residual, and of the strongest medium and broad ones
-"""
+"""The few numbers of each scan that a record carries, so that similar spectra can be found later."""
 
 import numpy as np
 
 from broker.detect.misfit.scan import BROAD, MEDIUM, NARROW, Scan
 from broker.jit import kernel
 from broker.jit.searches import place_of_strongest
+from broker.records.embedding import LINE_COEFFICIENTS, PEAKS, PROFILE, PROFILE_BINS, SHAPE_COEFFICIENTS
 from broker.support.arrays import Floats
 
-SHAPE_COEFFICIENTS, LINE_COEFFICIENTS = 8, 4
-PROFILE_BINS = 46  # each 5,000 km/s wide on the default grid: about one feature of a supernova
 SAME_FEATURE = 12  # pixels on either side of a narrow peak that may belong to it
-
-TYPE = slice(0, SHAPE_COEFFICIENTS + LINE_COEFFICIENTS)
-PROFILE = slice(TYPE.stop, TYPE.stop + PROFILE_BINS)
-PEAKS = slice(PROFILE.stop, PROFILE.stop + 6)
-SIZE = PEAKS.stop
 
 _PROFILE, _PEAKS = PROFILE.start, PEAKS.start
 

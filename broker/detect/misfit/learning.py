@@ -14,7 +14,7 @@ from broker.detect.misfit.scan import Misfit, line_residual, shape_residual
 from broker.detect.misfit.split import Broad, Narrow, Splitter, split
 from broker.detect.misfit.windows import Evidence, Slack, by_fours
 from broker.spectra.grid import Grid
-from broker.spectra.lines import STRONG_EMISSION, WEAK_EMISSION
+from broker.spectra.lines import LineList
 from broker.spectra.preprocess import Batch
 from broker.support.arrays import Bools, Floats
 
@@ -40,9 +40,9 @@ BLOCK = 256  # rows worked on at once
 _ORDINARY = NormalDist().inv_cdf((1 + SLACK_QUANTILE) / 2)  # σ
 
 
-def learn_misfit(batch: Batch, grid: Grid, template: Floats, seed: int) -> Misfit:
+def learn_misfit(batch: Batch, grid: Grid, known: LineList, template: Floats, seed: int) -> Misfit:
     """Fit both bases to a batch, and measure how well they fit it."""
-    splitter, count = Splitter.on(grid, template), len(batch)
+    splitter, count = Splitter.on(grid, known, template), len(batch)
 
     def splits() -> Iterator[tuple[Narrow, Broad]]:  # made twice, since that costs less than keeping them
         return (split(splitter, flux, ivar) for flux, ivar in zip(batch.flux, batch.ivar, strict=True))
@@ -59,7 +59,7 @@ def learn_misfit(batch: Batch, grid: Grid, template: Floats, seed: int) -> Misfi
         return [_needed_slack(evidence) for evidence in (narrow, medium, broad)]
 
     needs = _stacked(starmap(needed, splits()), count)
-    near = grid.near(STRONG_EMISSION, STRONG_WINGS) | grid.near(WEAK_EMISSION, WEAK_WINGS)
+    near = grid.near(known.strong_emission, STRONG_WINGS) | grid.near(known.weak_emission, WEAK_WINGS)
     zones = near, by_fours(near.astype(np.float32)) > 0, np.zeros(len(scatter), bool)
     slacks = (_slack(need, emission, zone) for need, zone in zip(needs, zones, strict=True))
     return Misfit(splitter, lines, shape, scatter, *slacks)

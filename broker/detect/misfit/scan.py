@@ -1,4 +1,4 @@
-"""A Fisher score test for what no ordinary galaxy explains. docs/method.md has the reasoning."""
+"""A Fisher score test for what no ordinary object explains. docs/method.md has the reasoning."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from broker.detect.misfit.basis import Basis, Fit, add_vectors, fit_row
 from broker.detect.misfit.split import BIN, Broad, Narrow, Splitter, split
 from broker.detect.misfit.windows import Evidence, Slack, by_fours, convolve, evidence_under, gaussian, significance
-from broker.jit import borrowing_kernel, kernel
+from broker.jit import kernel
 from broker.support.arrays import Floats
 
 NARROW = gaussian(1.5)  # σ of 100 km/s on the default grid: one line
@@ -19,7 +19,7 @@ _ONE, _REACH = np.float32(1), len(BROAD.taps) // 2
 
 
 class Misfit(NamedTuple):
-    """What ordinary galaxies look like, and how far they stray from that at each place and scale."""
+    """What ordinary objects look like, and how far they stray from that at each place and scale."""
 
     split: Splitter
     lines: Basis
@@ -92,7 +92,7 @@ def shape_residual(basis: Basis, scatter: Floats, broad: Broad) -> tuple[Residua
         weighted[b] = weights[b] * (values[b] - fit.model[b])
     residual, (score, information) = Residual(fit, weighted, weights), evidence_under(BROAD, weighted, weights)
     # The fit has already used part of a wide window's information, which the test must not count again.
-    used = freedom(basis, residual)
+    used = absorbable(basis, residual)
     spent = convolve(used.ravel(), BROAD.taps).reshape(used.shape)
     for k in range(len(spent)):
         for b in range(len(values)):
@@ -102,15 +102,18 @@ def shape_residual(basis: Basis, scatter: Floats, broad: Broad) -> tuple[Residua
 
 
 @kernel
-def freedom(basis: Basis, residual: Residual) -> Floats:
-    """What the fit can absorb: R × vectors × weights. Zeros end each row, so that no window reaches the next."""
+def absorbable(basis: Basis, residual: Residual) -> Floats:
+    """R × vectors × weights. Its product with a shape, squared and summed, is the information that the fit has used.
+
+    Zeros end each row, so that no window reaches the next.
+    """
     rows = np.zeros((len(basis.vectors), len(residual.weights) + _REACH), np.float32)
-    _fill_freedom(rows, residual.fit.root, basis.vectors, residual.weights)
+    _fill_absorbable(rows, residual.fit.root, basis.vectors, residual.weights)
     return rows
 
 
-@borrowing_kernel
-def _fill_freedom(rows: Floats, root: Floats, vectors: Floats, weights: Floats) -> None:
+@kernel
+def _fill_absorbable(rows: Floats, root: Floats, vectors: Floats, weights: Floats) -> None:
     for k in range(len(root)):
         add_vectors(rows[k], root[k, : k + 1], vectors)
         for b in range(len(weights)):

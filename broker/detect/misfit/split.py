@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from broker.detect.misfit.windows import by_fours, convolve, gaussian, group_sums
-from broker.jit import borrowing_kernel, kernel
+from broker.jit import kernel
 from broker.spectra.grid import Grid
-from broker.spectra.lines import STRONG_EMISSION, WEAK_EMISSION
+from broker.spectra.lines import LineList
 from broker.support.arrays import Floats, Ints
 
 BIN = 24  # pixels: 1,700 km/s on the default grid
@@ -52,11 +52,11 @@ class Splitter(NamedTuple):
     strong_lines: Ints  # their pixels
 
     @classmethod
-    def on(cls, grid: Grid, template: Floats) -> Self:
-        free = np.flatnonzero(~(grid.near(STRONG_EMISSION, 10) | grid.near(WEAK_EMISSION, 2)))
+    def on(cls, grid: Grid, lines: LineList, template: Floats) -> Self:
+        free = np.flatnonzero(~(grid.near(lines.strong_emission, 10) | grid.near(lines.weak_emission, 2)))
         guide = np.interp(np.arange(grid.size), free, template[free]).clip(FAINTEST)
-        line_free, lines = ~grid.near(STRONG_EMISSION, 6), grid.pixels_of(STRONG_EMISSION)
-        return cls(template, guide.astype(np.float32), line_free.astype(np.float32), lines[grid.holds(lines, CORE)])
+        line_free, strong = ~grid.near(lines.strong_emission, 6), grid.pixels_of(lines.strong_emission)
+        return cls(template, guide.astype(np.float32), line_free.astype(np.float32), strong[grid.holds(strong, CORE)])
 
     def join(self, shape: Floats, contrast: Floats) -> Floats:
         """The flux that has these values of Broad and Narrow."""
@@ -129,7 +129,7 @@ def _unbin(ratios: Floats, guide: Floats) -> Floats:
     return row
 
 
-@borrowing_kernel
+@kernel
 def _fill_ramps(ramps: Floats, ratios: Floats) -> None:
     """A straight line to each ratio from the one before, and a level one at each end."""
     width = len(ramps) // (len(ratios) + 1)  # given as a constant, the inner loop would be unrolled and not vectorised
@@ -158,7 +158,7 @@ def _contrast(flux: Floats, ivar: Floats, continuum: Floats, lines: Ints) -> Nar
     for j in range(len(flux)):
         level = continuum[j] if continuum[j] > FAINTEST else FAINTEST
         h = (flux[j] - continuum[j]) / level if ivar[j] > 0 else _ZERO
-        h = KNEE * (np.float32(4) * np.sqrt(np.sqrt(h / KNEE)) - np.float32(3)) if h > KNEE else h
+        h = KNEE * (np.float32(4) * np.sqrt(np.sqrt(h * (_ONE / KNEE))) - np.float32(3)) if h > KNEE else h
         p = ivar[j] * level * level
         values[j] = h
         precision[j] = p / (_ONE + p * FLUX_ERROR * FLUX_ERROR)

@@ -1,45 +1,40 @@
 """Reduce a scan to a few numbers, each of which grows with one way of being strange."""
 
-from enum import IntEnum
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from broker.detect.misfit.scan import Scan
 from broker.detect.misfit.windows import by_fours
-from broker.jit import borrowing_kernel, kernel
+from broker.jit import kernel, summing_kernel
 from broker.jit.searches import bits, from_bits, strongest
 from broker.spectra.grid import Grid
-from broker.spectra.lines import ABSORPTION, H_ALPHA, STRONG_EMISSION, WEAK_EMISSION
+from broker.spectra.lines import LineList
 from broker.support.arrays import Floats, Ints
 
-WINGS, H_ALPHA_WINGS = 20, 45  # pixels; active nuclei give the strong lines wings of 1,400 km/s, and Hα wider ones
+WINGS = 20  # pixels; active nuclei give the strong lines wings of 1,400 km/s
 CORE, WEAK_CORE = 6, 5  # pixels within which an ordinary line's own depth or height varies
 LINE_CAP = np.float32(5)  # σ that one line may add to a system, so that it takes several
 SAME_SYSTEM = 4  # pixels of shift within which a system is the galaxy's own
 ROUGHNESS_CAP = np.float32(1.5)  # σ; a few strong features then add nothing to a spectrum's roughness
 
 
-class Statistic(IntEnum):
-    EMISSION = 0  # the strongest narrow excess anywhere
-    CLEAR_EMISSION = 1  # the same away from known lines, where ordinary galaxies vary far less
-    MEDIUM_FEATURE = 2  # the strongest medium feature away from known lines
-    ABSORPTION = 3  # the strongest narrow deficit away from known lines
-    SYSTEM = 4  # the usual absorption lines again, at any other redshift
-    BROAD_FEATURE = 5
-    SHAPE = 6  # the mean misfit of the continuum
-    EXTREMITY = 7  # how far the continuum's coefficients lie from an ordinary galaxy's
+# Models store these names, so a statistic that changes its meaning needs a new one.
+STATISTICS = (
+    "emission",  # the strongest narrow excess anywhere
+    "clear_emission",  # the same away from known lines, where ordinary spectra vary far less
+    "medium_feature",  # the strongest medium feature away from known lines
+    "absorption",  # the strongest narrow deficit away from known lines
+    "absorption_system",  # the usual absorption lines again, at any other redshift
+    "broad_feature",
+    "continuum_misfit",  # the mean size of the broad residual
+    "extreme_continuum",  # how far the continuum's coefficients lie from an ordinary object's
+)
+# What an ordinary spectrum's statistics depend on.
+CONDITIONS = ("depth", "coverage", "roughness", "emission")
 
 
-# Each statistic's relative share of the alerts. Few look at the continuum, and it holds half of what can be novel.
-SHARES = np.array([3.0 if statistic in (Statistic.BROAD_FEATURE, Statistic.SHAPE) else 1.0 for statistic in Statistic])
-# Which conditions may excuse each statistic. Roughness makes narrow peaks by chance, but a blend or a diluted
-# spectrum is rough all over because it is novel, so it excuses nothing else.
-EXCUSES = np.array([[True, True, statistic <= Statistic.CLEAR_EMISSION, True] for statistic in Statistic])
-STATISTICS, CONDITIONS = EXCUSES.shape
-
-
-class Statistics(NamedTuple):
+class Zones(NamedTuple):
     """Where each statistic looks: 1 or 0 for each pixel or bin."""
 
     clear: Floats
@@ -48,23 +43,24 @@ class Statistics(NamedTuple):
     absorption_lines: Ints
 
     @classmethod
-    def on(cls, grid: Grid) -> Self:
+    def on(cls, grid: Grid, lines: LineList) -> Self:
         near = (
-            grid.near(STRONG_EMISSION, WINGS)
-            | grid.near([H_ALPHA], H_ALPHA_WINGS)
-            | grid.near(WEAK_EMISSION, WEAK_CORE)
+            grid.near(lines.strong_emission, WINGS)
+            | grid.near(lines.broad_emission, grid.pixels_in(lines.broad_wings_km_s))
+            | grid.near(lines.weak_emission, WEAK_CORE)
         )
-        masks = ~near, by_fours(near.astype(np.float32)) == 0, ~grid.near(STRONG_EMISSION + ABSORPTION, CORE)
+        absorbed = grid.near(lines.strong_emission + lines.absorption, CORE)
+        masks = ~near, by_fours(near.astype(np.float32)) == 0, ~absorbed
         clear, clear_bins, unabsorbed = (mask.astype(np.float32) for mask in masks)
-        lines = grid.pixels_of(ABSORPTION)
-        return cls(clear, clear_bins, unabsorbed, lines[grid.holds(lines)])
+        pixels = grid.pixels_of(lines.absorption)
+        return cls(clear, clear_bins, unabsorbed, pixels[grid.holds(pixels)])
 
 
 @kernel
-def measure(statistics: Statistics, scan: Scan) -> tuple[float, ...]:
-    """Each Statistic, in order. None is below zero."""
+def measure(zones: Zones, scan: Scan) -> tuple[float, ...]:
+    """Each of STATISTICS, in order. None is below zero."""
     narrow, medium, broad = scan.narrow, scan.medium, scan.broad
-    clear, clear_bins, unabsorbed, absorption_lines = statistics
+    clear, clear_bins, unabsorbed, absorption_lines = zones
     emission = clear_emission = medium_feature = absorption = system = np.int32(0)
     for j in range(len(narrow)):
         emission, clear_emission = max(emission, bits(narrow[j])), max(clear_emission, bits(narrow[j] * clear[j]))
@@ -91,9 +87,9 @@ def measure(statistics: Statistics, scan: Scan) -> tuple[float, ...]:
     )
 
 
-@borrowing_kernel
+@summing_kernel
 def conditions(scan: Scan, snr: float, coverage: float) -> tuple[float, ...]:
-    """What an ordinary galaxy's statistics depend on: ln S/N, coverage, roughness of the residual, and emission."""
+    """Each of CONDITIONS: ln S/N, coverage, the roughness of the residual, and the height of the emission lines."""
     narrow, total = scan.narrow, np.float32(0)
     for j in range(len(narrow)):
         total += abs(narrow[j]) if abs(narrow[j]) < ROUGHNESS_CAP else ROUGHNESS_CAP

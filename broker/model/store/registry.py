@@ -13,15 +13,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
+from typing import Any
 
 import numpy as np
 
-from broker.model.detectors import Detectors
 from broker.model.frozen import Model
 from broker.model.manifest import FORMAT_VERSION, Manifest
 from broker.model.store.files import Folder
+from broker.model.store.migrations import migrate
 from broker.model.store.promotions import Promotions
-from broker.model.store.storage import checksum, flatten, unflatten
+from broker.model.store.versions import arrays_of, checksum, opened, sealed
 from broker.support.errors import BrokerError
 
 _VERSION = re.compile(r"v(\d+)-[0-9a-f]{8}")
@@ -53,30 +54,27 @@ class Registry:
     def manifest(self, version: str | None = None) -> Manifest:
         version = self._resolve(version)
         with self._intact(version):
-            stored = json.loads(self._folder.read(f"{version}/manifest.json"))
-            if stored["format_version"] > FORMAT_VERSION:
-                raise BrokerError(f"model {version} has format {stored['format_version']}: upgrade novelty-broker")
-            return Manifest.model_validate(stored)
+            return Manifest.model_validate(migrate(self._stored_manifest(version), {})[0])
 
     def load(self, version: str | None = None) -> Model:
         """A version, checked against its checksum."""
         version = self._resolve(version)
-        manifest = self.manifest(version)
         with self._intact(version):
+            manifest = self._stored_manifest(version)
             arrays = dict(np.load(io.BytesIO(self._folder.read(f"{version}/arrays.npz")), allow_pickle=False))
-            found = checksum(json.loads(self._folder.read(f"{version}/manifest.json")), arrays)
-            if found != manifest.checksum or manifest.version != version or not version.endswith(found[:8]):
+            found = checksum(manifest, arrays)
+            if found != manifest["checksum"] or manifest["version"] != version or not version.endswith(found[:8]):
                 raise ValueError("its contents do not match its checksum")
-            return Model(manifest, unflatten(Detectors, arrays))
+            return opened(manifest, arrays)
 
     def add(self, model: Model) -> str:
         """Store a model as a new version. The first becomes current; later ones wait for `promote`."""
-        earlier = self.versions()
+        earlier, model = self.versions(), sealed(model)
         if len(earlier) == 1:  # Its trainer may have died before it could make it current.
             self._promotions.begin_with(earlier[0])
         version = f"v{_number(earlier[-1]) + 1 if earlier else 1}-{model.manifest.checksum[:8]}"
         arrays = io.BytesIO()
-        np.savez(arrays, allow_pickle=False, **flatten(model.detectors))
+        np.savez(arrays, allow_pickle=False, **arrays_of(model))
         self._folder.write(f"{version}/arrays.npz", arrays.getvalue())
         manifest = model.manifest.model_copy(update={"version": version})
         self._folder.write(f"{version}/manifest.json", manifest.model_dump_json(indent=1).encode())
@@ -91,6 +89,12 @@ class Registry:
     def rollback(self) -> str:
         """Undo the last promotion, if the version before it loads."""
         return self._promotions.rollback(check=self.load)
+
+    def _stored_manifest(self, version: str) -> dict[str, Any]:
+        stored: dict[str, Any] = json.loads(self._folder.read(f"{version}/manifest.json"))
+        if stored["format_version"] > FORMAT_VERSION:
+            raise BrokerError(f"model {version} has format {stored['format_version']}: upgrade novelty-broker")
+        return stored
 
     def _resolve(self, version: str | None) -> str:
         """The full name of the current version, or of one given in full or by its number."""

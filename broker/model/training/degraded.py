@@ -1,10 +1,9 @@
-"""Copies of training spectra as fainter or more distant galaxies would arrive, so that calibration covers those too."""
+"""Copies of training spectra as fainter or more distant objects would arrive, so that calibration covers those too."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from broker.model.recipe import Recipe
 from broker.model.training.training_set import TrainingSet
 from broker.spectra.preprocess import Batch, rescale
 
@@ -12,14 +11,19 @@ MOST_NOISE = 6.0  # times a spectrum's own
 AS_DEEP = 0.25  # the share of copies that get no more noise
 
 
-def degraded(spectra: TrainingSet, index: int, recipe: Recipe, reach: float) -> Batch:
-    """One shard's spectra with more noise, each cut off between the least coverage and `reach` times the grid."""
-    batch, settings = spectra.batch(index), recipe.preprocessing
+def degraded(spectra: TrainingSet, seed: int, reach: float) -> Batch:
+    """The spectra with more noise, each cut off at a random place between the least coverage and `reach`.
+
+    A reach of 1 is the end of the spectrum, so one beyond that leaves some of them whole.
+    """
+    batch, settings = spectra.whole(), spectra.settings
     count, size = batch.flux.shape
     # Seeded by an object's name and not its pixels, whose rounding differs between processors.
-    rng = np.random.default_rng([recipe.seed, int(spectra.parts[index][0].read("rows")["object"][0])])
+    rng = np.random.default_rng([seed, int(spectra.column("object")[0])])
     factor = np.power(MOST_NOISE, (1 - rng.random((count, 1)) / (1 - AS_DEEP)).clip(0), dtype=np.float32)
-    ends = size * (settings.min_coverage + rng.random((count, 1)) * (reach - settings.min_coverage))
+    first, last = batch.mask.argmax(axis=1)[:, None], size - batch.mask[:, ::-1].argmax(axis=1)[:, None]
+    least = first + size * settings.min_coverage
+    ends = least + rng.random((count, 1)) * (first + reach * (last - first) - least)
     ivar = batch.ivar / factor**2 * (np.arange(size) < ends)
     added = rng.standard_normal(ivar.shape, np.float32) * np.sqrt((1 - factor**-2) / np.where(ivar > 0, ivar, np.nan))
     copies = replace(batch, flux=batch.flux + added, ivar=ivar)

@@ -1,22 +1,20 @@
-"""Train the misfit test, and calibrate it across folds so that even a small set gives every spectrum's word."""
+"""Train the misfit tests, and calibrate them across folds, so that even in a small set every spectrum is held out."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
 
 from broker.detect.calibration import Combiner, Tail
-from broker.detect.examination import examine
-from broker.detect.fisher.scores import FisherModel
+from broker.detect.examination import Examination, Examiner
 from broker.detect.misfit.learning import learn_misfit
-from broker.detect.misfit.scan import Misfit
-from broker.detect.misfit.statistics import EXCUSES, SHARES, Statistics
-from broker.model.detectors import MisfitTest
+from broker.detect.misfit.statistics import CONDITIONS
+from broker.model.manifest import MisfitTestSummary, Scope
+from broker.model.novelty_tests import MisfitTest
 from broker.model.recipe import Recipe
 from broker.model.training.degraded import degraded
-from broker.model.training.reference import Examiner, reference_sample
+from broker.model.training.plans import Plan, plans_for
 from broker.model.training.training_set import TrainingSet
 from broker.spectra.preprocess import Batch
 from broker.support.arrays import Bools, Floats, Ints
@@ -24,55 +22,56 @@ from broker.support.arrays import Bools, Floats, Ints
 FOLDS = 5
 MOST_FITTED = 6_000  # more spectra no longer improve bases of this rank
 MOST_HELD_OUT = 30_000  # enough to measure p-values below 0.001
-REACH = 1.3  # of the grid, at most, for a degraded copy: over a third stay whole
+REACH = 1.3  # of a spectrum's length, at most, for a degraded copy: over a third stay whole
 
 
-def train_misfit(
-    everything: TrainingSet, all_folds: Ints, recipe: Recipe, withheld: float
-) -> tuple[Callable[[FisherModel], MisfitTest], Floats]:
-    """The calibrated test, once given the mixture for its reference, and the held-out scores behind it.
+class TrainedMisfit(NamedTuple):
+    examiner: Examiner
+    held_out: dict[int, Examiner]  # for each fold, a fit that has not seen it
+    tests: tuple[MisfitTest, ...]
+    scores: list[Floats]  # each test's, for the held-out spectra
 
-    Spectra that alerted enter only the reference.
-    """
-    ordinary = ~everything.column("alerted")
-    spectra, folds = everything.where(ordinary), all_folds[ordinary]
-    statistics = Statistics.on(recipe.preprocessing.grid)
-    examiner = partial(partial, examine, statistics=statistics, settings=recipe.preprocessing)
-    unseen: dict[int, Examiner] = {}
-    measured: list[tuple[Bools, Floats, Floats]] = []
+
+def train_misfit(spectra: TrainingSet, folds: Ints, scope: Scope, recipe: Recipe, withheld: float) -> TrainedMisfit:
+    """From ordinary spectra. A further share of the population was `withheld` for having alerted."""
+    held_out: dict[int, Examiner] = {}
+    measured: list[tuple[Bools, Examination]] = []
     wanted = MOST_HELD_OUT
     for fold in np.unique(folds):
         if wanted > MOST_HELD_OUT // 10:
-            held_out = spectra.where(folds == fold).sample(wanted, recipe.seed)
-            model = _learn(spectra.where(folds != fold), recipe)
-            unseen[fold] = examiner(misfit=model)
-            measure = partial(_measure, model, statistics, recipe)
-            parts = (replace(held_out, parts=(part,)) for part in held_out.parts)
-            measured += Parallel(n_jobs=-1, prefer="threads")(delayed(partial(measure, part))() for part in parts)
-            wanted -= held_out.count
-    original, values, conditions = map(np.concatenate, zip(*measured, strict=True))
-    combiner = Combiner.fit(values, conditions, EXCUSES, SHARES)
-    scores = combiner.score(values[original], conditions[original])
-    final = _learn(spectra, recipe)
-
-    def with_reference(fisher: FisherModel) -> MisfitTest:
-        reference = reference_sample(everything, all_folds, unseen, examiner(misfit=final), fisher, recipe.seed)
-        return MisfitTest(final, statistics, combiner, Tail.fit(scores, withheld), reference)
-
-    return with_reference, scores
+            unseen = spectra.where(folds == fold).sample(wanted, recipe.seed)
+            held_out[fold] = _learn(spectra.where(folds != fold), scope, recipe)
+            tasks = (partial(_measure, held_out[fold], some, recipe.seed) for some in unseen.by_shard())
+            measured += Parallel(n_jobs=-1, prefer="threads")(delayed(task)() for task in tasks)
+            wanted -= len(unseen)
+    original = np.concatenate([each for each, _ in measured])
+    found = Examination(*map(np.concatenate, zip(*(each for _, each in measured), strict=True)))
+    calibrated = [_calibrate(plan, found, original, recipe, withheld) for plan in plans_for(scope.classes[0])]
+    tests, scores = zip(*calibrated, strict=True)
+    return TrainedMisfit(_learn(spectra, scope, recipe), held_out, tests, list(scores))
 
 
-def _learn(spectra: TrainingSet, recipe: Recipe) -> Misfit:
+def _learn(spectra: TrainingSet, scope: Scope, recipe: Recipe) -> Examiner:
     batch = spectra.sample(MOST_FITTED, recipe.seed).whole()
     assert spectra.template is not None
-    return learn_misfit(batch, recipe.preprocessing.grid, spectra.template, recipe.seed)
+    misfit = learn_misfit(batch, scope.grid, scope.lines, spectra.template, recipe.seed)
+    return Examiner(misfit, scope.lines, spectra.settings)
 
 
-def _measure(
-    model: Misfit, statistics: Statistics, recipe: Recipe, spectra: TrainingSet
-) -> tuple[Bools, Floats, Floats]:
-    """Some spectra and a degraded copy of each: which are the originals, and their statistics and conditions."""
-    originals = spectra.batch(0)
-    batch = Batch.join([originals, degraded(spectra, 0, recipe, REACH)])
-    found = examine(batch, model, statistics, recipe.preprocessing)
-    return np.arange(len(batch)) < len(originals), found.statistics, found.conditions
+def _measure(examiner: Examiner, spectra: TrainingSet, seed: int) -> tuple[Bools, Examination]:
+    """Some spectra and a degraded copy of each: which are the originals, and what is found in them."""
+    batch = Batch.join([spectra.whole(), degraded(spectra, seed, REACH)])
+    found = examiner(batch)
+    return np.arange(len(batch)) < len(spectra), found._replace(embedding=np.empty((len(batch), 0)))
+
+
+def _calibrate(
+    plan: Plan, found: Examination, original: Bools, recipe: Recipe, withheld: float
+) -> tuple[MisfitTest, Floats]:
+    share, terms = plan.share * (1 - recipe.rare_share), plan.terms.values()
+    summary = MisfitTestSummary(name=plan.name, share=share, statistics=tuple(plan.terms), conditions=CONDITIONS)
+    statistics, conditions = found.columns(summary.statistics, summary.conditions)
+    depends_on = np.array([[name != "roughness" or term.rises_with_roughness for name in CONDITIONS] for term in terms])
+    combiner = Combiner.fit(statistics, conditions, depends_on, np.array([term.weight for term in terms], float))
+    scores = combiner.score(statistics[original], conditions[original])
+    return MisfitTest(summary, combiner, Tail.fit(scores, withheld * share)), scores

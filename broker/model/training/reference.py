@@ -1,20 +1,17 @@
 """The sample of training spectra with which `watch` compares the stream."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
-from broker.detect.examination import Examination
+from broker.detect.examination import Examiner
 from broker.detect.fisher.scores import FisherModel
 from broker.detect.groups.sample import Sample
-from broker.detect.misfit.embedding import TYPE
 from broker.model.training.training_set import TrainingSet
-from broker.spectra.preprocess import Batch
+from broker.records.embedding import TYPE
 from broker.support.arrays import Ints
 
 MOST_REFERENCE = 10_000  # a window much longer than the reference cannot be told from it
-
-Examiner = Callable[[Batch], Examination]
 
 
 def reference_sample(
@@ -27,7 +24,7 @@ def reference_sample(
     """
     firsts = np.unique(spectra.column("object"), return_index=True)[1]
     usable = np.random.default_rng(seed).permutation(firsts[np.isin(folds[firsts], list(held_out))])
-    chosen = np.isin(np.arange(spectra.count), usable[:MOST_REFERENCE])
+    chosen = np.isin(np.arange(len(spectra)), usable[:MOST_REFERENCE])
     parts = []
     for fold, examine in held_out.items():
         for batch in spectra.where(chosen & (folds == fold)).batches():

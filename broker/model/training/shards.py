@@ -1,14 +1,13 @@
-"""Training spectra, selected, preprocessed and kept on disk a few hundred at a time."""
+"""Training spectra, selected, cleaned and kept on disk a few hundred at a time.
 
-import os
-import shutil
-import tempfile
-import time
+Each is stored whole and at rest, on the pixels of the recipe's grid carried on past its ends. So a file is read once,
+and its population's grid can be chosen afterwards.
+"""
+
 from collections import Counter
 from collections.abc import Container, Iterable
-from contextlib import suppress
-from dataclasses import fields
-from hashlib import blake2b, sha256
+from hashlib import blake2b
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,119 +16,97 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from broker.model.recipe import Recipe, Selection
-from broker.spectra.faults import Fault
-from broker.spectra.instruments import survey_name
-from broker.spectra.preprocess import Batch, preprocess
-from broker.spectra.readers.desi import redshift_files
-from broker.spectra.readers.walk import Chunk
+from broker.spectra.classes import class_name
+from broker.spectra.instruments import doubts_redshift, survey_name
+from broker.spectra.objects import identity_rows
+from broker.spectra.preprocess import Cleaner, on_lattice
+from broker.spectra.readers.walk import CHUNK_SPECTRA
 from broker.spectra.spectrum import Spectrum
-from broker.support.arrays import Bools
-from broker.support.errors import Cause, Rejection
-
-END_PIXELS = 5  # full coverage needs one good pixel this near each end of the grid
-SAME_PLACE = 0.01  # degrees: spectra in one such cell may be of one object, and stay on one side of every split
-KEEP_DAYS = 14  # long enough for a weekly run to find its shards again
-SCRATCH = ".unfinished-"  # starts the name of a folder in the cache that only one run needs
-
-_PER_ROW = [field.name for field in fields(Batch) if field.name not in ("flux", "ivar")]
+from broker.support.errors import BrokerError, Rejection
 
 
 class Shard(BaseModel):
-    """A folder of arrays, and an account of the inputs that did not reach it."""
+    """A folder of arrays, and an account of the inputs that did not reach it.
+
+    `flux` and `ivar` hold the spectra end to end. `rows` has a record for each, with its `offset` and `length` there.
+    """
 
     folder: Path
     left_out: dict[str, int]
-    refused: list[tuple[str, Cause, str]]  # source, cause and detail
+    refused: list[tuple[str, str, str]]  # source, cause and detail
 
     def read(self, name: str) -> NDArray[Any]:
-        """An array, mapped so that only the rows that are used are read."""
+        """An array, mapped so that only the part that is used is read."""
         return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
 
-    def batch(self, chosen: Bools) -> Batch:
-        rows = self.read("rows")
-        return Batch(self.read("flux")[chosen], self.read("ivar")[chosen], **{n: rows[n][chosen] for n in _PER_ROW})
+
+def write_shards(
+    spectra: Iterable[Spectrum], folder: Path, recipe: Recipe, alerted: Container[str] = ()
+) -> list[Shard]:
+    """Shards of spectra that come from anywhere but files. Those that `alerted` are not taken as ordinary."""
+    named, serial, shards = ((spectrum.spectrum_id, spectrum) for spectrum in spectra), count(), []
+    while some := list(islice(named, CHUNK_SPECTRA)):
+        shards.append(write_shard(some, folder / str(next(serial)), recipe, alerted))
+    return shards
 
 
 def write_shard(
     inputs: Iterable[tuple[str, Spectrum | Rejection]], folder: Path, recipe: Recipe, alerted: Container[str] = ()
 ) -> Shard:
-    """Preprocess the spectra that the recipe selects, into a new folder. Each comes with the name of its source."""
+    """Store the spectra that the recipe selects in a new folder. Each comes with the name of its source."""
     left_out: Counter[str] = Counter()
-    refused, sources, spectra = [], [], []
+    cleaner, refused, spectra, sources, cleaned, placed = Cleaner(recipe.preprocessing), [], [], [], [], []
     for source, item in inputs:
-        if isinstance(item, Rejection):
-            refused.append((source, item.cause, item.detail))
-        elif reason := unwanted(item, recipe.selection):
-            left_out[reason] += 1
-        else:
+        try:
+            if isinstance(item, Rejection):
+                raise item
+            if reason := unwanted(item, recipe.selection):
+                left_out[reason] += 1
+                continue
+            cleaned.append(cleaner(item))
+            placed.append(on_lattice(cleaned[-1], recipe.preprocessing.grid))
             sources.append(source)
             spectra.append(item)
-    batch, rejections = preprocess(spectra, recipe.preprocessing)
-    refused += [(sources[position], why.cause, why.detail) for position, why in rejections.items()]
-    spectra = [spectrum for position, spectrum in enumerate(spectra) if position not in rejections]
-    sources = [source for position, source in enumerate(sources) if position not in rejections]
-    faint = batch.faults & Fault.NO_SIGNAL > 0
-    whole = batch.mask[:, :END_PIXELS].any(axis=1) & batch.mask[:, -END_PIXELS:].any(axis=1)
-    partial = ~faint & ~whole & recipe.selection.full_coverage
-    left_out.update({"no signal": int(faint.sum()), "short of full coverage": int(partial.sum())})
-    columns = {name: getattr(batch, name) for name in _PER_ROW} | {
-        "content": np.array([_hash(row[::16].tobytes()) for row in batch.flux], np.uint64),
-        "object": np.array([_hash(spectrum.identity(SAME_PLACE).encode()) for spectrum in spectra], np.uint64),
-        "spectrum_id": np.array([spectrum.spectrum_id for spectrum in spectra], str),
+        except Rejection as rejection:
+            refused.append((source, str(rejection.cause), rejection.detail))
+    lengths = np.array([len(flux) for _, flux, _ in placed], np.int64)
+    columns = {
+        "start": np.array([start for start, _, _ in placed], np.int64),
+        "offset": lengths.cumsum() - lengths,
+        "length": lengths,
+        "redshift": np.array([each.redshift for each in cleaned], float),
+        "instrument": np.array([each.instrument for each in cleaned], np.int64),
+        "faults": np.array([each.faults for each in cleaned], np.int64),
+        "content": np.array([_hash(flux[::16].tobytes()) for _, flux, _ in placed], np.uint64),
+        "identity": identity_rows(spectra),
+        "spectrum_id": np.array([each.spectrum_id for each in spectra], str),
         "source": np.array(sources, str),
-        "alerted": np.array([spectrum.spectrum_id in alerted for spectrum in spectra], bool),
-        "survey": np.array([survey_name(spectrum.survey) for spectrum in spectra], str),
+        "alerted": np.array([each.spectrum_id in alerted for each in spectra], bool),
+        "survey": np.array([survey_name(each.survey) for each in spectra], str),
+        "class": np.array([class_name(each.spectral_class) or recipe.selection.classes[0] for each in spectra], str),
     }
-    rows = np.rec.fromarrays(
-        list(columns.values()), np.dtype([(name, column.dtype) for name, column in columns.items()])
-    )
+    rows = np.rec.fromarrays(list(columns.values()), np.dtype([(name, each.dtype) for name, each in columns.items()]))
+    flux, ivar = (np.concatenate([np.empty(0, np.float32), *(each[k] for each in placed)]) for k in (1, 2))
     folder.mkdir(parents=True, exist_ok=True)
-    for name, array in (("flux", batch.flux), ("ivar", batch.ivar), ("rows", rows)):
-        np.save(folder / f"{name}.npy", array[~faint & ~partial])
-    return Shard(folder=folder, left_out=+left_out, refused=refused)
-
-
-def cached_shard(cache: Path, recipe: Recipe, chunk: Chunk) -> Shard:
-    """The shard of some files, made only if they, the settings or the preprocessing code have changed."""
-    selection = recipe.selection.model_copy(update={"brightest": None})
-    # The time of change also moves when a file is made readable, or replaced by a copy that keeps its date.
-    stamps = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in _inputs(chunk)]
-    key = repr((chunk, selection, recipe.preprocessing, stamps))
-    folder = cache / sha256(key.encode()).hexdigest()[:32]
-    if not folder.exists():
-        draft = Path(tempfile.mkdtemp(prefix=SCRATCH, dir=cache))
-        (draft / "shard.json").write_text(write_shard(chunk.read(), draft, recipe).model_dump_json(), "utf-8")
+    for name, array in (("flux", flux), ("ivar", ivar), ("rows", rows)):
         try:
-            draft.rename(folder)
-        except OSError:  # another trainer made it first
-            shutil.rmtree(draft)
-    folder.touch()
-    return Shard.model_validate_json((folder / "shard.json").read_bytes()).model_copy(update={"folder": folder})
-
-
-def prune(cache: Path) -> None:
-    """Delete the shards that no run has used for a while, and what killed runs left behind as long ago."""
-    for folder in {*(account.parent for account in cache.glob("*/shard.json")), *cache.glob(f"{SCRATCH}*")}:
-        with suppress(FileNotFoundError):  # another trainer has just moved or deleted it
-            if folder.stat().st_mtime < time.time() - KEEP_DAYS * 86_400:
-                shutil.rmtree(folder, ignore_errors=True)
-
-
-def _inputs(chunk: Chunk) -> list[os.stat_result]:
-    files = [chunk.folder / path for path in (*chunk.files, chunk.options.catalog) if path]
-    redshifts = (beside for file in files for beside in redshift_files(file))
-    code = sorted((Path(__file__).parents[2] / "spectra").rglob("*.py"))
-    return [path.stat() for path in (*files, *redshifts, *code, Path(__file__)) if path.exists()]
+            np.save(folder / f"{name}.npy", array)
+        except OSError as error:
+            advice = "make room there, or give --shards another folder"
+            raise BrokerError(f"cannot write {folder / name}.npy ({error.strerror or error}): {advice}") from None
+    return Shard(folder=folder, left_out=left_out, refused=refused)
 
 
 def unwanted(spectrum: Spectrum, selection: Selection) -> str | None:
     """Why a spectrum is not one to train on, going by what its sender says of it."""
     if spectrum.purpose != "science":
         return f"marked {spectrum.purpose}"
-    if not selection.admits(spectrum.spectral_class):
+    if class_name(spectrum.spectral_class) not in (*selection.classes, None):
         return f"not {' or '.join(selection.classes)}"
-    if spectrum.redshift_warning and not selection.redshift_warnings:
+    if doubts_redshift(spectrum.survey, spectrum.redshift_warning) and not selection.redshift_warnings:
         return "redshift warning"
+    if not spectrum.flux_calibrated:
+        return "not flux calibrated"
     if selection.redshifts and not selection.redshifts[0] <= (spectrum.redshift or 0) <= selection.redshifts[1]:
         return "outside the recipe's redshifts"
     return None

@@ -10,8 +10,7 @@ from pathlib import Path
 from broker.model.frozen import BATCH
 from broker.model.recipe import Recipe, Selection
 from broker.model.store.registry import Registry
-from broker.model.training.shards import Shard, unwanted, write_shard
-from broker.model.training.trainer import write_shards
+from broker.model.training.shards import Shard, unwanted, write_shard, write_shards
 from broker.records.assessment import Assessment
 from broker.spectra.instruments import survey_name
 from broker.spectra.objects import Objects

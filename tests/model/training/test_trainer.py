@@ -18,11 +18,17 @@ def test_the_same_data_and_seed_give_the_same_model_and_another_seed_another():
 
 def test_what_is_left_out_is_counted_by_reason():
     extra = list(simulate(15, seed=2))
-    given = GALAXIES + GALAXIES[:6] + changed(extra[:5], spectral_class="QSO") + changed(extra[5:9], redshift_warning=4)
+    given = GALAXIES + GALAXIES[:6] + changed(extra[:5], spectral_class="SKY") + changed(extra[5:9], redshift_warning=4)
     given += changed(extra[9:12], purpose="test") + changed(extra[12:14], redshift=None)
     training = train(given + changed(extra[14:], flux=-extra[14].flux)).manifest.training
     assert training.spectra == 120
-    reasons = {"duplicate": 6, "not GALAXY": 5, "redshift warning": 4, "marked test": 3, "bad_redshift": 2}
+    reasons = {
+        "duplicate": 6,
+        "not GALAXY or QSO or STAR": 5,
+        "redshift warning": 4,
+        "marked test": 3,
+        "bad_redshift": 2,
+    }
     assert training.left_out == reasons | {"no signal": 1}
 
 
@@ -34,8 +40,8 @@ def test_too_few_spectra_are_refused_with_the_number_needed(spectra):
 
 def test_the_fewest_spectra_give_a_sound_smaller_model():
     model = train(GALAXIES[:50], Recipe(components=200))
-    assert 1 <= model.manifest.components <= 2
-    assert model.manifest.calibration.smallest_measured_p > model.manifest.recipe.alert_rate
+    assert 1 <= model.population().summary.components <= 2
+    assert model.population().summary.calibration.smallest_measured_p > model.manifest.recipe.alert_rate
     found = model.assess(simulate(220, seed=9, novelties=20, kinds=["unknown_line"]))
     planted = np.array(["planted" in each.metadata for each in found])
     novel = np.array([each.verdict == "novel" for each in found])

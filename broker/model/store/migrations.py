@@ -1,0 +1,75 @@
+"""Bring the manifest and arrays of an earlier model format to the present one, a format at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+from broker.model.manifest import FORMAT_VERSION
+from broker.model.store.arrays import Arrays
+from broker.spectra.classes import GALAXY, class_name, population_name
+from broker.spectra.lines import GALAXY_LINES
+
+Stored = tuple[dict[str, Any], Arrays]
+
+_STATISTICS_IN_1 = (
+    *("emission", "clear_emission", "medium_feature", "absorption"),
+    *("absorption_system", "broad_feature", "continuum_misfit", "extreme_continuum"),
+)
+_CONDITIONS_IN_1 = ("depth", "coverage", "roughness", "emission")
+# The masks under misfit.model.split and misfit.statistics are not here, because they follow from the line list.
+_RENAMED_IN_2 = {
+    "template": "template",
+    "fisher.": "mixture.",
+    "rare_tail.": "rare.tail.",
+    "partial_tail.": "rare.partial.",
+    "misfit.model.lines.": "line_basis.",
+    "misfit.model.shape.": "continuum_basis.",
+    "misfit.model.shape_scatter": "continuum_scatter",
+    "misfit.model.narrow.": "slack.narrow.",
+    "misfit.model.medium.": "slack.medium.",
+    "misfit.model.broad.": "slack.broad.",
+    "misfit.combiner.": "tests.general.combiner.",
+    "misfit.tail.": "tests.general.tail.",
+    "misfit.reference.": "reference.",
+}
+_FAIR_SHARE = 0.1  # of a format-1 training set, or 50 spectra, makes a survey familiar
+
+
+def migrate(manifest: dict[str, Any], arrays: Arrays) -> Stored:
+    """The manifest keeps its `format_version`, to say how it is stored. With no arrays, only it is migrated."""
+    for version in range(manifest["format_version"], FORMAT_VERSION):
+        manifest, arrays = _STEPS[version](manifest, arrays)
+    return manifest, arrays
+
+
+def _from_1(manifest: dict[str, Any], arrays: Arrays) -> Stored:
+    """Format 1 held one population, with a galaxy's line list whatever its class."""
+    recipe, training = manifest["recipe"], manifest["training"]
+    enough = min(_FAIR_SHARE * training["spectra"], 50)
+    surveys = {name: count for name, count in training["surveys"].items() if count >= enough}
+    classes = list(dict.fromkeys(class_name(each) or GALAXY for each in recipe["selection"]["classes"]))
+    name = population_name(next(iter(surveys)) if len(surveys) == 1 else "", classes[0])
+    general = {
+        "name": "general",
+        "share": 1 - recipe["rare_share"],
+        "statistics": _STATISTICS_IN_1,
+        "conditions": _CONDITIONS_IN_1,
+    }
+    population = {
+        "name": name,
+        "classes": classes,
+        "grid": recipe["preprocessing"]["grid"],
+        "min_snr": recipe["preprocessing"]["min_snr"],
+        "lines": GALAXY_LINES,
+        "training": training | {"surveys": surveys},
+        "misfit_tests": [general] if general["share"] else [],
+    } | {key: manifest[key] for key in ("components", "calibration", "clusters")}
+    renamed = {
+        f"{name}/{new}{key.removeprefix(old)}": array
+        for key, array in arrays.items()
+        for old, new in _RENAMED_IN_2.items()
+        if key.startswith(old)
+    }
+    return manifest | {"populations": [population]}, renamed
+
+
+_STEPS: dict[int, Callable[[dict[str, Any], Arrays], Stored]] = {1: _from_1}
