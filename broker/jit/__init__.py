@@ -11,11 +11,12 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from broker.jit.disk_cache import cache_for
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NaN and infinity keep their meaning, because they mark bad pixels.
 _OPTIONS: dict[str, Any] = {
-    "cache": True,
     "nogil": True,
     "fastmath": {"contract"},
     "error_model": "numpy",
@@ -30,7 +31,9 @@ def kernel(function: Function, **options: Any) -> Function:
     It files the cache under the function's qualified name, so that name is made to change with the imports too.
     """
     function.__qualname__ += f"_{_digest(function.__module__)[:8]}"
-    return cast(Function, numba.njit(**_OPTIONS | options)(function))
+    dispatcher = numba.njit(**_OPTIONS | options)(function)
+    dispatcher._cache = cache_for(function)  # as `cache=True` does, with numba's own
+    return cast(Function, dispatcher)
 
 
 def summing_kernel(function: Function) -> Function:

@@ -1,5 +1,8 @@
+import os
 import subprocess
 import sys
+
+import pytest
 
 
 def test_a_cached_kernel_follows_a_change_in_what_it_imports(tmp_path):
@@ -16,3 +19,52 @@ def test_a_cached_kernel_follows_a_change_in_what_it_imports(tmp_path):
         return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True).split()
 
     assert [result_and_cache_hits(step) for step in (1, 1, 2)] == [["2", "0"], ["2", "1"], ["3", "0"]]
+
+
+@pytest.fixture
+def toy(tmp_path):
+    """A module with one kernel, and a way to run it that gives the number of cache hits."""
+    folder = tmp_path / "install"
+    folder.mkdir()
+    (folder / "toy.py").write_text("from broker.jit import kernel\n@kernel\ndef step(x):\n    return x + 1\n")
+
+    def run(before="", **variables):
+        script = f"import numba; {before}\nfrom toy import step; assert step(1) == 2; print(len(step.stats.cache_hits))"
+        inherited = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+        return int(subprocess.check_output([sys.executable, "-B", "-c", script], cwd=folder, env=inherited | variables))
+
+    return folder, run
+
+
+def test_a_kernel_runs_on_a_full_disk_and_leaves_nothing(toy):
+    folder, run = toy
+    assert run("from resource import *; setrlimit(RLIMIT_FSIZE, (2000, 2000))") == 0
+    assert list(folder.glob("__pycache__/*")) == []
+
+
+def test_with_a_read_only_install_and_no_home_the_cache_is_private_or_absent(toy, tmp_path):
+    folder, run = toy
+    (folder / "__pycache__").touch()  # No folder can be made there, even by root.
+    homeless = {"HOME": os.devnull, "TMPDIR": str(tmp_path)}
+    assert [run(**homeless), run(**homeless)] == [0, 1]
+    (private,) = tmp_path.glob("novelty-broker-kernels-*")
+    private.chmod(0o777)
+    assert run(**homeless) == 0
+
+
+def test_damaged_cache_files_are_replaced_and_stale_ones_removed(toy):
+    folder, run = toy
+    run()
+    (index,) = folder.glob("__pycache__/*.nbi")
+    current = set(index.parent.iterdir())
+    index.write_bytes(index.read_bytes()[:40])
+    (folder / "other.py").touch()
+    kept = {index.with_name("other.step_01234567-2.py311.nbi"), index.with_name("toy.cpython-311.pyc")}
+    for path in (
+        *kept,
+        index.with_name("toy.old_01234567-2.py311.1.nbc"),
+        index.with_name("gone.f_01234567-9.py311.nbi"),
+    ):
+        path.touch()
+    assert [run(), run()] == [0, 1]
+    assert set(index.parent.iterdir()) == current | kept

@@ -1,7 +1,7 @@
 """Do the strongest residuals of many spectra fall at one wavelength?
 
 The background comes from the window itself, on either side of the place, so it follows any drift. The reference says
-how much more popular than its surroundings the place is among ordinary galaxies.
+how much more popular than its surroundings the place is among ordinary objects.
 """
 
 from collections.abc import Iterator, Sequence
@@ -27,22 +27,19 @@ from broker.detect.groups.window import StreamWindow
 from broker.records.embedding import PEAKS
 from broker.spectra.grid import Grid
 from broker.spectra.instruments import BRIGHT_SKY_LINES, SKY_LINES, TELLURIC_BANDS, Range
-from broker.spectra.lines import ABSORPTION, STRONG_EMISSION, WEAK_EMISSION
+from broker.spectra.lines import GALAXY_LINES, LineList
 from broker.support.arrays import Bools, Floats, Ints
 
 CELLS: dict[Trait, int] = {"narrow": 1, "medium": 3, "broad": 12}  # pixels
 CORE, SIDES = 2, 40  # cells on either side of a place that count for it, and for its background
 TIERS = (0.0, 0.75, 0.95)  # quantiles of strength: all peaks, the strong and the strongest
 SMOOTHNESS = 3.0  # the prior that a place is like its surroundings counts as this many peaks of the reference
-UNLISTED_LINE = 1e-3  # the reference alone must make it this unlikely that the place is a line of ordinary galaxies
+UNLISTED_LINE = 1e-3  # the reference alone must make it this unlikely that the place is a line of ordinary objects
 POPULAR = 2.5  # times its surroundings in the reference, which makes a place as good as a known line
 # The Milky Way absorbs in calcium, and the standard stars of the flux calibration leave their Balmer lines behind.
-_FOREGROUND = [wavelength for name, wavelength in ABSORPTION if name.startswith(("Ca II", "H"))]
-# Where residuals are to be expected, however few the reference has. Weak lines of galaxies are not among these places,
-# because an excess of He II or [O III] 4364 is just what a new family may show.
+_FOREGROUND = [wavelength for name, wavelength in GALAXY_LINES.absorption if name.startswith(("Ca II", "H"))]
+# Where residuals are to be expected, however few the reference has.
 BUSY_OBSERVED = [*((line, line) for line in (*BRIGHT_SKY_LINES, *SKY_LINES, *_FOREGROUND)), *TELLURIC_BANDS]
-BUSY_AT_REST = [(line, line) for _, line in STRONG_EMISSION + ABSORPTION]
-WEAK_LINES = [(line, line) for _, line in WEAK_EMISSION]
 HIGHEST_REDSHIFT = 9.0  # bounds the observed frame's axis, beyond any redshift that is scored
 # Tests for each spectrum, by tier: two frames, four peaks, every tier, and a peak's chance to be in that tier.
 TRIALS = 2 * 4 * len(TIERS) * (1 - np.array(TIERS))
@@ -84,7 +81,8 @@ class Axis(NamedTuple):
         return Departure(first, last, height if excess else -height)
 
     def on_lines(self, cells: Ints, ranges: Sequence[Range]) -> Bools:
-        (first, last), cells = self._cell(self.grid.pixel(ranges)).T, cells[:, None] % self.half
+        pixels = self.grid.pixel(np.reshape(ranges, (-1, 2)))
+        (first, last), cells = self._cell(pixels).T, cells[:, None] % self.half
         return np.asarray(((cells >= first - CORE) & (cells <= last + CORE)).any(axis=1))
 
     def _cell(self, pixel: Floats) -> Ints:
@@ -118,7 +116,12 @@ class Tally(NamedTuple):
 class PileUps:
     """The test on one axis."""
 
-    def __init__(self, reference: Sample, axis: Axis) -> None:
+    def __init__(self, reference: Sample, axis: Axis, lines: LineList) -> None:
+        # Weak lines are not among the busy places, because an excess of He II or [O III] 4364 may be a new family.
+        strong = lines.strong_emission + lines.broad_emission + lines.absorption
+        busy_at_rest = [(0.1, lines.forest_below)] * bool(lines.forest_below) + [(line, line) for _, line in strong]
+        self._busy = BUSY_OBSERVED if axis.observed else busy_at_rest
+        self._weak = [] if axis.observed else [(line, line) for _, line in lines.weak_emission]
         self.axis, self._size = axis, len(reference)
         cells, heights = axis.place(reference)
         self._reference = [np.sort(cells[heights >= least]) for least in np.quantile(heights, TIERS)]
@@ -155,14 +158,14 @@ class PileUps:
                 rivals.chance,
                 (self.axis.departure(cell, typical),),
                 self.axis.observed,
-                bool(tally.known[at] or (not self.axis.observed and self.axis.on_lines(places, WEAK_LINES)[place])),
+                bool(tally.known[at] or self.axis.on_lines(places, self._weak)[place]),
             )
 
     def _tally(self, places: Ints, tiers: list[list[Ints]], spans: list[int]) -> Tally:
         counts = np.array([[self._around(places, np.sort(peaks)) for peaks in tier] for tier in tiers])
         usual = np.array([[self._around(places, peaks)] for peaks in self._reference])
         (peaks, background), (seen, usual_background) = (np.moveaxis(each, 2, 0) for each in (counts, usual))
-        busy = self.axis.on_lines(places, BUSY_OBSERVED if self.axis.observed else BUSY_AT_REST)
+        busy = self.axis.on_lines(places, self._busy)
         known = busy | (seen > POPULAR * (usual_background + 1))
         odds, side_odds = np.array(spans)[:, None] / self._size, background / (SMOOTHNESS + usual_background)
         return Tally(*np.broadcast_arrays(peaks, seen, odds, side_odds, known, TRIALS[:, None, None] * len(spans)))

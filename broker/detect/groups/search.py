@@ -16,6 +16,7 @@ from broker.detect.groups.storms import NO_FLAG, is_harmful, storms
 from broker.detect.groups.window import NO_POPULATION, StreamWindow
 from broker.spectra.faults import Fault
 from broker.spectra.grid import Grid
+from broker.spectra.lines import LineList
 from broker.support.arrays import Bools, Floats, Ints
 
 SAME_GROUP = 0.3  # of the smaller one's members in common
@@ -39,11 +40,11 @@ class FoundGroup(NamedTuple):
 class PopulationTests:
     """The tests that compare the spectra of one population with its reference sample."""
 
-    def __init__(self, reference: Sample, grid: Grid) -> None:
-        self.reference, self.grid = reference, grid
+    def __init__(self, reference: Sample, grid: Grid, lines: LineList) -> None:
+        self.reference, self.grid, self.lines = reference, grid, lines
         self.flag_rates: Floats = np.array([np.mean(reference.faults & fault > 0) for fault in Fault])
         axes = [Axis(grid, trait, observed) for trait in CELLS for observed in (False, True)]
-        self._tests: list[PileUps | Neighbours] = [PileUps(reference, axis) for axis in axes]
+        self._tests: list[PileUps | Neighbours] = [PileUps(reference, axis, lines) for axis in axes]
         self._tests += [Profiles(reference, grid), Types(reference, grid)]
 
     def __call__(self, window: StreamWindow, centres: Ints) -> Iterator[Candidate]:

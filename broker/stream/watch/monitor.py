@@ -79,7 +79,8 @@ class WindowMonitor:
         if population == NO_POPULATION:
             population = arrivals[0].population
         if population != NO_POPULATION:
-            shapes = Shapes(members.where(members.population == population), self._references.tests[population].grid)
+            tests = self._references.tests[population]
+            shapes = Shapes(members.where(members.population == population), tests.grid, tests.lines)
         return GroupReport(
             found.candidate,
             arrivals,

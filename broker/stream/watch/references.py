@@ -21,15 +21,21 @@ MISSING_REMEMBERED = 100
 
 def tests_of(model: Model) -> dict[str | None, PopulationTests]:
     """The group tests for each population of a version, by the name that score records give it."""
-    if not model.detectors.misfit:
+    tests: dict[str | None, PopulationTests] = {
+        name: PopulationTests(each.reference, each.grid, each.lines)
+        for name, each in model.populations.items()
+        if each.reference is not None
+    }
+    if not tests:
         raise BrokerError(
             f"model {model.version} has no misfit test (its recipe sets rare_share = 1), so its score records carry "
             "no embedding and no group can be found in them: train one with the default recipe"
         )
-    reference = model.detectors.misfit.reference
-    if reference.embedding.shape[1] != SIZE:
+    if any(each.reference.embedding.shape[1] != SIZE for each in tests.values()):
         raise BrokerError(f"model {model.version} describes spectra in another way than this release: train anew")
-    return {None: PopulationTests(reference, model.manifest.recipe.preprocessing.grid)}
+    if len(model.populations) == 1:  # The records of a version that holds only one need not name it.
+        tests[None] = tests[model.population().name]
+    return tests
 
 
 class References:

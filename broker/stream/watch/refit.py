@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
+from broker.detect.groups.candidate import MIN_MEMBERS
 from broker.model.frozen import BATCH
 from broker.model.recipe import Recipe, Selection
 from broker.model.store.registry import Registry
@@ -29,7 +30,7 @@ class Verdicts:
     def __init__(self, stretch: TopicRange, registry: Registry) -> None:
         self.alerted: set[str] = set()
         self.faulty: set[str] = set()
-        self.faulty_exposures: set[tuple[str, str]] = set()
+        self.faulty_exposures: set[tuple[str, str | None]] = set()
         """Each with its survey."""
         # An alert lists only the members that its group had then, so the scores are searched again for the rest.
         finder = GroupFinder(registry, self._add_report)
@@ -47,6 +48,9 @@ class Verdicts:
     def _add_report(self, report: GroupReport) -> None:
         members = [member.spectrum_id for member in report.members]
         self._add_group(members, report.instrument, report.members[0].survey, report.exposure_id)
+        if report.streamwide and not report.candidate.flag:  # It spoils whole exposures, though it blames none.
+            exposures = Counter((survey_name(each.survey), each.exposure_id) for each in report.members)
+            self.faulty_exposures.update(key for key, count in exposures.items() if key[1] and count >= MIN_MEMBERS)
 
     def _add_group(self, members: list[str], instrument: bool, survey: str | None, exposure_id: str | None) -> None:
         (self.faulty if instrument else self.alerted).update(members)

@@ -10,14 +10,16 @@ from broker.detect.groups.storms import NO_FLAG
 from broker.records.assessment import Assessment
 from broker.spectra.faults import Fault
 from broker.spectra.grid import Grid
+from broker.spectra.lines import LineList
 from broker.stream.watch.recent import Arrival
 
 
 class Shapes(NamedTuple):
-    """The embeddings of those members that are of the most typical one's population, and its grid."""
+    """The embeddings of those members that are of the most typical one's population, and its grid and lines."""
 
     sample: Sample
     grid: Grid
+    lines: LineList
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from broker.detect.groups.pileups import CELLS, Axis
 from broker.records.alert import Residual
 from broker.records.assessment import Feature
 from broker.records.embedding import PROFILE, PROFILE_BINS
-from broker.spectra.lines import line_within
 from broker.stream.watch.report import GroupReport, Shapes
 
 MOST_MEMBERS, MOST_PEAKS = 500, 40
@@ -18,11 +17,11 @@ def features_of(report: GroupReport) -> list[Feature]:
     """The frame that the members do not share is given for their median redshift."""
     if not report.shapes:
         return []
-    (sample, grid), observed_frame = report.shapes, report.candidate.observed_frame
+    (sample, grid, lines), observed_frame = report.shapes, report.candidate.observed_frame
     stretch, features = 1 + float(np.median(sample.redshift)), []
     for first, last, strength in report.candidate.departures:
         rest = grid.wavelength([first, last]) / (stretch if observed_frame else 1)
-        line = None if observed_frame else line_within(*rest, emission=strength > 0)
+        line = None if observed_frame else lines.within(*rest, emission=strength > 0)
         feature = Feature(
             rest=tuple(rest.round(1)),
             observed=tuple((rest * stretch).round(1)),

@@ -117,7 +117,7 @@ def test_false_groups_are_rare_by_simulation(survey):
     }
     for _ in range(100):
         dealt = pool[rng.permutation(len(pool))]
-        search = GroupSearch({0: PopulationTests(dealt[1000:], grid)})
+        search = GroupSearch({0: PopulationTests(dealt[1000:], grid, population_tests(survey).lines)})
         window = StreamWindow(**vars(dealt[:1000]), **plain, serial=rows, p_value=rng.random(1000))
         false += any(search(window[:end], range(end - 500, end)) for end in (500, 750, 1000))
     assert false <= 1

@@ -12,7 +12,7 @@ import pytest
 from broker import read_spectra
 from broker.model.recipe import Recipe
 from broker.model.store.registry import Registry
-from broker.model.training.trainer import select
+from broker.model.training.census import take_census
 from broker.records.wire import encode
 from broker.spectra.simulate import simulate
 from broker.stream.kafka.history import TopicRange
@@ -24,6 +24,11 @@ from tests.rig.kafka import produce
 from tests.rig.service import drain, send
 
 HOUR_MS = 3_600_000
+
+
+def select(shards, recipe):
+    census = take_census(shards, recipe)
+    return census.populations[0].spectra, census.left_out
 
 
 def family(count, seed):
@@ -43,8 +48,12 @@ def test_a_refit_gives_a_new_family_its_own_component_and_still_alerts_on_it(kaf
     fresh, ordinary = family(60, 33), list(simulate(1000, seed=34))
 
     def in_own_component(model):
-        usual = np.bincount([each.cluster for each in model.assess(ordinary)], minlength=model.manifest.components)
-        ours = np.bincount([each.cluster for each in model.assess(fresh)], minlength=model.manifest.components)
+        usual = np.bincount(
+            [each.cluster for each in model.assess(ordinary)], minlength=model.population().summary.components
+        )
+        ours = np.bincount(
+            [each.cluster for each in model.assess(fresh)], minlength=model.population().summary.components
+        )
         return ours[usual <= 0.2 * ours].sum() / len(fresh)
 
     old, new = map(Registry(models).load, ["v1", "v2"])
@@ -73,7 +82,7 @@ def test_what_is_left_out_and_what_is_marked(kafka, models, model, tmp_path, ser
     shards = topic_shards(TopicRange(kafka), Registry(models), Recipe(), tmp_path)
     spectra, left_out = select(shards, Recipe())
     alerted = set(spectra.column("spectrum_id")[spectra.column("alerted")])
-    assert (left_out["marked test"], left_out["repeat"], left_out.total() + spectra.count) == (7, 5, 756)
+    assert (left_out["marked test"], left_out["repeat"], left_out.total() + len(spectra)) == (7, 5, 756)
     assert ids(storm).isdisjoint(spectra.column("spectrum_id"))
     assert ids(strange) <= alerted
     assert len(alerted & ids(weak)) > 8 + sum(each.verdict == "novel" for each in model.assess(weak))
@@ -87,11 +96,11 @@ def test_an_object_that_was_of_no_use_at_first_counts_when_it_is_observed_again(
     spectra, left_out = select(
         topic_shards(TopicRange(kafka), Registry(tmp_path / "none"), Recipe(), tmp_path), Recipe()
     )
-    assert (spectra.count, left_out) == (60, {"redshift warning": 4, "bad_redshift": 3})
+    assert (len(spectra), left_out) == (60, {"redshift warning": 4, "bad_redshift": 3})
 
 
 def test_a_time_range_alone_or_with_files(kafka, tmp_path):
-    now, galaxies = int(time.time() * 1000), list(simulate(260, seed=41))
+    now, galaxies = int(time.time() * 1000), changed(simulate(260, seed=41), survey="SDSS")
     for hours, some in (5, galaxies[:30]), (3, galaxies[30:130]), (1, galaxies[130:200]):
         produce(kafka, "spectra", map(encode, some), timestamp=now - hours * HOUR_MS)
     (tmp_path / "files").mkdir()
@@ -101,9 +110,9 @@ def test_a_time_range_alone_or_with_files(kafka, tmp_path):
     until = datetime.fromtimestamp((now - 2 * HOUR_MS) / 1000, UTC).isoformat()
     for n, (options, count) in enumerate([([], 105), ([tmp_path / "files"], 160)]):
         run("train", *options, "--since", "4h", "--until", until, "--registry", tmp_path / str(n))
-        assert Registry(tmp_path / str(n)).manifest().training.spectra == count
+        assert Registry(tmp_path / str(n)).load().population().summary.training.spectra == count
     run("train", tmp_path / "files", "--registry", tmp_path / "alone")
-    assert Registry(tmp_path / "alone").manifest().training.spectra == 60
+    assert Registry(tmp_path / "alone").load().population().summary.training.spectra == 60
 
 
 def test_nothing_to_train_on_is_said_plainly(kafka, tmp_path):
