@@ -7,15 +7,24 @@ from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from broker.records.alert import Alert, Kind, Member
-from broker.records.assessment import Assessment, Flag, Verdict
+from broker.records.alert import Alert, Member
+from broker.records.assessment import Assessment, Verdict
+from broker.spectra.objects import Objects
 from broker.spectra.observation import Purpose
 from broker.support.errors import BrokerError, describe
 from broker.support.settings import Settings
 
 # One wavelength stands for this many Å on each side, so that a line's air wavelength finds it too.
 FEATURE_TOLERANCE = 5.0
-_DEGREES_PER_UNIT = {"deg": 1.0, "arcmin": 1 / 60, "arcsec": 1 / 3600}
+POINT_DEGREES = 5 / 3600
+"""The radius of a cone that was given only its centre."""
+_DEGREES_PER_UNIT = {
+    "deg": 1.0,
+    "arcmin": 1 / 60,
+    "\N{PRIME}": 1 / 60,
+    "arcsec": 1 / 3600,
+    "\N{DOUBLE PRIME}": 1 / 3600,
+}
 
 Finding = Alert | Assessment
 Word = TypeVar("Word")
@@ -49,7 +58,8 @@ def _cone(value: Any) -> Cone:
     if isinstance(value, str):
         text = value.strip().lower()
         unit = next(filter(text.endswith, _DEGREES_PER_UNIT), None)
-        value = text.removesuffix(unit or "").replace(",", " ").split()
+        value = text.removesuffix(unit or "").replace("−", "-").replace(",", " ").replace("°", " ").split()
+        value = [*value, POINT_DEGREES] if len(value) == 2 and not unit else value
     try:
         ra, dec, radius = map(float, value)
     except (TypeError, ValueError):
@@ -62,7 +72,7 @@ def _cone(value: Any) -> Cone:
 
 def _wavelengths(value: Any) -> tuple[float, float]:
     if isinstance(value, str):
-        value = re.split(r"\s*[-–:,]\s*|\s+", value.strip())
+        value = re.split(r"\s*[-–:,]\s*|\s+", re.sub(r"(?i)å|angstroms?|a\b", "", value).strip())
     try:
         ends = sorted(map(float, value if isinstance(value, list | tuple) else [value]))
     except (TypeError, ValueError):
@@ -79,7 +89,11 @@ Words = Annotated[frozenset[Word], BeforeValidator(_words)]
 class Filter(Settings):
     """A record must meet every condition that is set. One that lacks the value in question does not."""
 
-    kind: Words[Kind] = frozenset()
+    kind: Words[str] = frozenset()
+    looks_like: Words[str] = frozenset()
+    not_like: Words[str] = frozenset()
+    """Names to leave out. A record without a name stays."""
+    population: Words[str] = frozenset()
     max_p: float | None = Field(default=None, ge=0, le=1)
     min_redshift: float | None = None
     max_redshift: float | None = None
@@ -87,7 +101,8 @@ class Filter(Settings):
     cone: Annotated[Cone, BeforeValidator(_cone)] | None = None
     feature: Annotated[tuple[float, float], BeforeValidator(_wavelengths)] | None = None
     """Rest-frame Å that a responsible range must touch. In a score record, the strongest residual."""
-    flag: Words[Flag] = frozenset()
+    flag: Words[str] = frozenset()
+    not_flag: Words[str] = frozenset()
     verdict: Words[Verdict] = frozenset()
     """Every alert counts as novel."""
     include: Words[Purpose] = frozenset()
@@ -110,40 +125,45 @@ class Filter(Settings):
 
     def sieve(self) -> Callable[[Finding], bool]:
         """A test to put each record through, in order. It remembers objects if it must let each through once."""
-        seen: set[tuple[str | None, str]] = set()
+        seen = Objects()
 
         def passes(record: Finding) -> bool:
             if not self._matches(record):
                 return False
             if not self.once_per_object or _members(record):
                 return True
-            # Surveys number their objects independently.
-            name = record.survey, record.object_id or record.spectrum_id
-            new = name not in seen
-            seen.add(name)
-            return new
+            return seen.add(record)[1]
 
         return passes
 
     def _matches(self, record: Finding) -> bool:
         return (
             (record.purpose == "science" or record.purpose in self.include)
-            and (not self.kind or record.kind in self.kind)
+            and (not self.kind or _among(self.kind, record.kind))
+            and (not self.looks_like or _among(self.looks_like, record.looks_like))
+            and not (self.not_like and _among(self.not_like, record.looks_like))
+            and (not self.population or _among(self.population, record.population))
             and (self.max_p is None or (record.p_value is not None and record.p_value <= self.max_p))
-            and (not self.from_survey or (record.survey or "").casefold() in self.from_survey)
-            and (not self.flag or not self.flag.isdisjoint(record.flags))
+            and (not self.from_survey or _among(self.from_survey, record.survey))
+            and (not self.flag or _among(self.flag, *record.flags))
+            and not (self.not_flag and _among(self.not_flag, *record.flags))
             and (not self.verdict or ("novel" if isinstance(record, Alert) else record.verdict) in self.verdict)
             and (self.feature is None or _touches(record, *self.feature))
-            and (self._lies_within(record) or any(map(self._lies_within, _members(record))))
+            and (self.covers(record) or any(map(self.covers, _members(record))))
         )
 
-    def _lies_within(self, place: Finding | Member) -> bool:
+    def covers(self, place: Finding | Member) -> bool:
+        """Whether an object lies within the redshifts and the cone. A group passes if any of its members does."""
         z, ra, dec = place.redshift, place.ra, place.dec
         return (
             (self.min_redshift is None or (z is not None and z >= self.min_redshift))
             and (self.max_redshift is None or (z is not None and z <= self.max_redshift))
             and (self.cone is None or (ra is not None and dec is not None and self.cone.holds(ra, dec)))
         )
+
+
+def _among(words: frozenset[str], *values: str | None) -> bool:
+    return any(value and value.casefold() in words for value in values)
 
 
 def _members(record: Finding) -> list[Member]:

@@ -1,12 +1,14 @@
 """Alerts and score records as text: a readable line, JSON Lines, or rows of a target list."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 from io import StringIO
+from typing import Any
 
-from broker.records.alert import Alert, alert_id
+from broker.records.alert import Alert, Member, alert_id
 from broker.records.assessment import Assessment
-from broker.records.filters import Finding
+from broker.records.filters import Filter, Finding
 from broker.support.spreadsheet import csv_cell
 from broker.support.text import printable
 
@@ -26,7 +28,13 @@ TARGET_COLUMNS = (
     "instrument_notice",
     "alert_id",
     "issued_at",
+    "observed_at",
+    "snr",
+    "looks_like",
+    "population",
 )
+OBJECT_COLUMNS = ("spectrum_id", "object_id", "ra", "dec", "redshift", "observed_at", "snr")
+"""Those that differ between the members of a group."""
 SCORE_COLUMNS = (
     *TARGET_COLUMNS[:6],
     "exposure_id",
@@ -82,26 +90,38 @@ def json_line(record: Finding) -> str:
     return record.model_dump_json(ensure_ascii=True)
 
 
-def csv_rows(record: Finding) -> str:
-    """One line for each object to follow up: an emerging group gives one for each member that it lists."""
-    text = StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [csv_cell(printable(value)) if isinstance(value, str) else value for value in row] for row in _rows(record)
-    )
-    return text.getvalue().removesuffix("\n")
-
-
-def _rows(record: Finding) -> Iterator[list[object]]:
-    row = dict(record) | {"flags": " ".join(record.flags)}
+def csv_rows(record: Finding, where: Filter | None = None) -> str:
+    """One line for each of `target_rows`, or one line of a score record's own columns."""
     if isinstance(record, Assessment):
-        yield [row[column] for column in SCORE_COLUMNS]
-        return
-    row["issued_at"] = record.issued_at.isoformat(timespec="seconds")
+        return csv_line(map(_cells(record).get, SCORE_COLUMNS))
+    return "\n".join(csv_line(row.values()) for row in target_rows(record, where))
+
+
+def csv_line(values: Iterable[object]) -> str:
+    text = StringIO()
+    cells = (csv_cell(printable(value)) if isinstance(value, str) else value for value in values)
+    csv.writer(text, lineterminator="").writerow(cells)
+    return text.getvalue()
+
+
+def target_rows(record: Finding, where: Filter | None = None) -> Iterator[dict[str, Any]]:
+    """The target columns of each object to follow up. An emerging group gives the members that `where` covers."""
+    cells, group = _cells(record), record.group if isinstance(record, Alert) else None
     if record.kind == "instrument":
-        # A fault is nothing to point a telescope at.
-        targets = [dict.fromkeys(("spectrum_id", "ra", "dec", "redshift", "object_id"))]
+        targets = [dict.fromkeys(OBJECT_COLUMNS)]  # A fault is nothing to point a telescope at.
+    elif group and group.members:
+        members = [member for member in group.members if not where or where.covers(member)]
+        own = [_cells(member) | {"survey": member.survey or record.survey} for member in members]
+        targets = [{column: each[column] for column in (*OBJECT_COLUMNS, "survey")} for each in own]
+        targets = targets or [{}]  # Then the filter passed the most typical member, whom the alert names.
     else:
-        members = record.group.members if record.group else []
-        targets = [member.model_dump(exclude={"p_value"}) for member in members] or [{}]
+        targets = [{}]
     for target in targets:
-        yield [(row | target)[column] for column in TARGET_COLUMNS]
+        yield {column: (cells | target).get(column) for column in TARGET_COLUMNS}
+
+
+def _cells(record: Finding | Member) -> dict[str, Any]:
+    cells = {
+        name: value.isoformat(timespec="seconds") if isinstance(value, datetime) else value for name, value in record
+    }
+    return cells | {"flags": " ".join(cells.get("flags", ()))}

@@ -30,6 +30,14 @@ def test_only_science_is_shown_unless_more_is_asked_for():
         ({"cone": "359.9 -1 0.3"}, {"ra": 0.1, "dec": -1}, {"ra": 0.3, "dec": -1}),
         ({"cone": "10, +89.99, 2 arcmin"}, {"ra": 190, "dec": 89.99}, {}),
         ({"flag": "spike,dropout"}, {"flags": ["arm_step", "spike"]}, {"flags": ["arm_step"]}),
+        ({"kind": "of_a_later_release"}, {"kind": "of_a_later_release"}, {}),
+        ({"flag": "new_flag"}, {"flags": ["new_flag"]}, {}),
+        ({"not_flag": "spike,dropout"}, {"flags": ["arm_step"]}, {"flags": ["arm_step", "spike"]}),
+        ({"looks_like": "supernova,my_quarry"}, {"looks_like": "My_Quarry"}, {}),
+        ({"not_like": "star,wrong_redshift"}, {}, {"looks_like": "star"}),
+        ({"population": "sdss-qso"}, {"population": "SDSS-QSO"}, {"population": "SDSS-GALAXY"}),
+        ({"cone": "150.51794° −19.86057°"}, {"ra": 150.518, "dec": -19.86}, {"ra": 150.52, "dec": -19.86}),
+        ({"cone": "150.5°, +19.8°, 30\N{DOUBLE PRIME}"}, {"ra": 150.5, "dec": 19.808}, {"ra": 150.5, "dec": 19.809}),
     ],
 )
 @pytest.mark.parametrize("make", [alert, score])
@@ -37,7 +45,9 @@ def test_one_filter_serves_alerts_and_scores(make, options, inside, outside):
     assert chosen([make("in", **inside), make("out", **outside)], **options) == ["in"]
 
 
-@pytest.mark.parametrize("wavelength", ["6562.8", 6562.8, "6500-6600", "6600 – 6500", (6500, 6600)])
+@pytest.mark.parametrize(
+    "wavelength", ["6562.8", 6562.8, "6500-6600", "6600 – 6500", "6565 Å", "6500–6600 Å", (6500, 6600)]
+)
 def test_a_feature_is_found_by_its_rest_wavelength(wavelength):
     records = [
         alert("second feature", features=[feature(4000, 4010), feature(6564, 6570)]),

@@ -3,8 +3,9 @@ import csv
 from hypothesis import given
 from hypothesis import strategies as st
 
+from broker import Filter
 from broker.records.alert import Alert
-from broker.records.printed import TARGET_COLUMNS, csv_rows, json_line, one_line
+from broker.records.printed import TARGET_COLUMNS, csv_rows, json_line, one_line, target_rows
 from tests.rig.alerts import HOSTILE, alert, group_alert, score
 
 
@@ -31,6 +32,13 @@ def test_a_group_lists_its_members_as_targets_and_a_notice_lists_none():
     assert [(row["spectrum_id"], row["ra"]) for row in rows] == [("a", "1.0"), ("b", "3.0")]
     (row,) = targets(group_alert("instrument", members, ra=1, dec=2))
     assert (row["kind"], row["spectrum_id"], row["ra"]) == ("instrument", "", "")
+
+
+def test_a_member_has_its_own_date_and_is_listed_only_if_the_filter_covers_it():
+    near = alert("near", redshift=0.02, observed_at="2026-03-01T04:00:00Z", snr=30)
+    group = group_alert("emerging", [alert("far"), near], observed_at="2020-01-01T00:00:00Z", snr=5)
+    (row,) = target_rows(group, Filter(max_redshift=0.05))
+    assert (row["spectrum_id"], row["observed_at"], row["snr"]) == ("near", "2026-03-01T04:00:00+00:00", 30)
 
 
 def test_lines_for_groups_and_scores():
