@@ -8,7 +8,7 @@ import pytest
 
 from tests.parts import ROOT, program
 
-LAYERS = "support jit spectra records detect model stream batch compare view demo cli image".split()  # noqa: SIM905
+LAYERS = "support jit spectra records detect model stream batch compare review view demo cli image".split()  # noqa: SIM905
 
 
 def test_imports_run_one_way():

@@ -12,11 +12,13 @@ from broker.cli.console import note, start_logging
 from broker.cli.demo import demo
 from broker.cli.download import download
 from broker.cli.listen import listen
+from broker.cli.marks import marks, shortlist
 from broker.cli.models import models
 from broker.cli.push import push
 from broker.cli.rejected import rejected
 from broker.cli.score import score
 from broker.cli.serve import serve
+from broker.cli.similar import similar
 from broker.cli.topics import topics
 from broker.cli.train import train
 from broker.cli.versions import compare_versions
@@ -47,6 +49,9 @@ app.command()(serve)
 app.command()(watch)
 app.command()(listen)
 app.command()(view)
+app.command()(similar)
+app.command()(marks)
+app.command()(shortlist)
 app.command()(compare)
 app.add_typer(topics, name="topics")
 app.add_typer(rejected, name="rejected")

@@ -7,6 +7,8 @@ from typer import Argument, Option
 
 from broker.cli.console import note
 from broker.cli.kafka import with_optional_connection
+from broker.cli.marks import MarksFile
+from broker.review import DEFAULT_MARKS
 from broker.support.errors import BrokerError
 
 if TYPE_CHECKING:
@@ -27,6 +29,14 @@ def view(
     allowed_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="A host name by which browsers reach the page. May be repeated.")
     ] = None,
+    marks: MarksFile = DEFAULT_MARKS,
+    trusted_proxy: Annotated[
+        list[str] | None,
+        Option(metavar="ADDRESS", help="The address or network of a proxy that names its users, who may then mark."),
+    ] = None,
+    user_header: Annotated[
+        str, Option(metavar="NAME", help="The header in which that proxy names the user.")
+    ] = "X-Forwarded-User",
 ) -> None:
     """Serve a web page for judging alerts by eye."""
     from broker.stream.kafka.times import parse_time
@@ -45,7 +55,15 @@ def view(
         raise BrokerError("give a JSON Lines file, or --bootstrap HOST:PORT for the live topic")
 
     stop = stop_on_signals()
-    with Viewer(source, host, port, tuple(allowed_host or ())) as viewer:
+    with Viewer(
+        source,
+        host,
+        port,
+        allowed_host or (),
+        marks=marks,
+        trusted_proxies=trusted_proxy or (),
+        user_header=user_header,
+    ) as viewer:
         print(viewer.url, flush=True)
         note(f"Open that address to see {source.name}. Ctrl-C stops the viewer.")
         while not stop.wait(0.5):

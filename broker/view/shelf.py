@@ -1,35 +1,39 @@
-"""The alerts that the viewer holds."""
+"""The records that the page can list."""
 
 import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Iterable
 from tempfile import TemporaryFile
 from threading import RLock
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from broker.records.alert import Alert
-from broker.records.filters import Filter
-from broker.support.errors import BrokerError
-
-ORDERS: dict[str, Callable[[Alert], Any]] = {
-    "p_value": lambda alert: alert.p_value,
-    "newest": lambda alert: -alert.issued_at.timestamp(),
-    "redshift": lambda alert: (alert.redshift is None, alert.redshift),
-}
+from broker.records.filters import Finding
+from broker.records.notices import NoticeIndex
+from broker.review.findings import finding_id, parse
+from broker.review.traits import ROW_SIZE, Traits, traits
+from broker.view.archive import Archive
 
 
 class _Entry(NamedTuple):
-    brief: Alert
-    """Without the preview and metadata, which are most of an alert's size."""
+    brief: Finding
+    """Without the preview, metadata and embedding, which are most of a record's size."""
+    traits: Traits
     offset: int
     size: int
 
 
 class Shelf:
-    """Alerts numbered in order of arrival. What lists and filters need stays in memory; the rest waits on disk."""
+    """Every alert, and the score records that were asked for, numbered in order of arrival.
 
-    def __init__(self) -> None:
+    What lists and filters need stays in memory, and the rest waits on disk. Other score records wait in `archive`.
+    """
+
+    def __init__(self, most_scores: int | None = None) -> None:
         self.lock = RLock()
+        self.archive = Archive(most_scores)
         self._spool = TemporaryFile()  # noqa: SIM115
         self.clear()
 
@@ -37,60 +41,85 @@ class Shelf:
         with self.lock:
             self.epoch = secrets.token_hex(4)
             """Changes when the numbering starts again."""
+            self.revision = 0
+            """Counts what has been added."""
+            self.values: dict[str, set[str]] = {"kind": set(), "looks_like": set(), "population": set(), "flag": set()}
+            """What the records have been seen to say, since these sets are open."""
             self._entries: list[_Entry] = []
             self._numbers: dict[str, int] = {}
-            self._blame: dict[str, str] = {}
+            self._notices = NoticeIndex()
             self._spool.truncate(0)
+            self.archive.clear()
 
     def close(self) -> None:
         self._spool.close()
+        self.archive.close()
 
     def __len__(self) -> int:
         return len(self._entries)
 
-    def __contains__(self, alert_id: str) -> bool:
-        return alert_id in self._numbers
-
-    def add(self, message: bytes) -> None:
-        """Take an alert as JSON, or raise ValidationError. A repeat is dropped, unless it turns a test into science."""
-        alert = Alert.model_validate_json(message)
+    def __contains__(self, wanted: str) -> bool:
         with self.lock:
-            if alert.instrument_notice:
-                self._blame[alert.alert_id] = alert.instrument_notice
-            self._blame |= dict.fromkeys(alert.blamed_ids, alert.alert_id)
-            known = self._numbers.get(alert.alert_id)
-            if known is not None and (alert.purpose != "science" or self._entries[known].brief.purpose == "science"):
-                return
-            offset = self._spool.seek(0, os.SEEK_END)
-            self._spool.write(message)
-            self._numbers[alert.alert_id] = len(self._entries)
-            self._entries.append(
-                _Entry(alert.model_copy(update={"preview": None, "metadata": {}}), offset, len(message))
-            )
+            return self.peek(wanted) is not None
 
-    def whole(self, alert_id: str) -> Alert:
+    def add(self, record: Finding, source: str | None = None) -> None:
+        """Take a record, with the name of its spectrum's file if that is known."""
         with self.lock:
-            entry = self._entries[self._numbers[alert_id]]
-            self._spool.seek(entry.offset)
-            return self._marked(Alert.model_validate_json(self._spool.read(entry.size)))
+            self.archive.add(record, source)
+            if isinstance(record, Alert):
+                self.revision += 1
+                self._notices.learn(record)
+                if self._is_news(record):
+                    self._shelve(record)
 
-    def brief(self, number: int) -> Alert:
-        return self._marked(self._entries[number].brief)
-
-    def select(self, where: Filter, order: str) -> list[int]:
-        """The numbers of the alerts that pass, sorted."""
-        if order not in ORDERS:
-            raise BrokerError(f"the list can be sorted by {', '.join(ORDERS)}")
-        passes, key = where.sieve(), ORDERS[order]
+    def number(self, wanted: str) -> int | None:
+        """A record's place on the shelf. A score record gets one when it is first asked for."""
         with self.lock:
-            chosen = [number for number in self._numbers.values() if passes(self._entries[number].brief)]
-            return sorted(chosen, key=lambda number: key(self._entries[number].brief))
+            if wanted not in self._numbers and (record := self.archive.record(wanted)):
+                self._shelve(record)
+            return self._numbers.get(wanted)
 
-    def suspects(self) -> list[int]:
-        """The numbers of the alerts that an instrument notice blames."""
+    def alerts(self) -> list[int]:
         with self.lock:
-            return [self._numbers[blamed] for blamed in self._blame if blamed in self._numbers]
+            return [number for number in self._numbers.values() if isinstance(self._entries[number].brief, Alert)]
 
-    def _marked(self, alert: Alert) -> Alert:
-        notice = self._blame.get(alert.alert_id)
-        return alert.model_copy(update={"instrument_notice": notice}) if notice else alert
+    def whole(self, wanted: str) -> Finding | None:
+        with self.lock:
+            if (number := self.number(wanted)) is None:
+                return None
+            self._spool.seek(self._entries[number].offset)
+            return self._with_notice(parse(self._spool.read(self._entries[number].size)))
+
+    def brief(self, number: int) -> Finding:
+        return self._with_notice(self._entries[number].brief)
+
+    def peek(self, wanted: str) -> Finding | None:
+        """Enough of a record for a filter, without giving it a place."""
+        return self.brief(self._numbers[wanted]) if wanted in self._numbers else self.archive.record(wanted)
+
+    def traits(self, numbers: Iterable[int]) -> Traits:
+        return np.array([self._entries[number].traits for number in numbers], np.int8).reshape(-1, ROW_SIZE)
+
+    def is_suspect(self, number: int) -> bool:
+        """Whether an instrument notice blames it."""
+        record = self._entries[number].brief
+        return isinstance(record, Alert) and self._notices.notice_for(record) is not None
+
+    def _is_news(self, alert: Alert) -> bool:
+        """A repeat is dropped, unless it turns a test into science."""
+        if alert.alert_id not in self._numbers:
+            return True
+        held = self._entries[self._numbers[alert.alert_id]].brief
+        return not isinstance(held, Alert) or alert.purpose == "science" != held.purpose
+
+    def _shelve(self, record: Finding) -> None:
+        offset = self._spool.seek(0, os.SEEK_END)
+        size = self._spool.write(record.model_dump_json().encode())
+        brief = record.model_copy(update={"preview": None, "metadata": {}, "embedding": None})
+        self._numbers[finding_id(record)] = len(self._entries)
+        self._entries.append(_Entry(brief, traits([record])[0], offset, size))
+        for name, seen in self.values.items():
+            seen.update(filter(None, record.flags if name == "flag" else [getattr(record, name)]))
+
+    def _with_notice(self, record: Finding) -> Finding:
+        return self._notices.marked(record) if isinstance(record, Alert) else record

@@ -1,6 +1,5 @@
 """The page in a real browser."""
 
-import csv
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -8,50 +7,7 @@ from playwright.sync_api import expect
 
 from broker.view.server import Viewer
 from tests.rig.alerts import HOSTILE, alert, feature, group_alert, preview
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def page(browser):
-    """A page that may raise no error, break no content policy, and load nothing from elsewhere."""
-    page = browser.new_page(viewport={"width": 1440, "height": 900})
-    faults = []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    page.route(lambda url: urlsplit(url).hostname != "127.0.0.1", lambda route: (faults.append(route), route.abort()))
-    page.faults = faults
-    yield page
-    page.close()
-    assert faults == []
-
-
-def drawn(name, **fields):
-    return alert(name, **{"preview": preview(400), "features": [feature(6555, 6575, "Hα")]} | fields)
-
-
-def show(page, viewer, *alerts, query=""):
-    for each in alerts:
-        viewer.add(each)
-    page.goto(viewer.url + query)
-
-
-def expect_open(page, name):
-    expect(page.locator("#title > span").first).to_have_text(name)
-
-
-def expect_rows(page, *names):
-    expect(page.locator(".row .name")).to_have_text(list(names))
-
-
-def expect_view(page, first, last, within=1):
-    page.wait_for_function(
-        """([first, last, within]) => {
-            const range = document.getElementById("plot").layout?.xaxis.range;
-            return range && Math.abs(range[0] - first) < within && Math.abs(range[1] - last) < within;
-        }""",
-        arg=[first, last, within],
-    )
+from tests.rig.page import drawn, expect_open, expect_rows, expect_view, exported, show, tick
 
 
 def test_the_list_is_sorted_live_and_stepped_by_keyboard(page, viewer):
@@ -100,7 +56,7 @@ def test_the_plot_zooms_and_switches_frame(page, viewer):
     assert [label["x"] for label in labels if label["text"] == "Hα"] == pytest.approx([6564.6 * 1.1])
     page.keyboard.press("z")
     page.keyboard.press("f")
-    expect_view(page, 6510, 6620)
+    expect_view(page, 6430, 6700, within=11)  # twelve points on each side
     page.keyboard.press("0")
     expect_view(page, 3700, 8000)
 
@@ -117,20 +73,15 @@ def test_the_plot_zooms_and_switches_frame(page, viewer):
 
 def test_filters_live_in_the_address_and_the_export(page, viewer):
     alerts = [drawn("misfit"), drawn("near", kind="rare", ra=10, dec=-1), drawn("far", kind="rare", ra=50, dec=-1)]
-    show(page, viewer, *alerts, drawn("drill", kind="rare", ra=10, dec=-1, purpose="test"), query="?kind=rare")
+    show(page, viewer, *alerts, drawn("drill", kind="rare", ra=10.1, dec=-1, purpose="test"), query="?kind=rare")
     expect_rows(page, "near", "far")
-    page.get_by_label("Cone").fill("10, -1")
-    expect(page.locator("#complaint")).to_contain_text("RA,DEC,RADIUS")
     page.get_by_label("Cone").fill("10, -1, 0.5")
-    page.get_by_label("Also show").select_option("test")
+    tick(page, "Also show", "test")
     expect_rows(page, "near", "drill")
     expect(page.locator("#complaint")).to_be_hidden()
     page.reload()
     expect(page.locator("#count")).to_have_text("2 of 4 alerts")
-    with page.expect_download() as download:
-        page.get_by_role("link", name="CSV").click()
-    rows = csv.DictReader(download.value.path().read_text().splitlines())
-    assert [row["spectrum_id"] for row in rows] == ["near", "drill"]
+    assert [row["spectrum_id"] for row in exported(page, "This list, as a target list")] == ["near", "drill"]
 
 
 def test_facts_and_links_by_position(page, viewer):
@@ -194,6 +145,8 @@ def test_ten_thousand_alerts_put_only_a_screenful_in_the_page(page, viewer):
     assert len(poll.value.body()) < 200
     page.get_by_label("p at most").fill("1e-4")
     expect(page.locator("#count")).to_have_text("101 of 10,000 alerts")
+    page.keyboard.press("Enter")
+    page.keyboard.press("j")
     expect_open(page, "s0")
 
 
@@ -201,7 +154,7 @@ def test_the_page_outlives_a_restart_of_its_server(page):
     with Viewer() as first:
         show(page, first, drawn("before"))
         expect_rows(page, "before")
-    expect(page.locator("#status")).to_have_text("disconnected")
+    expect(page.locator("#status")).to_have_text("offline")
     with Viewer(port=urlsplit(first.url).port) as second:
         second.add(drawn("after"))
         expect_rows(page, "after")

@@ -1,48 +1,21 @@
 import csv
 import json
-import signal
-import subprocess
-from contextlib import contextmanager
-from urllib.error import HTTPError
-from urllib.request import Request, urlopen
 
 import pytest
+from starlette.datastructures import Headers
+from starlette.requests import Request
 
 from broker import BrokerError
 from broker.records.printed import json_line
+from broker.view.access import Access
+from broker.view.archive import Archive
 from broker.view.server import Viewer
 from broker.view.sources import FileSource
-from tests.parts import COMMAND, run
+from tests.parts import run
 from tests.rig.alerts import alert, group_alert, preview, publish, score
 from tests.rig.kafka import produce, wait_until
-
-
-def get(url, method="GET", **headers):
-    try:
-        with urlopen(Request(url, headers=headers, method=method)) as response:
-            return response.status, response.read().decode()
-    except HTTPError as refusal:
-        with refusal:
-            return refusal.code, refusal.read().decode()
-
-
-def ask(url):
-    return json.loads(get(url)[1])
-
-
-def listed(url, query=""):
-    answer = ask(f"{url}api/list?{query}")
-    return [answer["rows"][number]["subject"] for number in answer["order"]]
-
-
-@contextmanager
-def view(*arguments):
-    with subprocess.Popen([*COMMAND, "view", "--port", "0", *arguments], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stdout.readline().strip()
-        finally:
-            process.send_signal(signal.SIGTERM)
-    assert process.returncode == 0
+from tests.rig.oddities import odd_score
+from tests.rig.viewer import ask, get, listed, post, view
 
 
 def test_the_command_follows_the_topic_on_loopback(kafka):
@@ -67,7 +40,13 @@ def test_the_command_shows_what_listen_saved_with_its_marks(kafka, tmp_path):
 
 def test_a_file_is_followed_as_it_grows_and_when_it_is_replaced(tmp_path):
     path, late = tmp_path / "scores.jsonl", json_line(alert("late"))
-    lines = [json_line(alert("first")), json_line(score("normal")), "", "{broken", late[:40]]
+    lines = [
+        json_line(alert("first")),
+        json_line(score("normal", metadata={"alert_id": "theirs"})),
+        "",
+        "{broken",
+        late[:40],
+    ]
     path.write_text("\r\n".join(lines), encoding="utf-8-sig")
     source = FileSource(path)
     with Viewer(source) as viewer:
@@ -83,12 +62,17 @@ def test_a_file_is_followed_as_it_grows_and_when_it_is_replaced(tmp_path):
 
 
 def test_mistakes_are_named(tmp_path, viewer):
-    (tmp_path / "scores.csv").write_text("spectrum_id,p_value\n")
+    (tmp_path / "scores.csv").write_text("spectrum_id,p_value\n" * 20)
+    (tmp_path / "empty.jsonl").touch()
     assert "not JSON Lines" in run("view", tmp_path / "scores.csv", check=False).stderr
     assert "or --bootstrap" in run("view", check=False).stderr
     with pytest.raises(BrokerError, match="another --port"):
         Viewer(port=int(viewer.url.strip("/").rpartition(":")[2]))
-    assert get(viewer.url + "api/list?sort=colour")[0] == 400
+    assert get(viewer.url + "alerts.csv?sort=colour")[0] == 400
+    assert (
+        "not a database"
+        in run("view", "--marks", tmp_path / "scores.csv", tmp_path / "empty.jsonl", check=False).stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -108,8 +92,8 @@ def test_it_answers_only_to_its_own_names_but_health_to_any(host, status):
         assert get(viewer.url + "healthz", Host=host) == (200, "ok")
 
 
-def test_it_is_read_only_and_serves_only_its_own_files(viewer):
-    assert get(viewer.url + "api/list", "POST")[0] == 501
+def test_it_serves_only_its_own_files(viewer):
+    assert get(viewer.url + "api/list", "POST")[0] == 405
     assert get(viewer.url + "../server.py")[0] == get(viewer.url + "api/alert?id=absent")[0] == 404
 
 
@@ -145,4 +129,59 @@ def test_a_group_without_a_preview_borrows_a_members(viewer):
     viewer.add(group)
     detail = ask(f"{viewer.url}api/alert?id={group.alert_id}")
     assert detail["spectrum"]["spectrum_id"] == "alerted"
-    assert detail["member_alerts"] == [None, members[1].alert_id]
+    assert [member["id"] for member in detail["members"]] == [None, members[1].alert_id]
+
+
+def test_only_the_viewers_own_page_can_write(viewer):
+    viewer.add(a := alert("a"))
+    address, mark = viewer.url + "api/mark", {"id": a.alert_id, "label": "dull"}
+    for headers in ({"Sec-Fetch-Site": "same-site"}, {"Origin": "http://other.example"}, {"Accept": "*/*"}):
+        assert post(address, mark, **headers)[0] == 403
+    assert get(address)[0] != 200
+    assert post(address, mark | {"label": "superb"})[0] == post(address, mark | {"note": "x" * 2001})[0] == 400
+    assert post(address, mark | {"note": "x" * 30_000})[0] == 413
+    assert listed(viewer.url, "mark=dull") == []
+    assert post(address, mark, Origin=viewer.url.rstrip("/"))[0] == 200
+    assert listed(viewer.url, "mark=dull") == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("serves", "proxies", "peer", "headers", "user"),
+    [
+        ("127.0.0.1", [], "127.0.0.1", {}, "me"),
+        ("127.0.0.1", [], "127.0.0.1", {"x-forwarded-user": "ada"}, "me"),
+        ("127.0.0.1", [], "127.0.0.1", {"x-forwarded-for": "192.0.2.7", "x-forwarded-user": "ada"}, None),
+        ("127.0.0.1", [], "127.0.0.1", {"host": "alerts.example"}, None),
+        ("127.0.0.1", ["127.0.0.1"], "127.0.0.1", {}, None),
+        ("0.0.0.0", [], "127.0.0.1", {}, None),
+        ("0.0.0.0", ["10.0.0.0/8"], "192.0.2.7", {"x-forwarded-user": "ada"}, None),
+        ("0.0.0.0", ["10.0.0.0/8"], "10.1.2.3", {"x-forwarded-user": "ada"}, "ada"),
+        ("::", ["10.0.0.0/8"], "::ffff:10.1.2.3", {"x-forwarded-user": "ada"}, "ada"),
+    ],
+)
+def test_beyond_loopback_only_a_trusted_proxy_names_a_writer(serves, proxies, peer, headers, user, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "me")
+    scope = {"type": "http", "client": (peer, 1), "headers": Headers({"host": "localhost"} | headers).raw}
+    assert Access(serves, [], proxies, "X-Forwarded-User").user(Request(scope)) == user
+
+
+def test_behind_a_proxy_each_user_marks_and_undoes_in_their_own_name():
+    ada, bob, nobody = ({"Sec-Fetch-Site": "same-origin", "X-Forwarded-User": name} for name in ("ada", "bob", ""))
+    with Viewer(trusted_proxies=["127.0.0.1"]) as viewer:
+        viewer.add(a := alert("a"))
+        assert post(viewer.url + "api/mark", {"id": a.alert_id, "label": "dull"}, **nobody)[0] == 403
+        post(viewer.url + "api/mark", {"id": a.alert_id, "note": "odd"}, **bob)
+        entry = json.loads(post(viewer.url + "api/mark", {"id": a.alert_id, "label": "dull"}, **ada)[1])
+        assert ",dull,odd,ada," in get(viewer.url + "marks.csv")[1]
+        assert post(viewer.url + "api/undo", entry, **bob)[0] == 404
+        assert post(viewer.url + "api/undo", entry, **ada)[0] == 200
+        assert ",,odd,bob," in get(viewer.url + "marks.csv")[1]
+
+
+def test_a_topic_keeps_only_the_latest_scores():
+    archive = Archive(limit=600)
+    for n in range(1500):
+        archive.add(odd_score(f"s{n}", line=4000 if n in (100, 1000, 1400) else 6000), None)
+    assert archive.record(alert("s899").alert_id) is None
+    assert archive.like(alert("s1400").alert_id, 2) == [alert(name).alert_id for name in ("s1400", "s1000")]
+    archive.close()

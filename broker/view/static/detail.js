@@ -1,56 +1,87 @@
-// The words around the plot: title, summary, facts, links and group.
+// The words around the plot: title, summary, facts, links, group and history.
 
-import { alertLink, badge, byId, count, element, fill, pValue } from "./dom.js";
+import { alertLink, badge, byId, count, date, element, fill, pValue, say, table, time, words } from "./dom.js";
 
-const SIMBAD_RADIUS_ARCSEC = 10;
-
-export function describe({ alert, spectrum, metadata, member_alerts }) {
-  const name = alert.group ? `${count(alert.group.size)} spectra` : alert.spectrum_id;
+export function describe(detail, observed) {
+  const { record } = detail;
+  const name = record.group ? `${count(record.group.size)} spectra` : record.spectrum_id;
+  const badges = [record.verdict ?? record.kind, record.purpose !== "science" && record.purpose];
   document.title = `${name} · novelty-broker`;
-  fill(byId("title"), element("span", {}, name), badge(alert.kind), alert.purpose !== "science" && badge(alert.purpose));
-  fill(byId("summary"), alert.summary);
-  fill(byId("shown"), alert.group && spectrum ? `member ${spectrum.spectrum_id}` : "spectrum");
-  byId("suspect").hidden = !alert.instrument_notice;
-  fill(
+  fill(byId("title"), element("span", {}, name), badges.filter(Boolean).map(badge));
+  showSummary(detail, observed);
+  say(byId("absent"), detail.absent && `No plot: ${detail.absent}.`);
+  say(
     byId("suspect"),
-    "Suspect: ",
-    alertLink(alert.instrument_notice, "an instrument notice"),
-    " traces this alert to a fault that other spectra share.",
+    record.instrument_notice && [
+      "Suspect: ",
+      alertLink(record.instrument_notice, "an instrument notice"),
+      " traces this alert to a fault that other spectra share.",
+    ],
   );
-  fill(byId("group"), alert.group && members(alert.group, member_alerts));
-  fill(byId("facts"), facts(alert, metadata));
+  fill(byId("group"), record.group && members(record.group, detail.members));
+  fill(byId("history"), record.change && history(record, detail.epochs));
+  fill(byId("facts"), facts(detail));
 }
 
-function facts(alert, metadata) {
-  const placed = alert.ra !== null && alert.dec !== null;
+/** A spectrum's summary gives rest wavelengths. That of a group names its own frame. */
+export function showSummary({ summary, record }, observed) {
+  const shift = (phrase) => phrase.replace(/[\d.]+/g, (rest) => Math.round(rest * (1 + record.redshift)));
+  const converted = observed && !record.group ? summary.replace(/\d[\d.]*(–\d[\d.]*)? Å/g, shift) : summary;
+  fill(byId("summary"), converted, converted !== summary && element("small", {}, " (observed frame)"));
+}
+
+function facts({ record, metadata, links }) {
+  const { group, match, change, known } = record;
+  const placed = Object.keys(links).length > 0;
   return [
-    section(alert.group ? "The group" : "At a glance", [
-      ["p-value", element("strong", {}, pValue(alert.p_value))],
-      ["Members", alert.group && count(alert.group.size)],
-      ["Redshift", !alert.group && alert.redshift?.toFixed(4)],
-      ["S/N", alert.snr?.toFixed(1)],
-      ["Flags", alert.flags.length ? alert.flags.map(flag) : "none"],
+    section(group ? "The group" : "At a glance", [
+      ["p-value", record.p_value !== null && element("strong", {}, pValue(record.p_value))],
+      ["Members", group && count(group.size)],
+      ["Redshift", group ? group.redshift_range?.map((z) => z.toFixed(3)).join(" to ") : record.redshift?.toFixed(4)],
+      ["S/N", record.snr?.toFixed(1)],
+      ["Flags", record.flags.length ? element("span", { className: "flags" }, record.flags.map(badge)) : "none"],
     ]),
-    section(alert.group ? "Most typical member" : "Observation", [
-      ["Spectrum", alert.group && alert.spectrum_id],
-      ["Redshift", alert.group && alert.redshift?.toFixed(4)],
-      ["RA", placed && `${alert.ra.toFixed(5)}°`],
-      ["Dec", placed && `${signed(alert.dec)}°`],
-      ["Object", alert.object_id],
-      ["Class", alert.spectral_class],
-      ["Survey", [alert.survey, alert.program].filter(Boolean).join(", ")],
-      ["Exposure", alert.exposure_id],
-      ["Fibre", alert.fiber?.toString()],
-      ["Observed", time(alert.observed_at)],
+    section("Looks like", [
+      ["Name", record.looks_like && element("strong", {}, words(record.looks_like))],
+      ["Type", match?.type],
+      ["Phase", given(match?.phase, (days) => `${signed(days, 0)} days`)],
+      ["Redshift", match?.redshift?.toFixed(4)],
+      ["Velocity", given(match?.velocity, (speed) => `${signed(speed, 0)} km/s`)],
+      ["Light", given(match?.light_share, (share) => `${figures(100 * share, 2)}%`)],
+      ["Significance", given(match?.significance, (sigma) => `${sigma.toFixed(1)}σ`)],
+      ["Runner-up", given(match?.runner_up, words)],
     ]),
-    placed && element("p", { className: "links" }, skyLinks(alert)),
+    section("In your catalogues", [
+      ["Name", known && element("strong", {}, known.name)],
+      ["Separation", known && `${known.separation.toFixed(1)}″`],
+      ["Catalogue", known?.catalog],
+    ]),
+    section("The change", [
+      ["Direction", change?.direction],
+      ["Interval", given(change?.days, (days) => `${count(Math.round(days))} days`)],
+      ["Brightness", given(change?.brightness_ratio, (ratio) => `×${ratio.toFixed(2)}`)],
+    ]),
+    section(group ? "Most typical member" : "Observation", [
+      ["Spectrum", group && record.spectrum_id],
+      ["Redshift", group && record.redshift?.toFixed(4)],
+      ["Position", placed && `${record.ra.toFixed(5)}° ${signed(record.dec, 5)}°`],
+      ["Object", record.object_id],
+      ["Class", record.spectral_class],
+      ["Survey", [record.survey, record.program].filter(Boolean).join(", ")],
+      ["Exposure", record.exposure_id],
+      ["Fibre", record.fiber?.toString()],
+      ["Observed", time(record.observed_at)],
+    ]),
+    placed && element("p", { className: "links" }, skyLinks(links)),
     section("Scoring", [
-      ["Fisher score", figures(alert.fisher_score)],
-      ["Normalized", figures(alert.fisher_score_normalized)],
-      ["Cluster", alert.cluster?.toString()],
-      ["Model", alert.model_version],
-      ["Issued", time(alert.issued_at)],
-      ["Alert", alertLink(alert.alert_id, alert.alert_id.slice(0, 12))],
+      ["Population", record.population],
+      ["Velocity offset", given(record.velocity_offset, (speed) => `${signed(speed, 0)} km/s`)],
+      ["Fisher score", figures(record.fisher_score)],
+      ["Normalized", figures(record.fisher_score_normalized)],
+      ["Cluster", record.cluster?.toString()],
+      ["Model", record.model_version],
+      ["Issued", time(record.issued_at)],
+      ["Alert", record.alert_id && alertLink(record.alert_id, record.alert_id.slice(0, 12))],
     ]),
     section("From the sender", metadata),
   ];
@@ -62,44 +93,46 @@ function section(title, pairs) {
   return known.length > 0 && element("div", {}, element("h3", {}, title), element("dl", {}, terms));
 }
 
-function skyLinks({ ra, dec }) {
-  [ra, dec] = [ra.toFixed(6), dec.toFixed(6)];
-  const sites = [
-    ["SkyServer", "https://skyserver.sdss.org/dr18/VisualTools/explore/summary", { ra, dec }],
-    ["Legacy Survey", "https://www.legacysurvey.org/viewer", { ra, dec, zoom: 16, mark: `${ra},${dec}` }],
-    [
-      "SIMBAD",
-      "https://simbad.cds.unistra.fr/simbad/sim-coo",
-      { Coord: `${ra} ${dec < 0 ? "" : "+"}${dec}`, Radius: SIMBAD_RADIUS_ARCSEC, "Radius.unit": "arcsec" },
-    ],
-  ];
-  return sites.map(([name, address, query]) =>
-    element("a", { href: `${address}?${new URLSearchParams(query)}`, target: "_blank", rel: "noreferrer" }, name),
-  );
+function skyLinks(links) {
+  return Object.entries(links).map(([site, href]) => element("a", { href, target: "_blank", rel: "noreferrer" }, site));
 }
 
-function members(group, alertIds) {
-  const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+function members(group, extras) {
   const rows = group.members.map((member, index) => {
-    const placed = member.ra !== null && member.dec !== null;
-    return row("td", [
-      alertIds[index] ? alertLink(alertIds[index], member.spectrum_id) : member.spectrum_id,
-      member.p_value !== null && pValue(member.p_value),
+    const { id, links } = extras[index];
+    const placed = Object.keys(links).length > 0;
+    return [
+      id ? alertLink(id, member.spectrum_id) : member.spectrum_id,
+      pValue(member.p_value),
       member.redshift?.toFixed(4),
-      member.ra?.toFixed(5),
-      member.dec !== null && signed(member.dec),
-      placed && element("span", { className: "sites" }, skyLinks(member)),
-    ]);
+      placed && member.ra.toFixed(5),
+      placed && signed(member.dec, 5),
+      element("span", { className: "sites" }, skyLinks(links)),
+    ];
   });
   const cut = rows.length < group.size ? ` The alert lists ${count(rows.length)} of ${count(group.size)}.` : "";
   return [
     element("h3", {}, "Members"),
     element("p", {}, `In common: ${group.shared}.${cut}`),
-    element("table", {}, row("th", ["Spectrum", "p-value", "Redshift", "RA", "Dec", ""]), rows),
+    table(["Spectrum", "p-value", "Redshift", "RA", "Dec", ""], rows),
   ];
 }
 
-const flag = (name) => element("span", { className: "badge flag" }, name.replaceAll("_", " "));
-const figures = (number) => number?.toLocaleString("en", { maximumSignificantDigits: 4 });
-const signed = (degrees) => `${degrees < 0 ? "−" : "+"}${Math.abs(degrees).toFixed(5)}`;
-const time = (iso) => iso && `${new Date(iso).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+function history({ spectrum_id, change }, ids) {
+  const roles = new Map().set(change.earlier.spectrum_id, "earlier").set(spectrum_id, "later");
+  const rows = change.history.map((visit, index) => [
+    ids[index] ? alertLink(ids[index], visit.spectrum_id) : visit.spectrum_id,
+    date(visit.observed_at),
+    visit.survey,
+    visit.spectral_class,
+    visit.redshift?.toFixed(4),
+    given(visit.brightness, (ratio) => `×${ratio.toFixed(2)}`),
+    given(roles.get(visit.spectrum_id), badge),
+  ]);
+  const headings = ["Spectrum", "Observed", "Survey", "Class", "Redshift", "Brightness", "Drawn"];
+  return [element("h3", {}, "History"), table(headings, rows)];
+}
+
+const given = (value, format) => value !== null && value !== undefined && format(value);
+const figures = (number, digits = 4) => number?.toLocaleString("en", { maximumSignificantDigits: digits });
+const signed = (number, decimals) => `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(decimals)}`;

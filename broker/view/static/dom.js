@@ -10,18 +10,42 @@ export function element(tag, properties, ...children) {
 
 /** Replace a node's children, leaving out those that are null, false or empty. */
 export function fill(node, ...children) {
-  node.replaceChildren(...children.flat().filter((child) => child || child === 0));
+  node.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
 }
 
-export const badge = (word) => element("span", { className: `badge ${word}` }, word);
+/** Fill a node, and show it only if that gave it something to say. */
+export function say(node, ...children) {
+  fill(node, ...children);
+  node.hidden = !node.hasChildNodes();
+}
+
+export function badge(word) {
+  const node = element("span", { className: "badge" }, words(word));
+  node.dataset.word = word;
+  return node;
+}
 
 export function alertLink(id, ...children) {
-  const query = new URLSearchParams(location.search);
-  query.set("alert", id);
-  const link = element("a", { href: `?${query}` }, ...children);
+  const link = element("a", {}, ...children);
   link.dataset.alert = id;
-  return link;
+  return pointAtAlert(link);
 }
 
-export const pValue = (p) => (p >= 0.001 ? p.toPrecision(2) : p.toExponential(1));
+/** Give a link the page's present address, with its own alert in it. */
+export function pointAtAlert(link) {
+  const query = new URLSearchParams(location.search);
+  query.set("alert", link.dataset.alert);
+  return Object.assign(link, { href: `?${query}` });
+}
+
+export function table(headings, rows) {
+  const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+  const grid = element("table", {}, row("th", headings), ...rows.map((cells) => row("td", cells)));
+  return element("div", { className: "table" }, grid);
+}
+
+export const words = (name) => name.replaceAll("_", " ");
+export const pValue = (p) => (p === null ? "" : p >= 0.001 ? p.toPrecision(2) : p.toExponential(1));
 export const count = (number) => number.toLocaleString("en");
+export const time = (iso) => iso && `${new Date(iso).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+export const date = (iso) => time(iso)?.slice(0, 10);

@@ -1,80 +1,139 @@
 // The list of alerts. Only the rows in sight exist, so its length does not matter.
 
-import { alertLink, badge, byId, element, fill, pValue } from "./dom.js";
+import { alertLink, badge, byId, count, element, fill, pValue, say } from "./dom.js";
 
 const ROW_PIXELS = 70;
 const SPARE_ROWS = 5;
+const SIGNS = { interesting: "★", dull: "○", artefact: "✕", note: "✎" };
 
 export class List {
-  rows = []; // every alert that the server has, by its number
+  rows = []; // every record that the server has told of, by its number
   order = []; // the numbers of those that pass the filter
-  suspects = new Set();
-  selected = null; // an alert_id
+  selected = null; // a record's id
+  #suspects = new Set();
+  #marks = {};
+  #drawn = new Map(); // A row keeps its element, so that a click survives news between press and release.
+  #pointerY = null;
+  #release = Promise.resolve();
+  #unseen = 0; // rows that have arrived above those in sight
   #window = byId("list");
 
   constructor() {
-    this.#window.addEventListener("scroll", () => this.draw());
-    new ResizeObserver(() => this.draw()).observe(this.#window);
+    const node = this.#window;
+    node.addEventListener("scroll", () => this.#draw());
+    node.addEventListener("pointermove", ({ clientY }) => (this.#pointerY = clientY - node.getBoundingClientRect().top));
+    node.addEventListener("pointerleave", () => (this.#pointerY = null));
+    node.addEventListener("pointerdown", () => (this.#release = nextRelease()));
+    new ResizeObserver(() => this.#draw()).observe(node);
+    byId("unseen").onclick = () => (node.scrollTop = 0);
   }
 
-  /** Where the selected alert is in the list, or -1. */
+  /** Resolves once no button is held down on the list. */
+  get released() {
+    return this.#release;
+  }
+
+  /** Where the selected record is in the list, or -1. */
   get position() {
-    return this.order.findIndex((number) => this.rows[number].alert_id === this.selected);
+    return this.order.findIndex((number) => this.rows[number].id === this.selected);
   }
 
-  /** The alert at a position, or at the nearer end. */
+  get selectedMark() {
+    return this.#marks[this.order[this.position]];
+  }
+
+  /** The record at a position, or at the nearer end. */
   idAt(position) {
-    return this.rows[this.order[Math.max(0, Math.min(position, this.order.length - 1))]]?.alert_id;
+    return this.rows[this.order[Math.max(0, Math.min(position, this.order.length - 1))]]?.id;
   }
 
-  /** Take a new order. In a scrolled list, the rows in sight stay put while others arrive above them. */
-  arrange(order, suspects) {
-    const scrolled = this.#window.scrollTop;
-    const top = Math.floor(scrolled / ROW_PIXELS);
-    const moved = order.indexOf(this.order[top]);
-    Object.assign(this, { order, suspects: new Set(suspects) });
+  /** Start the numbering again. */
+  clear() {
+    Object.assign(this, { rows: [], order: [] });
+    this.#drawn.forEach((row) => row.remove());
+    this.#drawn.clear();
+  }
+
+  /** Take the server's news. With `steady`, what the reader is looking at stays where it is. */
+  arrange({ rows, order, suspects, marks }, steady) {
+    const { scrollTop } = this.#window;
+    const anchor = this.#anchors().find((position) => {
+      const number = this.order[position];
+      return order.includes(number) && marks[number] === this.#marks[number]; // A new mark may send a row far away.
+    });
+    const moved = steady && anchor !== undefined ? order.indexOf(this.order[anchor]) - anchor : 0;
+    const arrivedAbove = order.slice(0, anchor + moved).filter((number) => number >= this.rows.length).length;
+    this.#unseen = steady ? this.#unseen + arrivedAbove : 0;
+    Object.assign(this, { rows: this.rows.concat(rows), order });
+    this.#suspects = new Set(suspects);
+    this.#marks = marks;
     byId("rows").style.height = `${order.length * ROW_PIXELS}px`;
-    if (scrolled > 0 && moved >= 0) this.#window.scrollTop = scrolled + (moved - top) * ROW_PIXELS;
-    this.draw();
+    this.#window.scrollTop = scrollTop + moved * ROW_PIXELS;
+    this.#draw();
   }
 
   reveal() {
     const top = Math.max(0, this.position) * ROW_PIXELS;
     const { scrollTop, clientHeight } = this.#window;
     this.#window.scrollTop = Math.min(top, Math.max(scrollTop, top + ROW_PIXELS - clientHeight));
-    this.draw();
+    this.#draw();
   }
 
-  draw() {
+  /** The positions that the reader may be looking at, likeliest first. */
+  #anchors() {
+    const { scrollTop, clientHeight } = this.#window;
+    const at = (y) => Math.floor((scrollTop + y) / ROW_PIXELS);
+    const likely = [this.#pointerY === null ? -1 : at(this.#pointerY), this.position, at(0), at(0) + 1];
+    return likely.filter((position) => at(0) <= position && position <= at(clientHeight));
+  }
+
+  #draw() {
     const { scrollTop, clientHeight } = this.#window;
     const first = Math.max(0, Math.floor(scrollTop / ROW_PIXELS) - SPARE_ROWS);
-    const last = Math.ceil((scrollTop + clientHeight) / ROW_PIXELS) + SPARE_ROWS;
-    fill(
-      byId("rows"),
-      this.order.slice(first, last).map((number, index) => this.#row(number, first + index)),
-    );
+    const inSight = this.order.slice(first, Math.ceil((scrollTop + clientHeight) / ROW_PIXELS) + SPARE_ROWS);
+    for (const [number, row] of this.#drawn) {
+      if (!inSight.includes(number)) this.#drawn.delete(number) && row.remove();
+    }
+    const parent = byId("rows");
+    inSight.forEach((number, index) => {
+      const row = this.#row(number);
+      row.style.top = `${(first + index) * ROW_PIXELS}px`;
+      if (parent.children[index] !== row) parent.insertBefore(row, parent.children[index] ?? null);
+    });
+    if (scrollTop === 0) this.#unseen = 0;
+    say(byId("unseen"), this.#unseen > 0 && `↑ ${count(this.#unseen)} new`);
   }
 
-  #row(number, position) {
-    const row = this.rows[number];
-    const suspect = this.suspects.has(number);
-    const link = alertLink(
-      row.alert_id,
-      element("span", { className: "name" }, row.subject),
-      element("span", { className: "p" }, pValue(row.p_value)),
-      element(
-        "span",
-        { className: "story", title: row.summary },
-        badge(row.kind),
-        suspect && badge("suspect"),
-        row.purpose !== "science" && badge(row.purpose),
-        row.summary,
-      ),
-      element("span", { className: "z" }, row.redshift !== null && `z ${row.redshift.toFixed(3)}`),
-    );
-    link.className = suspect ? "row blamed" : "row";
-    link.ariaCurrent = row.alert_id === this.selected;
-    Object.assign(link.style, { top: `${position * ROW_PIXELS}px`, height: `${ROW_PIXELS}px` });
-    return link;
+  #row(number) {
+    const record = this.rows[number];
+    const [suspect, mark] = [this.#suspects.has(number), this.#marks[number]];
+    // The list is one stop for the Tab key, and the arrows move within it.
+    const row = this.#drawn.get(number) ?? Object.assign(alertLink(record.id), { tabIndex: -1 });
+    const className = ["row", suspect && "blamed", mark].filter(Boolean).join(" ");
+    if (row.className !== className) {
+      const badges = [record.kind, suspect && "suspect", record.purpose !== "science" && record.purpose];
+      fill(
+        Object.assign(row, { className }),
+        element("span", { className: "name" }, record.subject),
+        element("span", { className: "p" }, pValue(record.p_value)),
+        element("span", { className: "story", title: record.summary }, badges.filter(Boolean).map(badge), record.summary),
+        element("span", { className: "z" }, record.redshift !== null && `z ${record.redshift.toFixed(3)}`),
+        mark && element("span", { className: "sign", title: mark }, SIGNS[mark]),
+      );
+      row.style.height = `${ROW_PIXELS}px`;
+    }
+    row.ariaCurrent = record.id === this.selected;
+    this.#drawn.set(number, row);
+    return row;
   }
+}
+
+/** Resolves just after the click that the next release makes. */
+function nextRelease() {
+  const listening = new AbortController();
+  return new Promise((resolve) => {
+    for (const type of ["pointerup", "pointercancel", "contextmenu", "blur"]) {
+      addEventListener(type, () => setTimeout(resolve), { signal: listening.signal });
+    }
+  }).finally(() => listening.abort());
 }

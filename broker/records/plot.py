@@ -1,0 +1,102 @@
+"""A preview as a Matplotlib figure, for notebooks and shortlists."""
+
+from collections.abc import Sequence
+from io import BytesIO
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from broker.records.labels import Label
+from broker.support.arrays import Floats
+from broker.support.extras import needs_extra
+
+with needs_extra("view"):
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from broker.records.assessment import Feature, Preview
+
+FLUX, MODEL, MATCH, FAINT = "#2b3440", "#e8590c", "#0b8a7a", "#5b6675"
+SHADES = {"excess": "#fabe144d", "deficit": "#288ceb33"}
+LABEL_ROOM = 0.014
+"""The least distance between two line names, as a share of the plot's width."""
+LEAST_SHADE = 0.006
+"""The least width of a shaded range, likewise. A narrower one would hide behind its own line."""
+
+
+class Plot(Figure):
+    """A figure that a notebook shows without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        return self.image("png")
+
+    def image(self, format: str) -> bytes:
+        file = BytesIO()
+        self.savefig(file, format=format)
+        return file.getvalue()
+
+
+def plot(
+    preview: "Preview",
+    features: Sequence["Feature"] = (),
+    labels: Sequence[Label] = (),
+    title: str = "",
+    names: tuple[str, str] = ("spectrum", "model"),
+) -> Plot:
+    """The spectrum over its model, and their difference below. Features are shaded, and lines named."""
+    figure = Plot(figsize=(10, 4.2))
+    margins = {"left": 0.07, "right": 0.99, "top": 0.78 if title else 0.86, "bottom": 0.12, "hspace": 0.06}
+    panels = [3, 1] if preview.model else [1]
+    axes = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=panels, gridspec_kw=margins)[:, 0]
+    wavelength, flux, noise = (np.array(each, float) for each in (preview.wavelength, preview.flux, preview.noise))
+    axes[0].plot(wavelength, flux, color=FLUX, linewidth=0.7, label=names[0])
+    if preview.model:
+        model = np.where(np.isnan(flux), np.nan, preview.model)
+        axes[0].plot(wavelength, model, color=MODEL, linewidth=0.9, label=names[1])
+        axes[1].fill_between(wavelength, -noise, noise, color=FAINT, alpha=0.25, linewidth=0, label="±1σ noise")
+        axes[1].plot(wavelength, flux - model, color=FLUX, linewidth=0.7)
+        if preview.component:
+            axes[0].plot(wavelength, model + preview.component, color=MATCH, linewidth=0.9, label="with the match")
+            axes[1].plot(wavelength, preview.component, color=MATCH, linewidth=0.9)
+        axes[1].set_ylabel("Residual")
+        _limit_height(axes[1], wavelength, flux - model, features)
+    _limit_height(axes[0], wavelength, flux, features)
+    axes[0].set(ylabel="Flux / median", xlim=(wavelength[0], wavelength[-1]))
+    figure.legend(loc="lower right", ncols=4, fontsize=8, columnspacing=1, handlelength=1.2, frameon=False)
+    figure.align_ylabels()
+    axes[-1].set_xlabel("Rest wavelength (Å)", loc="left")
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+        for feature in features:
+            pad = max(0, LEAST_SHADE * np.ptp(wavelength) - np.ptp(feature.rest)) / 2
+            panel.axvspan(feature.rest[0] - pad, feature.rest[1] + pad, color=SHADES[feature.sign], linewidth=0)
+    _name_lines(
+        axes[0],
+        [*((*line, MATCH) for line in preview.lines), *((name, at, FAINT) for name, at, weak in labels if not weak)],
+    )
+    figure.suptitle(title, x=margins["left"], ha="left", fontsize=10, parse_math=False)
+    return figure
+
+
+def _limit_height(axes: Axes, wavelength: Floats, values: Floats, features: Sequence["Feature"]) -> None:
+    """Tall lines may run off the top, so that they don't flatten what caused the alert."""
+    if not (seen := np.isfinite(values)).any():
+        return
+    kept = list(np.quantile(values[seen], [0.015, 0.985]))
+    for first, last in (feature.rest for feature in features[:1]):
+        kept += list(values[seen & (first <= wavelength) & (wavelength <= last)])
+    room = np.ptp(kept) or 1
+    axes.set_ylim(min(kept) - 0.15 * room, max(kept) + 0.3 * room)
+
+
+def _name_lines(axes: Axes, labels: Sequence[tuple[str, float, str]]) -> None:
+    """Each has a name, a wavelength and a colour. One that would crowd an earlier one is left out."""
+    (first, last), taken = axes.get_xlim(), list[float]()
+    place = {"transform": axes.get_xaxis_transform(), "rotation": 90, "ha": "center", "va": "bottom"}
+    for name, wavelength, colour in labels:
+        clear = all(abs(wavelength - other) > LABEL_ROOM * (last - first) for other in taken)
+        if clear and first < wavelength < last:
+            taken.append(wavelength)
+            axes.axvline(wavelength, color=colour, alpha=0.4, linewidth=0.6, linestyle=":", zorder=0)
+            axes.text(wavelength, 1.01, name, color=colour, fontsize=8, parse_math=False, **place)  # type: ignore[arg-type]

@@ -1,0 +1,163 @@
+"""People's judgements of objects, in a SQLite file that a team can share.
+
+The file is a log. The latest entry for an object is its mark, so deleting an entry brings back the one before.
+Each entry holds the record that was judged, which outlives the topic and the model that it came from.
+"""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal, NamedTuple, get_args
+
+from broker.records.alert import Member
+from broker.records.assessment import Preview
+from broker.records.filters import Finding
+from broker.review.findings import finding_id, group_of, parse
+from broker.spectra.objects import Objects, Observed
+from broker.support.errors import BrokerError
+
+BUSY_SECONDS = 10
+
+Label = Literal["interesting", "dull", "artefact"]
+LABELS: tuple[Label, ...] = get_args(Label)
+UNMARKED = "unmarked"
+
+_TABLE = """
+    CREATE TABLE IF NOT EXISTS marks (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        label TEXT,
+        note TEXT NOT NULL,
+        user TEXT NOT NULL,
+        marked_at TEXT NOT NULL,
+        record BLOB NOT NULL,
+        preview BLOB
+    )
+"""
+
+
+class Mark(NamedTuple):
+    number: int
+    label: Label | None
+    """None for a note alone, or for a mark that was taken off."""
+    note: str
+    user: str
+    marked_at: str
+    record: Finding
+    """What was in view, without its preview."""
+
+
+def label_of(mark: Mark | None) -> str:
+    return (mark and mark.label) or UNMARKED
+
+
+class Marks:
+    """The mark of each object at one moment."""
+
+    def __init__(self, log: Iterable[Mark] = ()) -> None:
+        self._objects = Objects()
+        latest = {self._objects.add(_subject(mark.record))[0]: mark for mark in log}
+        self._marks = {number: mark for number, mark in latest.items() if mark.label or mark.note}
+
+    def __iter__(self) -> Iterator[Mark]:
+        return iter(self._marks.values())
+
+    def __len__(self) -> int:
+        return len(self._marks)
+
+    def of(self, record: Finding) -> Mark | None:
+        return self.of_object(_subject(record))
+
+    def of_object(self, observed: Observed) -> Mark | None:
+        number = self._objects.find(observed) if self._marks else None
+        return None if number is None else self._marks.get(number)
+
+
+def _subject(record: Finding) -> Observed:
+    """A group's alert has the identity of one member, but its mark belongs to the group."""
+    return Member(spectrum_id=f"group {finding_id(record)}") if group_of(record) else record
+
+
+class MarkFile:
+    """The file is made by the first mark. Several processes may use it at once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self._last: tuple[str, Marks] = "", Marks()
+
+    def revision(self) -> str:
+        """Changes whenever the marks do."""
+        if not self.path.exists() or not self.path.stat().st_size:
+            return ""
+        with self._open() as database:
+            return str(database.execute("SELECT count(*), max(number) FROM marks").fetchone())
+
+    def read(self) -> Marks:
+        if (revision := self.revision()) != self._last[0]:
+            self._last = revision, Marks(self._log() if revision else ())
+        return self._last[1]
+
+    def add(self, record: Finding, preview: Preview | None, label: Label | None, note: str, user: str) -> int:
+        """Mark the record's object, and return the number by which to undo that."""
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        stored = record.model_dump_json(exclude={"preview"}).encode(), preview and preview.model_dump_json()
+        with self._open() as database:
+            if not self.revision():
+                database.execute(_TABLE)
+            entry = database.execute(
+                "INSERT INTO marks VALUES (NULL, ?, ?, ?, ?, ?, ?)", (label, note, user, now, *stored)
+            )
+            return int(entry.lastrowid or 0)
+
+    def undo(self, number: int, user: str) -> bool:
+        """Delete an entry, if this user made it."""
+        if not self.revision():
+            return False
+        with self._open() as database:
+            return database.execute("DELETE FROM marks WHERE number = ? AND user = ?", (number, user)).rowcount > 0
+
+    def preview(self, mark: Mark) -> Preview | None:
+        with self._open() as database:
+            row = database.execute("SELECT preview FROM marks WHERE number = ?", (mark.number,)).fetchone()
+        return Preview.model_validate_json(row[0]) if row and row[0] else None
+
+    def _log(self) -> list[Mark]:
+        with self._open() as database:
+            rows = database.execute("SELECT number, label, note, user, marked_at, record FROM marks ORDER BY number")
+            return [Mark._make((*fields, parse(record))) for *fields, record in rows]
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self.path, BUSY_SECONDS)) as database, database:
+                yield database
+        except sqlite3.Error as error:
+            raise BrokerError(f"cannot use {self.path} for marks: {error}") from None
+
+
+def read_marks(path: Path) -> Marks:
+    """The marks in a file that must exist."""
+    if not path.is_file():
+        raise BrokerError(f"there are no marks at {path}: make some in `view`, or give their file with --marks")
+    return MarkFile(path).read()
+
+
+def not_ordinary(path: Path) -> Callable[[Observed], bool]:
+    """A picklable test for the objects that were marked interesting or an artefact, which a model must not learn."""
+    return _NotOrdinary(read_marks(path))
+
+
+class _NotOrdinary:
+    def __init__(self, marks: Marks) -> None:
+        self._objects = Objects()
+        for mark in marks:
+            if mark.label in ("interesting", "artefact"):
+                group = group_of(mark.record)
+                # A member's own mark counts for more than its group's.
+                unmarked = [member for member in group.members if not marks.of_object(member)] if group else []
+                for observed in unmarked if group else [mark.record]:
+                    self._objects.add(observed)
+
+    def __call__(self, observed: Observed) -> bool:
+        return self._objects.find(observed) is not None

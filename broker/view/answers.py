@@ -1,0 +1,132 @@
+"""What the page is told: its list, and the record that it has open."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, get_args
+
+from pydantic_core import to_json
+
+from broker.records.alert import Alert, Kind, alert_id
+from broker.records.assessment import Flag, Preview, Verdict
+from broker.records.filters import Finding
+from broker.records.labels import line_labels
+from broker.records.printed import subject
+from broker.review.findings import finding_id, group_of, story
+from broker.review.marks import MarkFile, Marks
+from broker.review.sky import sky_links
+from broker.spectra.observation import Purpose
+from broker.support.errors import BrokerError
+from broker.view.selection import MARK_CHOICES, MOST_SCORES, Selection
+from broker.view.shelf import Shelf
+from broker.view.sources import Source
+
+
+class Drawing(NamedTuple):
+    """The spectrum to draw for a record, or why there is none."""
+
+    of: Finding
+    preview: Preview | None = None
+    absent: str | None = None
+
+
+def listing(shelf: Shelf, mark_file: MarkFile, query: Mapping[str, str]) -> dict[str, Any]:
+    """The rows that the page lacks, and the order in which to show those that pass its filter.
+
+    The page says how many rows it `has` of which `epoch`, and which revision it has `seen` with this filter.
+    If nothing has changed since, the answer is empty.
+    """
+    selection, marks_revision, marks = Selection.of(query), mark_file.revision(), mark_file.read()
+    with shelf.lock:
+        revision = f"{shelf.epoch} {shelf.revision} {selection.needs_scores and shelf.archive.added} {marks_revision}"
+        if query.get("seen") == revision:
+            return {}
+        order, alerts, has = selection.numbers(shelf, marks), shelf.alerts(), query.get("has", "")
+        first = int(has) if has.isdecimal() and query.get("epoch") == shelf.epoch else 0
+        marked = ((number, marks.of(shelf.brief(number))) for number in (order if len(marks) else ()))
+        return {
+            "revision": revision,
+            "epoch": shelf.epoch,
+            "rows": [_row(shelf.brief(number)) for number in range(first, len(shelf))],
+            "order": order,
+            "alerts": len(alerts),
+            "cut": len(set(order).difference(alerts)) >= MOST_SCORES,
+            "suspects": list(filter(shelf.is_suspect, order)),
+            "marks": {number: mark.label or "note" for number, mark in marked if mark},
+            "choices": _choices(shelf),
+            "problems": selection.problems,
+        }
+
+
+def detail(shelf: Shelf, source: Source, marks: Marks, record: Finding) -> dict[str, Any]:
+    """One record, whole."""
+    drawn, mark, group = drawing(shelf, source, record), marks.of(record), group_of(record)
+    history = record.change.history if isinstance(record, Alert) and record.change else []
+    return {
+        "id": finding_id(record),
+        "record": record.model_dump(exclude={"preview", "metadata", "embedding"}),
+        "summary": story(record),
+        "links": sky_links(record),
+        "spectrum": drawn.preview
+        and {
+            "spectrum_id": drawn.of.spectrum_id,
+            "redshift": drawn.of.redshift,
+            "preview": drawn.preview,
+            "lines": [label._asdict() for label in line_labels(drawn.of)],
+        },
+        "comparable": record.embedding is not None,
+        "absent": drawn.absent,
+        "members": [
+            {"id": _held_id(shelf, member.spectrum_id, record.model_version), "links": sky_links(member)}
+            for member in (group.members if group else ())
+        ],
+        "epochs": [_held_id(shelf, visit.spectrum_id, record.model_version) for visit in history],
+        # As text, because JavaScript rounds large integers.
+        "metadata": [(k, v if isinstance(v, str) else to_json(v).decode()) for k, v in record.metadata.items()],
+        "mark": mark and {"label": mark.label, "note": mark.note, "user": mark.user, "marked_at": mark.marked_at},
+    }
+
+
+def drawing(shelf: Shelf, source: Source, record: Finding) -> Drawing:
+    """A group borrows the spectrum of a member that alerted. A spectrum that did not alert is read from its file."""
+    if not isinstance(record, Alert):
+        with shelf.lock:
+            file = shelf.archive.source(finding_id(record))
+        try:
+            return Drawing(record, source.preview(record, file))
+        except BrokerError as error:
+            return Drawing(record, absent=str(error))
+    if record.group and not record.preview:
+        for wanted in (alert_id(record.spectrum_id, record.model_version), *record.group.alert_ids):
+            if isinstance(member := shelf.whole(wanted), Alert) and member.preview:
+                return Drawing(member, member.preview)
+    return Drawing(record, record.preview)
+
+
+def _held_id(shelf: Shelf, spectrum_id: str, model_version: str) -> str | None:
+    """The address of a spectrum's own record, if the viewer has one."""
+    wanted = alert_id(spectrum_id, model_version)
+    return wanted if wanted in shelf else None
+
+
+def _choices(shelf: Shelf) -> dict[str, list[str]]:
+    """What each menu of the filters offers."""
+    usual = {
+        "kind": get_args(Kind),
+        "flag": list(Flag),
+        "verdict": get_args(Verdict),
+        "include": get_args(Purpose)[1:],
+        "mark": MARK_CHOICES,
+    }
+    names = usual.keys() | shelf.values.keys()
+    return {name: list(dict.fromkeys([*usual.get(name, ()), *sorted(shelf.values.get(name, ()))])) for name in names}
+
+
+def _row(record: Finding) -> dict[str, Any]:
+    return {
+        "id": finding_id(record),
+        "subject": subject(record),
+        "kind": record.kind if isinstance(record, Alert) else record.verdict,
+        "summary": story(record),
+        "redshift": None if group_of(record) else record.redshift,
+        "p_value": record.p_value,
+        "purpose": record.purpose,
+    }
