@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from broker.detect.fisher.estimator import FisherDetector
     from broker.detect.groups.emerging import EmergingDetector
+    from broker.known.matching import Known
     from broker.model.store.registry import load_model
     from broker.records.filters import Filter
     from broker.spectra.readers import read_spectra
@@ -19,6 +20,7 @@ __all__ = [
     "EmergingDetector",
     "Filter",
     "FisherDetector",
+    "Known",
     "Publisher",
     "ScoreSubscriber",
     "Spectrum",
@@ -33,6 +35,7 @@ _HOMES = {
     "EmergingDetector": "detect.groups.emerging",
     "Filter": "records.filters",
     "FisherDetector": "detect.fisher.estimator",
+    "Known": "known.matching",
     "Publisher": "stream.clients.publisher",
     "ScoreSubscriber": "stream.clients.subscriber",
     "Spectrum": "spectra.spectrum",

@@ -8,7 +8,7 @@ import pytest
 
 from tests.parts import ROOT, program
 
-LAYERS = "support jit spectra records detect model stream batch compare review view demo cli image".split()  # noqa: SIM905
+LAYERS = "support jit spectra records known detect model stream batch compare review view demo cli image".split()  # noqa: SIM905
 
 
 def test_imports_run_one_way():
@@ -27,7 +27,7 @@ def test_imports_run_one_way():
 @pytest.mark.parametrize(
     ("statement", "unwanted"),
     [
-        ("from broker import Publisher, Spectrum, Subscriber", {"numba", "sklearn"}),
+        ("from broker import Known, Publisher, Spectrum, Subscriber", {"numba", "sklearn"}),
         ("import broker.stream.service.loop", {"sklearn", "astropy", "matplotlib"}),
         ("import broker.cli.main", {"numpy", "pydantic"}),
     ],
