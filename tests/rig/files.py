@@ -7,7 +7,8 @@ DESI_ARMS = {"B": (3600, 2751), "R": (5760, 2326), "Z": (7520, 2881)}
 
 
 def table(**columns):
-    return np.rec.fromarrays([np.asarray(values) for values in columns.values()], names=list(columns))
+    arrays = {name: np.asarray(values) for name, values in columns.items()}
+    return np.rec.fromarrays(list(arrays.values()), [(name, a.dtype, a.shape[1:]) for name, a in arrays.items()])
 
 
 def write_spec(path, spectrum, *, mask=0, **summary):
@@ -51,3 +52,15 @@ def write_coadd(path, targets, *, compress=None):
             file.write(ones * weight, extname=f"{arm}_IVAR")
             file.write(mask, extname=f"{arm}_MASK", compress=compress)
     return path
+
+
+WAVELENGTH = 4000.5 + np.arange(400)
+SIGMA = np.full(400, 0.125)
+FLUX = np.round(3 + SIGMA * np.random.default_rng(0).standard_normal(400), 4)
+
+
+def assert_plain(spectrum, wavelength=WAVELENGTH, flux=FLUX):
+    """It is the spectrum above, on any scale, with its own errors."""
+    scale = spectrum.flux[0] / flux[0]
+    found = [spectrum.wavelength, spectrum.flux / scale, spectrum.ivar * scale**2]
+    np.testing.assert_allclose(found, [wavelength, flux, SIGMA**-2], rtol=2e-5)

@@ -1,8 +1,13 @@
+import csv
+import tracemalloc
+from datetime import UTC, datetime
+
 import pytest
 from astropy.table import Table
 
 from broker import BrokerError, read_spectra
 from broker.spectra.simulate import simulate
+from tests.parts import shared
 from tests.rig.files import write_coadd, write_spec, write_text
 
 GALAXY = next(simulate(1, redshift=0.125))
@@ -58,8 +63,63 @@ def test_two_redshifts_for_one_spectrum_refuse_only_that_one(folder, caplog):
 
 
 @pytest.mark.parametrize(
-    ("catalog", "message"), [("a,b\n1,2\n", "needs a column named redshift or z"), ("id,z\n007,high\n", "line 2")]
+    ("catalog", "message"),
+    [
+        ("a,b\n1,2\n", "needs a column named redshift or z"),
+        ("id,z\n007,high\n", "line 2"),
+        ("id,ra\n\n007,400\n", "line 3, column ra"),
+        ('id,z,note\n007,0.1,"open\nb,0.2,x\n', "never closed"),
+        ("id,z\n007,0,1\n", "line 2 has 3"),
+    ],
 )
 def test_a_faulty_catalogue_stops_everything(folder, catalog, message):
     with pytest.raises(BrokerError, match=f"cannot read the catalogue .*{message}"):
         redshifts(folder, catalog)
+
+
+def test_a_catalogue_may_give_any_field(folder):
+    given = {
+        "spectrum_id": "mine", "object_id": "NGC 1", "survey": "DESI", "program": "dark", "exposure_id": "7", "fiber": 3,
+        "redshift": 0.5, "redshift_warning": 4, "spectral_class": "QSO", "purpose": "test", "dec": -0.5,
+    }  # fmt: skip
+    row = {
+        "file": "007.csv",
+        "ra": "12:30:00",
+        "mjd": 60000.5,
+        "metadata": '{"a": 1}',
+        "note": 'two\n# "lines"',
+    } | given
+    with (folder / "z.txt").open("w", newline="") as file:
+        csv.writer(file).writerows([row, row.values()])
+    listed, other = read_spectra(folder, catalog=folder / "z.txt", survey="mine")
+    noon = datetime(2023, 2, 25, 12, tzinfo=UTC)
+    assert listed.observation() == given | {"ra": 187.5, "observed_at": noon, "metadata": {"a": 1}}
+    assert (other.survey, other.redshift) == ("SDSS", 0.125)
+
+
+@pytest.mark.parametrize("form", ["csv", "votable", "parquet", "ascii.ipac"])
+def test_a_catalogue_of_classes_needs_no_redshifts(folder, form):
+    Table({"Name": ["007", "other"], "Class": ["STAR", "QSO"]}).write(folder / ".classes", format=form)
+    assert [each.spectral_class for each in read_spectra(folder, catalog=folder / ".classes")] == ["STAR", "GALAXY"]
+
+
+def test_a_file_of_many_targets_may_have_a_row_for_each(tmp_path):
+    (tmp_path / "z.txt").write_text("file,targetid,z\na.fits,2,0.2\na.fits,1,0.1\nb.fits,3,0.3\n")
+    spectra = read_spectra(write_coadd(tmp_path / "a.fits", [1, 2, 3]), catalog=tmp_path / "z.txt")
+    assert [spectrum.redshift for spectrum in spectra] == [0.1, 0.2, None]
+
+
+def test_the_shared_epochs_read_with_their_catalogue():
+    folder = shared("data/epochs")
+    [desi] = read_spectra(folder / "spectra/desi-075448.10+345828.5.csv.gz", catalog=folder / "catalog.csv")
+    found = (desi.survey, desi.spectral_class, desi.redshift, desi.ra, desi.observed_at.year, desi.object_id)
+    assert found == ("DESI", "QSO", 0.7311, 118.7004, 2021, "075448.10+345828.5")
+
+
+def test_columns_that_are_not_used_take_no_memory(folder):
+    (folder / "z.txt").write_text("name,z,note\n" + "".join(f"{at:03},0.25,{'x' * 200}\n" for at in range(60_000)))
+    tracemalloc.start()
+    assert next(read_spectra(folder / "007.csv", catalog=folder / "z.txt")).redshift == 0.25
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 3 * (folder / "z.txt").stat().st_size

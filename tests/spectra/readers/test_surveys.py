@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from broker import BrokerError, read_spectra
+from broker.spectra.readers.walk import find_files
 from broker.spectra.simulate import simulate
 from tests.parts import shared
 from tests.rig.files import table, write_coadd, write_spec
@@ -193,3 +194,60 @@ def test_damage_to_a_gzipped_file_is_noticed(tmp_path, place):
     (tmp_path / "a.fits.gz").write_bytes(damaged)
     with pytest.raises(BrokerError, match="truncated or damaged"):
         list(read_spectra(tmp_path / "a.fits.gz"))
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"),
+    [
+        ({"OBJTYPE": "GALAXY"}, ("GALAXY", 0.5, 0)),
+        ({"OBJTYPE": "NA", "BOSS_TARGET1": 2}, ("GALAXY", 0.5, 0)),
+        ({"OBJTYPE": "QSO"}, ("QSO", 2, 4)),
+        ({"OBJTYPE": "NA", "BOSS_TARGET1": 0}, ("QSO", 2, 4)),
+        ({"SOURCETYPE": "GALAXY", "CLASS_NOQSO": " "}, ("QSO", 2, 4)),
+    ],
+)
+def test_only_galaxy_targets_of_boss_take_the_fit_without_quasars(tmp_path, target, expected):
+    both = {"CLASS": "QSO", "Z": 2.0, "ZWARNING": 4, "CLASS_NOQSO": "GALAXY", "Z_NOQSO": 0.5, "ZWARNING_NOQSO": 0}
+    [spectrum] = read_spectra(write_spec(tmp_path / "a.fits", GALAXY, **both | target))
+    assert (spectrum.spectral_class, spectrum.redshift, spectrum.redshift_warning) == expected
+
+
+def test_sdss_vs_first_release_has_its_field_in_the_header_and_no_objid(tmp_path):
+    path = write_spec(tmp_path / "a.fits", GALAXY, PLATE=None, FIELD=47, OBJID=np.zeros(5, "i4"), CATALOGID=4544940698)
+    with fitsio.FITS(str(path), "rw") as file:
+        file[0].write_key("FIELDID", 15143)
+    [spectrum] = read_spectra(path)
+    assert (spectrum.exposure_id, spectrum.object_id) == ("15143-51602", "4544940698")
+
+
+def test_an_objid_of_five_integers_names_no_object(tmp_path):
+    [spectrum] = read_spectra(write_spec(tmp_path / "a.fits", GALAXY, OBJID=np.array([752, 40, 2, 596, 246])))
+    assert spectrum.object_id is None
+
+
+def test_daily_and_epoch_coadds_are_two_spectra_of_one_object(tmp_path):
+    for name, exposures in (("daily", 8), ("epoch", 13)):
+        write_spec(
+            tmp_path / name / "spec.fits", GALAXY, PLATE=None, FIELD=112360, CATALOGID=7, SDSS_ID=9, NEXP=exposures
+        )
+    daily, epoch = read_spectra(tmp_path)
+    assert daily.spectrum_id != epoch.spectrum_id
+    assert daily.object_id == epoch.object_id == "9"
+
+
+def test_desis_single_exposures_give_way_to_their_coadd(tmp_path):
+    for name, targets in (("coadd-7.fits", [1]), ("spectra-7.fits.gz", [1, 1]), ("spectra-8.fits", [2])):
+        write_coadd(tmp_path / name, targets)
+    (tmp_path / "emline-7.fits").touch()
+    for paths in ([tmp_path], sorted(tmp_path.iterdir())):
+        assert [file.name for file in find_files(paths)] == ["coadd-7.fits", "spectra-8.fits"]
+    assert len(list(read_spectra(tmp_path / "spectra-7.fits.gz"))) == 2
+
+
+def test_a_missing_redrock_file_is_said(tmp_path, caplog):
+    assert next(read_spectra(write_coadd(tmp_path / "coadd-7.fits", [1]))).redshift is None
+    assert "coadd-7.fits has no redrock file beside it" in caplog.text
+
+
+def test_lamosts_fibre_mask_is_its_warning():
+    assert [spectrum.redshift_warning for spectrum in sample("lamost")] == [2, 0]

@@ -11,11 +11,8 @@ from numpy.testing import assert_allclose
 from broker import BrokerError, read_spectra
 from broker.spectra.units import air_to_vacuum
 from tests.parts import shared
-from tests.rig.files import table, write_text
+from tests.rig.files import FLUX, SIGMA, WAVELENGTH, table, write_text
 
-WAVELENGTH = 4000.5 + np.arange(400)
-SIGMA = np.full(400, 0.125)
-FLUX = np.round(3 + SIGMA * np.random.default_rng(0).standard_normal(400), 4)
 HEADING = "wavelength,flux,error"
 ROWS = "".join(f"{w},{f},{s}\n" for w, f, s in zip(WAVELENGTH, FLUX, SIGMA, strict=True))
 CLEAN = f"{HEADING}\n{ROWS}"

@@ -16,7 +16,7 @@ from broker.spectra.readers.meaning.layout import SAY_COLUMNS, Arm, Chosen
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.sdss import BAD_PIXEL, bad_pixels
 from broker.spectra.spectrum import MAX_PIXELS, Spectrum
-from broker.spectra.units import flux_power, is_calibrated
+from broker.spectra.units import flux_power, is_calibrated, is_magnitude
 from broker.support.arrays import Bools, Floats
 from broker.support.errors import Cause, Rejection
 
@@ -60,10 +60,9 @@ def read_arm(
 def flux_unit(arm: Arm, declared: Declared, options: ReadOptions) -> str:
     """A unit that is only a factor, such as 1e-17, gives way to one that says what is measured."""
     heading = arm.flux.heading
-    # A bare "mag" does not say which magnitudes, but the column's name or a keyword may.
-    units = sorted((heading.unit, heading.quantity, declared.flux_unit), key=lambda unit: unit.lower() == "mag")
-    if "mag" in (heading.unit.lower(), heading.quantity):
-        units = [unit for unit in units if "mag" in unit.lower()]
+    units = [heading.unit, heading.quantity, declared.flux_unit]
+    if "mag" in units[:2]:  # this does not say which magnitudes, but another of the three may
+        units = [*filter(is_magnitude, units), "mag"]
     return options.flux_unit or next((unit for unit in units if flux_power(unit) is not None), heading.unit)
 
 

@@ -16,8 +16,6 @@ _OPENING_BYTES = 200_000
 _SIGNS = {
     "ecsv": re.compile(rb"\A(\xef\xbb\xbf)?\s*# %ECSV"),
     "cds": re.compile(rb"\nByte-by-byte Description"),
-    "aastex": re.compile(rb"\\begin\{deluxetable"),
-    "latex": re.compile(rb"\\begin\{tabular"),
     # Keywords, then lines of names and types between bars, and then rows without bars.
     "ipac": re.compile(rb"\A(\\.*\n|\s*\n)*(\|.*\| *\r?\n)+\s*[^|\s][^|\n]*\n"),
 }
@@ -29,6 +27,8 @@ def read(data: Contents) -> list[Sheet] | None:
     with warnings.catch_warnings(action="ignore"):
         if re.match(rb"(\xef\xbb\xbf)?\s*<", opening) and re.search(rb"<(\w+:)?VOTABLE", opening):
             return _votable(data)
+        if re.search(rb"\\begin\{(deluxetable|tabular)", opening):
+            raise ValueError("a table in LaTeX: use the journal's machine-readable one")
         name = next((name for name, sign in _SIGNS.items() if sign.search(opening)), None)
         return [_ascii(data, name)] if name else None
 
@@ -48,8 +48,6 @@ def _ascii(data: Contents, format_name: str) -> Sheet:
         remarks = [line for line in lines if line.startswith(("Title:", "Table:", "Note"))]
     said = text.header_of(remarks)
     columns = [_column(each) for each in table.itercols()]
-    if format_name in ("aastex", "latex"):
-        columns = [column._replace(name=re.sub(r"\\(rm|mathrm|text)\b|[\\${}]", "", column.name)) for column in columns]
     return sheet_of(
         columns, list(map(_values, table.itercols())), header=Header({**said.keywords, **keywords}, remarks)
     )

@@ -158,11 +158,13 @@ def _rejoined(words: list[str], wanted: int) -> list[str]:
 
 def _units_below(heading: Line, above: list[Line], separator: str, names: list[str]) -> list[str]:
     """The units in a line under the heading, as opposed to a rule or a remark."""
-    at = list(map(role_of, names)).index("wavelength")
+    wavelength, flux = map(list(map(role_of, names)).index, ("wavelength", "flux"))
     for line in above:
         if line.number > heading.number:
             units = [re.sub(r"^[\[(](.*)[\])]$", r"\1", cell) for cell in line.names(separator)]
-            if len(units) >= len(names) and not any(units[len(names) :]) and is_wavelength_unit(units[at]):
+            units = ["" if is_missing(unit) else unit for unit in units]
+            fits = len(units) >= len(names) and not any(units[len(names) :])
+            if fits and (is_wavelength_unit(units[wavelength]) or (not units[wavelength] and units[flux])):
                 return units[: len(names)]
     return [""] * len(names)
 
