@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from broker.cli.console import note
+from broker.cli.known import with_known
 from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, Paths, RegistryUrl
 from broker.cli.reading import Refusals, keep_inputs_safe, map_files, reads_files
 from broker.support.errors import BrokerError, Cause
@@ -17,15 +18,18 @@ from broker.support.text import printable
 
 if TYPE_CHECKING:
     from broker.batch.rows import Row
+    from broker.known import Known
     from broker.spectra.readers.options import ReadOptions
 
 VERDICTS = ("novel", "normal", "artefact", "out_of_scope", "rejected")
 
 
+@with_known
 @reads_files
 def score(
     paths: Paths,
     reading: "ReadOptions",
+    known: "Known | None",
     registry: RegistryUrl = DEFAULT_REGISTRY,
     output: Annotated[
         Path | None,
@@ -49,7 +53,7 @@ def score(
     models = Registry(registry)
     version = models.manifest(model_version).version
     work = partial(score_chunk, registry=models.address, version=version, alert_rate=alert_rate)
-    tally = Tally(top)
+    tally = Tally(top, known)
     with on_cluster(cluster):
         rows = tally.watch(map_files(work, paths, reading, "Scoring", leave_out=output))
         if output:
@@ -62,8 +66,9 @@ def score(
 class Tally:
     """What is told of a run: refusals as they happen, then the top of the ranking and the counts."""
 
-    def __init__(self, top: int) -> None:
-        self.top = top
+    def __init__(self, top: int, known: "Known | None") -> None:
+        self.top, self.known = top, known
+        self.left_out = 0
         self.ranking: list[Row] = []
         self.verdicts: Counter[str] = Counter()
         self.refusals = Refusals()
@@ -76,9 +81,18 @@ class Tally:
                     # A file may hold many spectra, so the one meant is named too, if it could be read at all.
                     unread = assessment.spectrum_id in source
                     self.refusals.add(source if unread else f"{source} ({assessment.spectrum_id})", rejection)
-            candidates = (row for row in rows if row.assessment.verdict != "rejected")
+            kept = list(filter(None, map(self._marked, rows)))
+            self.left_out += len(rows) - len(kept)
+            candidates = (row for row in kept if row.assessment.verdict != "rejected")
             self.ranking = nsmallest(self.top, [*self.ranking, *candidates], key=_rank)
-            yield from rows
+            yield from kept
+
+    def _marked(self, row: "Row") -> "Row | None":
+        """The row with its counterpart in --known, or None if --only-known or --only-unknown leaves it out."""
+        if self.known is None or row.assessment.verdict == "rejected":
+            return row
+        marked = self.known.mark(row.assessment)
+        return row._replace(assessment=marked) if marked else None
 
     def report(self, version: str, output: Path | None) -> None:
         for place, row in enumerate(self.ranking, 1):
@@ -86,6 +100,8 @@ class Tally:
         self.refusals.report()
         if self.refusals.counts[Cause.BAD_REDSHIFT]:
             note("Redshifts can be given with --redshift or --catalog.")
+        if self.left_out:
+            note(f"Left out {self.left_out:,} for what --known says of them. They are still counted below.")
         counts = ", ".join(f"{self.verdicts[verdict]:,} {verdict}" for verdict in VERDICTS if self.verdicts[verdict])
         note(f"Model {version}: {counts or 'no spectra'}." + (f" Wrote {output}." if output else ""))
         if self.verdicts.total() == self.verdicts["rejected"]:
@@ -102,9 +118,12 @@ def _lines(place: int, row: "Row") -> Iterator[str]:
     parts = (
         f"{place:>3}  {assessment.verdict:<6}",
         "" if assessment.p_value is None else f"p={assessment.p_value:.1e}",
+        assessment.looks_like,
         assessment.spectrum_id,
         "" if assessment.redshift is None else f"z={assessment.redshift:.4f}",
+        "" if assessment.population is None else f"({assessment.population})",
         row.source,
+        f"[known: {known.name}, {known.separation:g}\N{DOUBLE PRIME}]" if (known := assessment.known) else "",
     )
     yield "  ".join(filter(None, parts))
     story = assessment.explanation.summary if assessment.explanation else assessment.reason

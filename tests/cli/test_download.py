@@ -1,5 +1,6 @@
 import time
 
+import numpy as np
 import pytest
 
 from broker import BrokerError, read_spectra
@@ -37,7 +38,7 @@ def folder(tmp_path):
 
 
 def fetch(archive, folder, galaxies=100, pause=0):
-    download(folder, galaxies, pause, skyserver=archive.url, archive=f"{archive.url}/sas")
+    download(folder, None, galaxies, pause, skyserver=archive.url, archive=f"{archive.url}/sas")
 
 
 def fibers(folder):
@@ -45,13 +46,41 @@ def fibers(folder):
 
 
 def test_the_command_fetches_the_papers_selection(archive, folder):
-    result = run("download", folder, "--pause", 0, "--skyserver", archive.url, "--archive", f"{archive.url}/sas")
+    result = run(
+        "download",
+        folder,
+        "--galaxies",
+        100,
+        "--pause",
+        0,
+        "--skyserver",
+        archive.url,
+        "--archive",
+        f"{archive.url}/sas",
+    )
     assert fibers(folder) == list(range(1, GALAXIES + 1))
     assert "12 of the 12" in result.stdout
 
 
+def test_by_default_it_fetches_every_class_and_redshift(archive, folder):
+    download(folder, pause=0, skyserver=archive.url, archive=f"{archive.url}/sas")
+    assert fibers(folder) == list(range(1, GALAXIES + 4))
+
+
+def test_the_default_sample_favours_no_class_plate_or_fibre(archive, folder, monkeypatch):
+    classes = ["GALAXY"] * 60 + ["QSO"] * 20 + ["STAR"] * 20  # each plate is of one class
+    rows = [(plate, 5e4 + plate, fiber, "26", kind) for plate, kind in enumerate(classes) for fiber in range(640)]
+    archive.database.execute("DELETE FROM SpecObj")
+    archive.database.executemany("INSERT INTO SpecObj VALUES (?, CAST(? AS INT), ?, ?, ?, 0, 0, 0, 0)", rows)
+    fair = archive_client.FAIR._replace(query=archive_client.FAIR.query.replace("150000", "2000"))
+    plates, _, chosen, _ = zip(*archive_client.select(fair, folder, archive.url), strict=True)
+    assert np.histogram(plates, [0, 60, 80, 100])[0] == pytest.approx([1200, 400, 400], rel=0.1)
+    assert np.histogram(chosen, 4)[0] == pytest.approx([500] * 4, rel=0.1)
+
+
 def test_the_sample_is_cut_at_the_lowest_signal(archive, folder, monkeypatch):
-    monkeypatch.setattr(archive_client, "QUERY", archive_client.QUERY.replace("150000", "3"))
+    paper = archive_client.PAPER
+    monkeypatch.setattr(archive_client, "PAPER", paper._replace(query=paper.query.replace("150000", "3")))
     fetch(archive, folder)
     assert fibers(folder) == [10, 11, 12]
 
@@ -92,7 +121,7 @@ def test_missing_files_and_error_pages_are_named_and_not_kept(archive, folder, c
     fetch(archive, folder)
     said = capsys.readouterr()
     assert f"{missing}: unreadable: the archive answered 404" in said.err
-    assert page in said.err
+    assert f"{page}: unreadable: the archive answered 200 OK: Down for maintenance" in said.err
     assert "10 of the 12" in said.out
     assert len(list(folder.rglob("*.fits"))) == GALAXIES - 2
 
@@ -104,12 +133,33 @@ def test_it_stops_asking_an_archive_that_has_nothing(archive, folder):
     assert len(archive.requests) == 11
 
 
+PAGE = b"<!DOCTYPE html><html><style>p {color: red}</style><h1>SQL Server</h1>\n<p>is &quot;busy&quot;</p></html>"
+
+
 @pytest.mark.parametrize(
-    "answer", [(503, {}, b"<html>\nBusy\n</html>"), (200, {}, b"#Table1\nerror_message\nTimeout\n"), (200, {}, b"")]
+    ("answer", "tries", "message"),
+    [
+        ((200, {}, PAGE), 6, 'answered 200 OK: SQL Server is "busy"'),
+        ((503, {}, PAGE), 6, 'answered 503 Service Unavailable: SQL Server is "busy"'),
+        ((404, {}, PAGE), 1, "answered 404"),
+        ((200, {}, b"#Table1\nerror_message\nTimeout\n"), 1, "error_message Timeout"),
+        ((200, {}, b""), 1, "and nothing more"),
+    ],
 )
-def test_a_failed_query_is_said_and_not_remembered(archive, folder, answer):
-    archive.faults[SEARCH] = [answer]
-    with pytest.raises(BrokerError, match="gave no list of galaxies"):
+def test_a_failed_query_is_said_and_not_remembered(archive, folder, monkeypatch, answer, tries, message):
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    archive.faults[SEARCH] = [answer] * tries
+    with pytest.raises(BrokerError, match=f"gave no list of galaxies.*{message}"):
         fetch(archive, folder)
+    assert len(archive.requests) == tries
     fetch(archive, folder, 1)
     assert len(fibers(folder)) == 1
+
+
+def test_a_query_outlasts_passing_failures(archive, folder, monkeypatch):
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    cut_short = (200, {"Content-Length": 99}, b"#Table1")
+    archive.faults[SEARCH] = [(503, {"Retry-After": 30}, b""), (200, {}, PAGE), cut_short]
+    fetch(archive, folder, 1)
+    assert (len(fibers(folder)), waits) == (1, [30, 2, 4, 0])

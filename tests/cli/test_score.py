@@ -159,3 +159,23 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_file(folder, score, sdss_l
     )
     assert len(far) == 643
     assert far == near
+
+
+def test_known_objects_are_marked_or_left_out_but_still_counted(score, folder, tmp_path):
+    [novel] = read_spectra(folder / "spec-0010.fits")
+    (tmp_path / "tns.csv").write_text(f"name,ra,dec\nSN 2026a,{novel.ra},{novel.dec}\n")
+    arguments = (folder, "--known", tmp_path / "tns.csv", "--output", tmp_path / "a.csv")
+    _, out, _ = score(*arguments)
+    assert "[known: SN 2026a, 0" in out
+    assert rows(tmp_path / "a.csv")["spec-0010.fits"]["known_name"] == "SN 2026a"
+    _, out, err = score(*arguments, "--only-unknown")
+    assert "spec-0010.fits" not in out + str(rows(tmp_path / "a.csv"))
+    assert "Left out 1 " in err
+    assert "2 novel" in err
+
+
+def test_it_says_which_columns_of_a_catalogue_it_does_not_use(score, folder, tmp_path):
+    (tmp_path / "z.csv").write_text("file,class,typ\nstar.fits,GALAXY,E\n")
+    _, _, err = score(folder / "star.fits", "--catalog", tmp_path / "z.csv")
+    assert "The catalogue gives spectral_class. Its other columns are not used: typ." in err
+    assert "1 normal" in err

@@ -79,8 +79,8 @@ def test_a_faulty_catalogue_stops_everything(folder, catalog, message):
 
 def test_a_catalogue_may_give_any_field(folder):
     given = {
-        "spectrum_id": "mine", "object_id": "NGC 1", "survey": "DESI", "program": "dark", "exposure_id": "7", "fiber": 3,
-        "redshift": 0.5, "redshift_warning": 4, "spectral_class": "QSO", "purpose": "test", "dec": -0.5,
+        "spectrum_id": "mine", "object_id": "NGC 1", "survey": "DESI", "program": "dark", "exposure_id": "7",
+        "fiber": 3, "redshift": 0.5, "redshift_warning": 4, "spectral_class": "QSO", "purpose": "test", "dec": -0.5,
     }  # fmt: skip
     row = {
         "file": "007.csv",
