@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from broker.known.matching import Known
     from broker.model.store.registry import load_model
     from broker.records.filters import Filter
+    from broker.review.table import table
     from broker.spectra.readers import read_spectra
     from broker.spectra.spectrum import Spectrum
     from broker.stream.clients.publisher import Publisher
@@ -27,6 +28,7 @@ __all__ = [
     "Subscriber",
     "load_model",
     "read_spectra",
+    "table",
 ]
 
 # Imported on first use, so that publishing and subscribing load neither numba nor scikit-learn.
@@ -42,6 +44,7 @@ _HOMES = {
     "Subscriber": "stream.clients.subscriber",
     "load_model": "model.store.registry",
     "read_spectra": "spectra.readers",
+    "table": "review.table",
 }
 
 

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from io import BytesIO
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from broker.records.labels import Label
+from broker.records.alert import Alert
+from broker.records.assessment import Assessment, Feature, Judged, Preview
+from broker.records.labels import Label, drawn_redshift, line_labels
 from broker.support.arrays import Floats
+from broker.support.errors import BrokerError
 from broker.support.extras import needs_extra
+from broker.support.text import printable
 
 with needs_extra("view"):
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-if TYPE_CHECKING:
-    from broker.records.assessment import Feature, Preview
 
 FLUX, MODEL, MATCH, FAINT = "#2b3440", "#e8590c", "#0b8a7a", "#5b6675"
 SHADES = {"excess": "#fabe144d", "deficit": "#288ceb33"}
@@ -38,8 +39,8 @@ class Plot(Figure):
 
 
 def plot(
-    preview: "Preview",
-    features: Sequence["Feature"] = (),
+    preview: Preview,
+    features: Sequence[Feature] = (),
     labels: Sequence[Label] = (),
     title: str = "",
     names: tuple[str, str] = ("spectrum", "model"),
@@ -79,7 +80,22 @@ def plot(
     return figure
 
 
-def _limit_height(axes: Axes, wavelength: Floats, values: Floats, features: Sequence["Feature"]) -> None:
+def plot_record(record: Judged, preview: Preview | None = None, *, titled: bool = True) -> Plot:
+    """An alert or an assessment, with its own preview unless another is given."""
+    told = record if isinstance(record, Alert) else record.explanation if isinstance(record, Assessment) else None
+    if not (preview := preview or (told.preview if told else None)) or not preview.wavelength:
+        raise BrokerError(f"{record.spectrum_id} has nothing to draw. For any spectrum: model.assess(spectrum).plot()")
+    title = f"{record.spectrum_id}: {told.summary}" if told else record.spectrum_id
+    names = ("later epoch", "earlier epoch") if isinstance(record, Alert) and record.change else ("spectrum", "model")
+    figure = plot(
+        preview, told.features if told else (), line_labels(record), printable(title) if titled else "", names
+    )
+    if drawn_redshift(record) is None:
+        figure.axes[-1].set_xlabel("Observed wavelength (Å)", loc="left")
+    return figure
+
+
+def _limit_height(axes: Axes, wavelength: Floats, values: Floats, features: Sequence[Feature]) -> None:
     """Tall lines may run off the top, so that they don't flatten what caused the alert."""
     if not (seen := np.isfinite(values)).any():
         return

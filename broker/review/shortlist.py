@@ -5,10 +5,8 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
 
-from broker.records.alert import Alert
 from broker.records.assessment import Preview
 from broker.records.filters import Finding
-from broker.records.labels import line_labels
 from broker.review.findings import group_of, story
 from broker.review.sky import sky_links
 from broker.review.targets import Target, target_list
@@ -45,14 +43,11 @@ def shortlist_page(targets: Sequence[Target], preview_of: Callable[[Finding], Pr
 
 
 def _picture(record: Finding, preview: Preview | None) -> str | None:
-    from broker.records.plot import plot
+    from broker.records.plot import plot_record
 
     if not preview or not preview.wavelength:
         return None
-    features = record.features if isinstance(record, Alert) else []
-    names = ("later epoch", "earlier epoch") if isinstance(record, Alert) and record.change else ("spectrum", "model")
-    figure = plot(preview, features, line_labels(record), names=names)
-    return _data_url("image/svg+xml", figure.image("svg"))
+    return _data_url("image/svg+xml", plot_record(record, preview, titled=False).image("svg"))
 
 
 def _data_url(media_type: str, content: bytes) -> str:

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from broker.records.alert import Alert, Kind, alert_id
 from broker.records.assessment import Flag, Preview, Verdict
 from broker.records.filters import Finding
-from broker.records.labels import line_labels
+from broker.records.labels import drawn_redshift, line_labels
 from broker.records.printed import subject
 from broker.review.findings import finding_id, group_of, story
 from broker.review.marks import MarkFile, Marks
@@ -68,7 +68,7 @@ def detail(shelf: Shelf, source: Source, marks: Marks, record: Finding) -> dict[
         "spectrum": drawn.preview
         and {
             "spectrum_id": drawn.of.spectrum_id,
-            "redshift": drawn.of.redshift,
+            "redshift": drawn_redshift(drawn.of),
             "preview": drawn.preview,
             "lines": [label._asdict() for label in line_labels(drawn.of)],
         },

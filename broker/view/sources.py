@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from broker.records.alert import Alert, why_unreadable
 from broker.records.assessment import Assessment, Preview
+from broker.records.filters import Finding
 from broker.review.findings import bare_line, parse
 from broker.stream.clients.pulse import Pulse
 from broker.stream.kafka import Connection
@@ -19,6 +21,7 @@ from broker.stream.kafka.reader import Reader
 from broker.stream.kafka.trouble import KafkaTroubleError
 from broker.support.errors import BrokerError
 from broker.view.shelf import Shelf
+from broker.view.spectra import SpectrumFiles
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +38,18 @@ class Source:
 
     most_scores: int | None = None
     """How many of the latest scored spectra are kept."""
+    first_query = ""
+    """What to add to the page's address, to begin with the list that suits the source."""
 
     def __init__(self, name: str = "", state: str = "live") -> None:
         self.name = name
         self.state = state
         """What the page says of the source."""
         self.unreadable = 0
+        self.files: SpectrumFiles | None = None
+        """Where to read the spectra that did not alert."""
+        self.annotate: Callable[[Finding], Finding | None] = lambda record: record
+        """Each record goes through this, and is dropped if nothing comes out."""
 
     def run(self, shelf: Shelf, stop: Event) -> None:
         try:
@@ -52,8 +61,14 @@ class Source:
         """Put records on the shelf as they come, until told to stop."""
         stop.wait()
 
+    def take(self, shelf: Shelf, record: Finding, file: str | None = None) -> None:
+        if kept := self.annotate(record):
+            shelf.add(kept, file)
+
     def preview(self, record: Assessment, file: str | None) -> Preview:
         """What to draw for a spectrum that did not alert, or a BrokerError that says why there is nothing."""
+        if self.files and file:
+            return self.files.preview(record, file)
         raise BrokerError("only alerts carry their spectrum. To see this one, run `novelty-broker view` on its file")
 
     def _skip(self, place: str, error: ValidationError) -> None:
@@ -92,7 +107,7 @@ class TopicSource(Source):
         messages = self._readers[shape].read(timeout=0)
         for message in messages:
             try:
-                shelf.add(shape.model_validate_json(message.value() or b""))
+                self.take(shelf, shape.model_validate_json(message.value() or b""))
             except ValidationError as error:
                 self._skip(f"offset {message.offset()} of {message.topic()}", error)
         return len(messages)
@@ -105,11 +120,9 @@ class _Origin(BaseModel):
 class FileSource(Source):
     """The output of `listen --json`, `score` or `track`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, files: SpectrumFiles | None = None) -> None:
         super().__init__(path.name, "reading")
-        self._path = path
-        if not path.is_file():
-            raise BrokerError(f"{path} is not a file")
+        self._path, self.files = path, files
         if not is_json_lines(path):
             raise BrokerError(f"{path} is not JSON Lines: use `score --output FILE.jsonl` or `listen --json`")
 
@@ -134,17 +147,21 @@ class FileSource(Source):
             for line in lines:
                 number += 1
                 try:
-                    _shelve(line, shelf)
+                    self._take_line(line, shelf)
                 except ValidationError as error:
                     self._skip(f"line {number} of {self.name}", error)
             if len(block) < BLOCK_BYTES:
                 with suppress(ValidationError):  # The last line may lack its line end, or be half written.
-                    _shelve(unfinished, shelf)
+                    self._take_line(unfinished, shelf)
                     unfinished = b""
                 self.state = "file"
                 stop.wait(FILE_POLL_SECONDS)
                 if self._is_another(before):
                     return
+
+    def _take_line(self, line: bytes, shelf: Shelf) -> None:
+        if line := bare_line(line):
+            self.take(shelf, parse(line), _Origin.model_validate_json(line).source)
 
     def _is_another(self, before: os.stat_result) -> bool:
         """Whether the name is now another file's, or the file has been written to without growing."""
@@ -156,10 +173,7 @@ class FileSource(Source):
 
 
 def is_json_lines(path: Path) -> bool:
+    if not path.is_file():
+        return False
     with path.open("rb") as file:
         return bare_line(file.read(4096))[:1] in (b"{", b"")
-
-
-def _shelve(line: bytes, shelf: Shelf) -> None:
-    if line := bare_line(line):
-        shelf.add(parse(line), _Origin.model_validate_json(line).source)

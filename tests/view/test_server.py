@@ -185,3 +185,13 @@ def test_a_topic_keeps_only_the_latest_scores():
     assert archive.record(alert("s899").alert_id) is None
     assert archive.like(alert("s1400").alert_id, 2) == [alert(name).alert_id for name in ("s1400", "s1000")]
     archive.close()
+
+
+def test_alerts_are_matched_against_the_users_catalogue(tmp_path):
+    alerts = [alert("listed", ra=10, dec=2), alert("new", ra=50, dec=2)]
+    (tmp_path / "alerts.jsonl").write_text("\n".join(map(json_line, alerts)))
+    (tmp_path / "tns.csv").write_text("name,ra,dec\nSN 2027a,10,2.0001\n")
+    with view("alerts.jsonl", "--known", "tns.csv", "--only-known") as url:
+        wait_until(lambda: ask(url + "api/list")["source"]["state"] == "file")
+        assert listed(url) == ["listed"]
+        assert ask(f"{url}api/alert?id={alerts[0].alert_id}")["record"]["known"]["name"] == "SN 2027a"

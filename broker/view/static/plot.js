@@ -22,7 +22,7 @@ export class Plot {
   #noise = [];
   #lines = [];
   #features = [];
-  #redshift = 0;
+  #redshift = null; // null if there is none, and the wavelengths are as observed
   #span = null; // the rest-frame range in view, when zoomed
   #heights = {}; // vertical ranges that the user chose
   #focus = -1; // the feature zoomed to
@@ -39,7 +39,7 @@ export class Plot {
     byId("figure").hidden = !this.#wavelength.length;
     drawCommon(record);
     if (this.#wavelength.length) {
-      this.#redshift = spectrum.redshift ?? 0;
+      this.#redshift = spectrum.redshift;
       this.#noise = spectrum.preview.noise.map((value) => value ?? 0);
       [this.#curves, this.#residuals] = curvesOf(spectrum, record);
       const matched = spectrum.preview.lines.map(([name, wavelength]) => ({ name, wavelength, matched: true }));
@@ -109,7 +109,7 @@ export class Plot {
       this.#trace("+1σ", this.#noise, { ...band, fill: "tonexty", fillcolor: colour("noise") }),
       ...this.#traces(this.#residuals, zoomed, { yaxis: "y2" }),
     ];
-    const frame = this.observed || this.#record.redshift === null ? "Observed" : "Rest";
+    const frame = this.observed || this.#redshift === null ? "Observed" : "Rest";
     const title = { text: `${frame} wavelength (Å)`, standoff: 6 };
     const layout = {
       ...frameOf(this.#node, MARGIN),

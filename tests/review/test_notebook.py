@@ -1,0 +1,30 @@
+import pytest
+
+from broker import BrokerError, table
+from broker.records.assessment import Explanation, Match
+from broker.records.plot import plot_record
+from tests.rig.alerts import alert, feature, preview, score
+
+
+def test_a_list_becomes_a_table_with_missing_values_masked():
+    explanation = Explanation(summary="odd", features=[feature()], preview=preview())
+    novel = score("a", verdict="novel", fiber=7, match=Match(type="Ia"), explanation=explanation)
+    rows = table([novel, score("b", p_value=None)])
+    assert [rows[name].tolist() for name in ("summary", "match_type", "fiber", "p_value")] == [
+        ["odd", None],
+        ["Ia", None],
+        [7, None],
+        [0.5, None],
+    ]
+    assert len(table([])) == 0
+
+
+def test_a_plot_draws_the_preview_and_a_senders_text_stays_text():
+    drawing = preview().model_copy(update={"component": [0.5] * 50, "lines": [("$\\broken{$", 5000)]})
+    figure = plot_record(alert("$\\broken{$", preview=drawing, features=[feature()]))
+    curves = {line.get_label(): line.get_ydata() for line in figure.axes[0].lines}
+    assert list(curves["spectrum"]) == drawing.flux
+    assert set(curves["with the match"]) == {1.5}
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    with pytest.raises(BrokerError, match=r"model\.assess\(spectrum\)"):
+        plot_record(score("without a preview"))
