@@ -15,6 +15,7 @@ from broker.review import DEFAULT_MARKS
 from broker.support.errors import BrokerError
 
 if TYPE_CHECKING:
+    from broker.known import Known
     from broker.spectra.readers.options import ReadOptions
     from broker.stream.kafka import Connection
     from broker.view.sources import Source

@@ -1,12 +1,11 @@
 """Assessments as a table, for a notebook."""
 
 from collections.abc import Iterable
-
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from astropy.table import MaskedColumn, Table
+from numpy.typing import NDArray
 
 from broker.batch.columns import COLUMNS, score_cells
 from broker.records.assessment import Assessment
