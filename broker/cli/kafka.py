@@ -28,7 +28,8 @@ def _connection(
         Path | None, Option(exists=True, dir_okay=False, help="A file of librdkafka settings, NAME=VALUE on each line.")
     ] = None,
 ) -> "Connection":
-    from broker.stream.kafka.connection import Connection, command_line_settings, pairs
+    from broker.stream.kafka.connection import Connection
+    from broker.stream.kafka.settings import command_line_settings, pairs
 
     return Connection(
         bootstrap,

@@ -6,10 +6,21 @@ sent in a transaction. So pace what you send, count what comes out, and run one 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from confluent_kafka import Producer
 
 from broker.stream.kafka.connection import CONNECT_SECONDS, ROLES, Connection
+
+
+class _EmbeddedConnection(Connection):
+    """The imitation cannot describe a topic. Nor can it recreate one, or deny access to one."""
+
+    def topic_id(self, topic: str, seconds: float = CONNECT_SECONDS) -> str:
+        return topic
+
+    def permitted(self, topic: str) -> set[Any]:
+        return set()
 
 
 @contextmanager
@@ -19,6 +30,6 @@ def embedded_cluster() -> Iterator[Connection]:
     (node,) = host.list_topics(timeout=CONNECT_SECONDS).brokers.values()
     # The imitation answers an empty fetch only when its wait is over.
     settings = {"security.protocol": "plaintext", "fetch.wait.max.ms": 10}
-    connection = Connection(f"{node.host}:{node.port}", settings=settings)
+    connection = _EmbeddedConnection(f"{node.host}:{node.port}", settings=settings)
     connection.check(*map(connection.topic, ROLES), writing=True)
     yield connection

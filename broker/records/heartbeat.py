@@ -13,7 +13,8 @@ class Heartbeat(Record):
     """A sign of life. It travels the same way as alerts, so while it arrives, silence means that nothing is novel."""
 
     schema_version: Literal[1] = 1
-    role: Literal["serve", "watch"]
+    role: str
+    """The command that sent it, such as serve, watch or track. The set is open."""
     instance: str
     """Names one process."""
     sent_at: AwareDatetime

@@ -28,7 +28,7 @@ class Cause(StrEnum):
 class Rejection(BrokerError):
     """One input cannot be used. Its neighbours are unaffected."""
 
-    def __init__(self, cause: Cause, detail: str) -> None:
+    def __init__(self, cause: str, detail: str) -> None:
         super().__init__(cause, detail)
         self.cause = cause
         self.detail = detail

@@ -152,6 +152,21 @@ def create_topic(connection, config, partitions=1):
     return name
 
 
+def recreate_topic(connection, role):
+    """Delete a topic and make it again, empty."""
+    topic, admin = connection.topic(role), connection.admin()
+    partitions = len(connection.check(topic)[topic])
+    admin.delete_topics([topic])[topic].result()
+    wait_until(lambda: topic not in admin.list_topics(timeout=10).topics)
+    create_topics(connection, partitions)
+
+
+def forget_group(connection, group):
+    """As Kafka does once a group has had no member for offsets.retention.minutes."""
+    admin = connection.admin()
+    wait_until(lambda: not admin.delete_consumer_groups([group])[group].exception())
+
+
 def read_all(connection, role):
     """Every committed message of a topic, such as "scores"."""
     messages, admin, topic = [], connection.admin(), connection.topic(role)

@@ -27,7 +27,7 @@ from broker.view.server import Viewer
 from broker.view.sources import TopicSource
 from tests.parts import ROOT, program, run, shared
 from tests.rig.kafka import Cluster, environment, free_port, produce, read_all, wait_until
-from tests.rig.service import Serve, send, serving
+from tests.rig.service import Serve, drain, send, serving
 
 PASSWORD = "correct-horse"
 SPECTRUM = next(iter(simulate(1)))
@@ -148,6 +148,16 @@ def test_every_command_works_over_tls_and_scram_under_the_least_acls(secure, reg
     command("watch", "--registry", registry, "--exit-when-idle", 0, "--metrics-port", 0)
     send(plain, simulate(60, seed=1))
     assert "61 spectra" in command("train", "--registry", tmp_path)  # with the galaxy that was pushed
+
+
+def test_serve_runs_under_the_first_releases_acls_and_says_what_it_lacks(secure, registry, caplog):
+    plain = secure.fresh_topics()
+    acls = {acl for acl in least_acls() if acl[2] != "epochs" and acl[2:] != ("progress", "Read")}
+    secure.grant(plain.topic_prefix, acls)
+    send(plain, [SPECTRUM])
+    drain(Connection(secure.sasl, topic_prefix=plain.topic_prefix, settings=secure.scram("serve")), registry)
+    assert len(read_all(plain, "scores")) == 1
+    assert caplog.text.count("ACLs deny access to the topic") == 2
 
 
 def test_a_pipeline_cannot_read_alerts(secure):

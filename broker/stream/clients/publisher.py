@@ -7,7 +7,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from broker.records.wire import encode
 from broker.spectra.spectrum import Spectrum
-from broker.stream.kafka.connection import Connection, produce
+from broker.stream.kafka.connection import ANY_PARTITION, Connection, Role, produce
 from broker.stream.kafka.trouble import explain
 from broker.support.errors import BrokerError
 
@@ -29,9 +29,12 @@ class DeliveryError(BrokerError):
 class Publisher:
     """Sends spectra in the background. Leaving the `with` block, or `flush`, confirms their delivery or raises."""
 
+    role: Role = "spectra"
+    partition = ANY_PARTITION
+
     def __init__(self, bootstrap: str | Connection) -> None:
         self._connection = Connection.of(bootstrap)
-        self._topic = self._connection.topic("spectra")
+        self._topic = self._connection.topic(self.role)
         self._connection.check(self._topic, writing=True)
         failures: list[tuple[KafkaError, bytes | None]] = []
         self._failures = failures
@@ -60,7 +63,7 @@ class Publisher:
     def send_encoded(self, key: bytes | None, payload: bytes | None) -> None:
         """Queue a message that is already in the wire format."""
         try:
-            produce(self._producer, self._topic, key, payload)
+            produce(self._producer, self._topic, key, payload, partition=self.partition)
         except KafkaException as error:
             self._failures.append((error.args[0], key))
         self._producer.poll(0)

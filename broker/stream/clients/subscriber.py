@@ -3,8 +3,8 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from datetime import datetime
+from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime
 from threading import Event
 from typing import Generic, Self, TypeVar
 
@@ -15,12 +15,12 @@ from broker.records.alert import Alert, why_unreadable
 from broker.records.assessment import Assessment
 from broker.records.filters import Filter
 from broker.records.heartbeat import Heartbeat
-from broker.records.notices import Notices
-from broker.stream.clients.pulse import Pulse
+from broker.records.notices import LONGEST_SCOPE, Notices
+from broker.stream.clients.heartbeats import HeartbeatMonitor
 from broker.stream.kafka.bookmark import Bookmark, Offsets, position, starting_at
 from broker.stream.kafka.connection import Connection, Role
-from broker.stream.kafka.reader import Reader
-from broker.stream.kafka.times import parse_start
+from broker.stream.kafka.reader import Reader, sent_at
+from broker.stream.kafka.times import parse_start, parse_time
 from broker.support.errors import BrokerError
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class _Subscription(Generic[Item]):
         self._topic, self._group = connection.topic(self._role), group
         self._where = where or Filter()
         self._passes = self._where.sieve()
-        self._purposes_known = {"science", *self._where.include}
+        self._purposes_mentioned = {"science", *self._where.include}
         self._exit_when_idle, self._stop = exit_when_idle, stop or Event()
         self._held: list[Item] = []
         self._next_save = self._next_lag_report = 0.0
@@ -79,11 +79,17 @@ class _Subscription(Generic[Item]):
             self._read = self._bookmark.open(first, rewind)
             self._finished, self._saved = dict(self._read), dict(self._read)
             self._prepare()
-            self._pulse = Pulse(connection)
-            resources.callback(self._pulse.close)
+            self._heartbeats = HeartbeatMonitor(connection)
+            resources.callback(self._heartbeats.close)
             on_assign = self._resume if group else starting_at(self._read)
             self._reader = Reader(
-                connection, [self._topic], group, on_assign=on_assign, on_revoke=self._save, defaults=_PATIENT
+                connection,
+                [self._topic],
+                group,
+                on_assign=on_assign,
+                on_revoke=self._save,
+                on_recreated=self._start_over,
+                defaults=_PATIENT,
             )
             resources.callback(self._reader.close)
             resources.callback(lambda: self._save(self._reader.consumer.assignment()))
@@ -122,7 +128,7 @@ class _Subscription(Generic[Item]):
     @property
     def last_heartbeat(self) -> Heartbeat | None:
         """The latest sign of life from the service since this subscriber connected."""
-        return self._pulse.last
+        return self._heartbeats.last
 
     def _prepare(self) -> None:
         if self._where.once_per_object:
@@ -135,7 +141,7 @@ class _Subscription(Generic[Item]):
         """Read until a batch is ready. False when the loop is to end."""
         began = time.monotonic()
         while not self._stop.is_set():
-            self._keep_house()
+            self._save_and_report()
             if not self._held:
                 self.done()
                 began = time.monotonic()
@@ -171,9 +177,10 @@ class _Subscription(Generic[Item]):
         else:
             self._note(record)
             if self._passes(record):
-                self._held.append(record)
-            elif record.purpose not in self._purposes_known:
-                self._purposes_known.add(record.purpose)
+                if not self._is_repeat(record):
+                    self._held.append(record)
+            elif record.purpose not in self._purposes_mentioned:
+                self._purposes_mentioned.add(record.purpose)
                 log.info("%s spectra are arriving, and are hidden unless you include them", record.purpose)
         self._read[partition] = offset + 1
 
@@ -183,15 +190,18 @@ class _Subscription(Generic[Item]):
     def _note(self, record: Item) -> None:
         """Sees every record, whatever the filter."""
 
+    def _is_repeat(self, record: Item) -> bool:
+        return False
+
     def _hand_over(self, record: Item) -> Item:
         return record
 
-    def _keep_house(self) -> None:
+    def _save_and_report(self) -> None:
         now = time.monotonic()
         if now < self._next_save:
             return
         self._save(self._reader.consumer.assignment())
-        self._pulse.check()
+        self._heartbeats.check()
         if now >= self._next_lag_report and log.isEnabledFor(logging.INFO) and not self._reader.idle_for(0):
             self._next_lag_report = now + LAG_REPORT_SECONDS
             with suppress(BrokerError):  # The reader says so if Kafka is out of reach.
@@ -209,6 +219,11 @@ class _Subscription(Generic[Item]):
             except KafkaException as error:
                 log.warning("the group's place was not saved, so records may come again: %s", error.args[0].str())
 
+    def _start_over(self) -> None:
+        """The topic has been recreated, so every offset so far is void."""
+        self._read = self._bookmark.start_over()
+        self._finished, self._saved = dict(self._read), dict(self._read)
+
     def _resume(self, partitions: list[TopicPartition]) -> None:
         """Start after what this subscriber has read, or what another member has finished, whichever is further."""
         with suppress(BrokerError):  # At worst, another member's records come again.
@@ -223,7 +238,7 @@ def _furthest(ours: Offsets, theirs: Offsets) -> Offsets:
 
 
 class Subscriber(_Subscription[Alert]):
-    """Alerts, each at least once.
+    """Alerts, each at least once. One subscriber hands over no `alert_id` twice.
 
     with Subscriber("localhost:9092", group="my-team") as alerts:
         for alert in alerts:
@@ -235,15 +250,27 @@ class Subscriber(_Subscription[Alert]):
 
     def _prepare(self) -> None:
         super()._prepare()
-        # A notice comes after the alerts that it blames, so look through what waits before handing any of it over.
+        self._delivered: set[int] = set()
+        """Hashes, which take half the memory of the ids."""
+        # A notice may come before or after the alerts that it blames. So learn them all before handing anything over.
         self._notices = Notices()
-        for message in self._bookmark.scan(self._read, stop=self._stop):
+        with closing(self._bookmark.scan(self._read, stop=self._stop)) as waiting:
+            first_sent = next(map(sent_at, waiting), None) or datetime.now(UTC)
+        earlier = self._bookmark.at(parse_time(first_sent - LONGEST_SCOPE))
+        start = {partition: min(offset, earlier[partition]) for partition, offset in self._read.items()}
+        for message in self._bookmark.scan(start, stop=self._stop):
             if b'"instrument"' in (message.value() or b""):
                 with suppress(ValidationError):
                     self._notices.learn(self._decode(message))
 
     def _note(self, record: Alert) -> None:
         self._notices.learn(record)
+
+    def _is_repeat(self, record: Alert) -> bool:
+        key = hash((record.alert_id, record.purpose))  # A rehearsal must not hide the same spectrum's real alert.
+        repeated = key in self._delivered
+        self._delivered.add(key)
+        return repeated
 
     def _hand_over(self, record: Alert) -> Alert:
         return self._notices.hand_over(record)

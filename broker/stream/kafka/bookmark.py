@@ -10,9 +10,9 @@ from typing import TypeVar
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from broker.stream.kafka.connection import CONNECT_SECONDS, Connection
-from broker.stream.kafka.reader import Hook, Reader
+from broker.stream.kafka.reader import Hook, Reader, offsets_at
 from broker.stream.kafka.times import Start
-from broker.stream.kafka.trouble import explain
+from broker.stream.kafka.trouble import expired, explain
 from broker.support.errors import BrokerError
 
 log = logging.getLogger(__name__)
@@ -30,22 +30,32 @@ _ELECTING = (
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError._UNKNOWN_PARTITION,
 )
+_TOPIC_ID = " topic_id="
 _GROUP_IN_USE = (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS, KafkaError.ILLEGAL_GENERATION)
 
 
 class Bookmark:
     """Looks up and moves a group's place without joining the group. With no group, it only looks up."""
 
-    def __init__(self, connection: Connection, topic: str, group: str | None) -> None:
+    def __init__(
+        self, connection: Connection, topic: str, group: str | None, partitions: list[int] | None = None
+    ) -> None:
         self._connection, self._topic, self._group = connection, topic, group
-        self._partitions = connection.check(topic)[topic]
+        self.partitions = partitions or connection.check(topic)[topic]
+        self.topic_id = connection.topic_id(topic)
         self._name = group or f"{connection.topic_prefix}novelty-broker-reader"
         self._consumer = connection.consumer(self._name)
         self.origin: Offsets = {}
-        """Where the group first started. It is saved beside the offsets, as their metadata."""
+        """Where the group first started. It is saved beside the offsets."""
 
     def close(self) -> None:
         self._consumer.close()
+
+    def start_over(self) -> Offsets:
+        """Turn to a new topic of the same name, and return its start."""
+        self.partitions = self._connection.check(self._topic)[self._topic]
+        self.topic_id, self.origin = self._connection.topic_id(self._topic), {}
+        return self.at("beginning")
 
     def open(self, start: Start, rewind: bool) -> Offsets:
         """Where to read from. A new group's place is saved at once, so it misses nothing even if it dies now."""
@@ -59,19 +69,21 @@ class Bookmark:
         log.info("reading %s from %s%s", self._topic, since, f", as the group {self._group}" if self._group else "")
         return offsets
 
-    def saved(self) -> Offsets:
-        """The group's place. Empty for a new group."""
+    def saved(self, seconds: float = CONNECT_SECONDS) -> Offsets:
+        """The group's place. Empty for a new group, and for one whose place was in an earlier topic of this name."""
         if not self._group:
             return {}
-        places = self._ask(self._consumer.committed, self._places(dict.fromkeys(self._partitions, 0)), CONNECT_SECONDS)
-        known = [place for place in places if place.offset >= 0]
-        self.origin |= {p.partition: int(p.metadata) for p in known if p.metadata and p.metadata.isdecimal()}
-        return {place.partition: place.offset for place in known}
+        offsets = {}
+        for place in self._ask(self._consumer.committed, self._places(dict.fromkeys(self.partitions, 0)), seconds):
+            origin, _, topic_id = (place.metadata or "").partition(_TOPIC_ID)
+            if place.offset >= 0 and topic_id in ("", self.topic_id):
+                offsets[place.partition] = place.offset
+                self.origin |= {place.partition: int(origin)} if origin.isdecimal() else {}
+        return offsets
 
     def save(self, offsets: Offsets, member: Consumer) -> None:
         """Kafka takes offsets only from a member of the group, unless it has none."""
-        places = [TopicPartition(self._topic, p, offset, str(self.origin.get(p, 0))) for p, offset in offsets.items()]
-        member.commit(offsets=places, asynchronous=False)
+        member.commit(offsets=to_commit(self._topic, self.topic_id, offsets, self.origin), asynchronous=False)
 
     def waiting(self, offsets: Offsets) -> dict[int, int]:
         """At most how many records lie beyond each offset. The end of each transaction counts as one."""
@@ -88,13 +100,13 @@ class Bookmark:
         left = {partition: offset for partition, offset in start.items() if offset < end.get(partition, 0)}
         if not left:
             return
-        with Reader(self._connection, [self._topic], on_assign=starting_at(left)) as reader:
+        with Reader(self._connection, [self._topic], on_assign=starting_at(left), on_recreated=left.clear) as reader:
             while left and not reader.idle_for(0) and not (stop and stop.is_set()):
                 for message in reader.read():
                     partition, offset = position(message)
-                    if offset < end[partition]:
+                    if offset < end.get(partition, 0):
                         yield message
-                    if offset + 1 >= end[partition]:
+                    if offset + 1 >= end.get(partition, 0):
                         left.pop(partition, None)
 
     def at(self, start: Start) -> Offsets:
@@ -104,12 +116,11 @@ class Bookmark:
         ends = {partition: end for partition, (_, end) in extent.items()}
         if start == "now":
             return ends
-        times = dict.fromkeys(ends, int(start.timestamp() * 1000))
-        found = self._ask(self._consumer.offsets_for_times, self._places(times), CONNECT_SECONDS)
+        found = self._ask(offsets_at, self._consumer, self._places(ends), start)
         return ends | {place.partition: place.offset for place in found if place.offset >= 0}
 
     def settled_end(self, stop: Event) -> Offsets:
-        """The present end, once the transactions that are open now have ended, since each hides all that follows."""
+        """The present end, after waiting for the transactions that are open now. An open one hides later messages."""
         uncommitted = {"isolation.level": "read_uncommitted"}
         with closing(self._connection.consumer(self._name, fixed=uncommitted)) as consumer:
             written = {p: end for p, (_, end) in self._extent(consumer).items()}
@@ -124,14 +135,14 @@ class Bookmark:
         for partition, (first, _) in self._extent().items():
             offset = saved.get(partition, first)
             if offset < first:
-                log.error("up to %d records of %s expired before this group read them", first - offset, self._topic)
+                self._connection.troubles.report(expired(self._topic, partition, offset, first - offset))
             offsets[partition] = max(first, offset)
         return offsets
 
     def _extent(self, consumer: Consumer | None = None) -> dict[int, tuple[int, int]]:
         """Each partition's first offset and its end, which stops short of any open transaction."""
         watermarks = (consumer or self._consumer).get_watermark_offsets
-        return {p: self._ask(watermarks, TopicPartition(self._topic, p), CONNECT_SECONDS) for p in self._partitions}
+        return {p: self._ask(watermarks, TopicPartition(self._topic, p), CONNECT_SECONDS) for p in self.partitions}
 
     def _claim(self, offsets: Offsets) -> bool:
         """Save a place from outside the group. False if it has members."""
@@ -144,7 +155,7 @@ class Bookmark:
         return True
 
     def _ask(self, request: Callable[..., Answer], *arguments: object) -> Answer:
-        """Kafka's answer, asked for again while it elects the node that is to give it, as a new cluster must."""
+        """Kafka's answer. The request is repeated while Kafka elects a leader, as it does in a new cluster."""
         deadline = time.monotonic() + ELECTION_SECONDS
         while True:
             try:
@@ -155,6 +166,12 @@ class Bookmark:
                 if error.args[0].code() not in _ELECTING or time.monotonic() > deadline:
                     raise explain(error.args[0], self._connection.bootstrap, self._topic) from None
             time.sleep(0.1)
+
+
+def to_commit(topic: str, topic_id: str, offsets: Offsets, origin: Offsets | None = None) -> list[TopicPartition]:
+    """Offsets with the topic's id in their metadata. Kafka would take a late commit for a new topic of the name."""
+    metadata = {partition: f"{(origin or {}).get(partition, '')}{_TOPIC_ID}{topic_id}" for partition in offsets}
+    return [TopicPartition(topic, partition, offset, metadata[partition]) for partition, offset in offsets.items()]
 
 
 def position(message: Message) -> tuple[int, int]:

@@ -1,32 +1,30 @@
-"""How every client reaches Kafka: the servers, the topics' names and the librdkafka settings."""
+"""How every client reaches Kafka: the servers, the topics' names and the clients' defaults."""
 
-import os
-import re
 import time
 from collections.abc import Callable, Mapping
+from enum import Enum
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Any, Literal, Self, TypeVar, cast, get_args
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicCollection
+from confluent_kafka.admin import AdminClient, TopicDescription  # type: ignore[attr-defined]
 
+from broker.stream.kafka.settings import Environment, Settings, command_line_settings, gather, pairs, security_defaults
 from broker.stream.kafka.trouble import KafkaTroubleError, Troubles, explain
 from broker.support.errors import BrokerError
 
-Role = Literal["spectra", "scores", "alerts", "rejected", "heartbeat"]
+Role = Literal["spectra", "scores", "alerts", "rejected", "heartbeat", "epochs", "progress"]
 ROLES: tuple[Role, ...] = get_args(Role)
-Settings = Mapping[str, Any]
 Headers = list[tuple[str, str | bytes | None]]
 Client = TypeVar("Client", Producer, Consumer, AdminClient)
 
+ANY_PARTITION = -1
+"""Lets the key choose."""
 CONNECT_SECONDS = 10.0
 """How long a command waits for its first answer from Kafka."""
 
-_ENVIRONMENT = "NOVELTY_BROKER_"
-_SECRET = re.compile(r"password|passphrase|secret|key\.pem|oauthbearer\.config")
 _LOG_WARNINGS = 4
 _DEFAULTS = {
-    "client.id": "novelty-broker",
     "socket.keepalive.enable": True,
     "socket.nagle.disable": True,
     "reconnect.backoff.max.ms": 2000,
@@ -63,11 +61,13 @@ class Connection:
         settings: Settings | None = None,
         config_file: Path | str | None = None,
     ) -> None:
+        environment = Environment()
         self.bootstrap = bootstrap
-        self.topic_prefix = _variable("TOPIC_PREFIX") if topic_prefix is None else topic_prefix
-        self._topics = topics or pairs(_variable("TOPIC").split(), "--topic")
-        self._settings = settings or command_line_settings(_variable("KAFKA_OPTION").split())
-        self._config_file = config_file or _variable("KAFKA_CONFIG")
+        self.topic_prefix = environment.topic_prefix if topic_prefix is None else topic_prefix
+        self._topics = topics or pairs(environment.topic.split(), "--topic")
+        self._settings = settings or command_line_settings(environment.kafka.get("option", "").split())
+        self._config_file = config_file or environment.kafka.get("config")
+        self._describer: AdminClient | None = None
         self.troubles = Troubles(bootstrap)
         if not bootstrap.strip():
             raise BrokerError("the bootstrap address is empty: give Kafka's HOST:PORT")
@@ -86,16 +86,7 @@ class Connection:
 
     def settings(self) -> dict[str, Any]:
         """The user's librdkafka settings. Files are read on each call, so that a new client gets rotated secrets."""
-        lines = _text(self._config_file).splitlines() if self._config_file else []
-        from_file = pairs([line for line in map(str.strip, lines) if line and line[0] != "#"], str(self._config_file))
-        from_environment = {
-            name.removeprefix(f"{_ENVIRONMENT}KAFKA_").lower().replace("_", "."): value
-            for name, value in os.environ.items()
-            if re.fullmatch(f"{_ENVIRONMENT}KAFKA_(?!CONFIG$|OPTION$).+", name) and value
-        }
-        return dict(
-            _resolve(*pair) for layer in (from_file, from_environment, self._settings) for pair in layer.items()
-        )
+        return gather(self._config_file, self._settings)
 
     def producer(self, defaults: Settings | None = None, fixed: Settings | None = None) -> Producer:
         """A producer that neither drops nor repeats. The user's settings override `defaults`, but not `fixed`."""
@@ -103,26 +94,53 @@ class Connection:
             Producer, {**_PRODUCER_DEFAULTS, **(defaults or {})}, {"enable.idempotence": True, **(fixed or {})}
         )
 
-    def consumer(self, group: str, defaults: Settings | None = None, fixed: Settings | None = None) -> Consumer:
+    def consumer(
+        self, group: str, defaults: Settings | None = None, fixed: Settings | None = None, id_suffix: str = ""
+    ) -> Consumer:
         """A consumer that reads only committed messages, and commits only when told to."""
         ours = {"group.id": group, "isolation.level": "read_committed", "enable.auto.commit": False}
-        return self._client(Consumer, {**_CONSUMER_DEFAULTS, **(defaults or {})}, {**ours, **(fixed or {})})
+        return self._client(Consumer, {**_CONSUMER_DEFAULTS, **(defaults or {})}, {**ours, **(fixed or {})}, id_suffix)
 
     def admin(self) -> AdminClient:
         return self._client(AdminClient, {}, {})
 
-    def _client(self, kind: Callable[[dict[str, Any]], Client], defaults: Settings, fixed: Settings) -> Client:
+    def _client(
+        self, kind: Callable[[dict[str, Any]], Client], defaults: Settings, fixed: Settings, id_suffix: str = ""
+    ) -> Client:
         settings = self.settings()
         for name in settings.keys() & fixed.keys():
             if str(settings[name]).lower() != str(fixed[name]).lower():
                 raise BrokerError(f"the Kafka setting {name} cannot be changed: delivery depends on it")
         ours: dict[str, Any] = {"bootstrap.servers": self.bootstrap, "error_cb": self.troubles.report}
+        ours["client.id"] = f"{settings.get('client.id', 'novelty-broker')}{id_suffix}"
         if "debug" not in settings:
             ours |= {"logger": self.troubles, "log_level": _LOG_WARNINGS}
         try:
-            return kind({**_DEFAULTS, **_protocol(settings), **defaults, **settings, **ours, **fixed})
+            return kind({**_DEFAULTS, **security_defaults(settings), **defaults, **settings, **ours, **fixed})
         except KafkaException as error:
             raise BrokerError(f"bad Kafka settings: {error.args[0].str()}") from None
+
+    def topic_id(self, topic: str, seconds: float = CONNECT_SECONDS) -> str:
+        """It changes when a topic is deleted and made again, and old offsets then mean nothing."""
+        return str(self._describe(topic, seconds).topic_id)
+
+    def permitted(self, topic: str) -> set[Enum]:
+        """What the ACLs let this client do with a topic. Empty if the cluster does not say."""
+        return set(self._describe(topic, CONNECT_SECONDS, with_operations=True).authorized_operations or ())
+
+    def _describe(self, topic: str, seconds: float, *, with_operations: bool = False) -> TopicDescription:
+        """This is asked often, so one client is kept until Kafka is out of reach."""
+        admin = self._describer = self.admin() if self._describer is None else self._describer
+        options = {"include_authorized_operations": with_operations, "request_timeout": seconds}
+        answer = admin.describe_topics(TopicCollection([topic]), **options)[topic]
+        failure = answer.exception()
+        admin.poll(0)
+        if not isinstance(failure, KafkaException):
+            return cast(TopicDescription, answer.result())
+        trouble = explain(failure.args[0], self.bootstrap, topic)
+        if trouble.kind not in ("missing_topic", "forbidden"):
+            self._describer = None
+        raise trouble
 
     def check(self, *topics: str, writing: bool = False, seconds: float = CONNECT_SECONDS) -> dict[str, list[int]]:
         """The partitions of each topic, or one plain error if Kafka or a topic is out of reach.
@@ -148,20 +166,19 @@ class Connection:
 
 
 def produce(
-    producer: Producer, topic: str, key: bytes | None, value: bytes | None, headers: Headers | None = None
+    producer: Producer,
+    topic: str,
+    key: bytes | None,
+    value: bytes | None,
+    headers: Headers | None = None,
+    partition: int = ANY_PARTITION,
 ) -> None:
     """Queue a message, waiting while the producer's queue is full."""
     while True:
         try:
-            return producer.produce(topic, value, key, headers=headers)
+            return producer.produce(topic, value, key, partition, headers=headers)
         except BufferError:
             producer.poll(0.01)
-
-
-def _protocol(settings: Settings) -> Settings:
-    """Credentials or certificates mean TLS by default. librdkafka would ignore them and speak plain text."""
-    families = {name.partition(".")[0] for name in settings}
-    return {"security.protocol": "sasl_ssl" if "sasl" in families else "ssl" if "ssl" in families else "plaintext"}
 
 
 def _partitions(client: Producer, topic: str, bootstrap: str) -> list[int]:
@@ -171,38 +188,3 @@ def _partitions(client: Producer, topic: str, bootstrap: str) -> list[int]:
             raise KafkaException(found.error)
         raise explain(found.error, bootstrap, topic)
     return sorted(found.partitions) if found else []
-
-
-def _variable(name: str) -> str:
-    return os.environ.get(_ENVIRONMENT + name, "")
-
-
-def _resolve(name: str, value: Any) -> tuple[str, Any]:
-    # librdkafka's own settings that end in ".file" all belong to OAuth assertions.
-    if name.endswith(".file") and (".assertion." not in name or "passphrase" in name):
-        return name.removesuffix(".file"), _text(value).rstrip("\r\n")
-    return name, value
-
-
-def _text(path: Path | str) -> str:
-    try:
-        return Path(path).read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise BrokerError(f"{path} is not UTF-8 text") from None
-
-
-def pairs(entries: list[str], source: str) -> dict[str, str]:
-    """NAME=VALUE entries. A faulty one is not echoed, since it may be a secret."""
-    if not all("=" in entry for entry in entries):
-        raise BrokerError(f"{source}: each entry must be NAME=VALUE")
-    return {name.strip(): value.strip() for name, value in (entry.split("=", 1) for entry in entries)}
-
-
-def command_line_settings(entries: list[str]) -> dict[str, str]:
-    """Settings from --kafka-option, which every user of the machine can read in the process list."""
-    settings = pairs(entries, "--kafka-option")
-    for name in settings:
-        if _SECRET.search(name) and not name.endswith(".file"):
-            variable = f"{_ENVIRONMENT}KAFKA_{name.upper().replace('.', '_')}"
-            raise BrokerError(f"{name} is a secret: set {variable}, or name a file with {name}.file=PATH")
-    return settings

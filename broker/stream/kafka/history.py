@@ -1,9 +1,10 @@
 """Reading what the topics still hold."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from confluent_kafka import Message
 from pydantic import ValidationError
@@ -11,10 +12,12 @@ from pydantic import ValidationError
 from broker.records.alert import Alert
 from broker.records.wire import decode
 from broker.spectra.spectrum import Spectrum
-from broker.stream.kafka.bookmark import Bookmark, position
+from broker.stream.kafka.bookmark import Bookmark, Offsets, position
 from broker.stream.kafka.connection import Connection, Role
 from broker.stream.kafka.reader import sent_at
 from broker.support.errors import Rejection
+
+WRONG_CLOCK = "dated outside the range by its sender"
 
 
 class TopicRange(NamedTuple):
@@ -23,18 +26,37 @@ class TopicRange(NamedTuple):
     connection: Connection
     since: datetime | None = None
     until: datetime | None = None
+    spectra_end: Offsets | None = None
+    """Where the spectra topic ended when the range was pinned."""
 
-    def messages(self, role: Role) -> Iterator[Message]:
-        """Timestamps come from the senders and need not be in order, so all that follows the start is looked at."""
+    def pinned(self) -> Self:
+        """The same range without the spectra that arrive from now on. A time could not do that: clocks differ."""
+        with closing(Bookmark(self.connection, self.connection.topic("spectra"), None)) as bookmark:
+            return self._replace(spectra_end=bookmark.at("now"))
+
+    def messages(self, role: Role, left_out: Counter[str] | None = None) -> Iterator[Message]:
+        """The messages in the range. Timestamps come from the senders, and so need not be in order.
+
+        `left_out` counts those that lie among the range's messages though their timestamps are outside it.
+        """
+        beyond: Counter[int] = Counter()
+        left_out = Counter() if left_out is None else left_out
         with closing(Bookmark(self.connection, self.connection.topic(role), None)) as bookmark:
-            for message in bookmark.scan(bookmark.at(self.since or "beginning")):
-                time = sent_at(message)
-                if not time or ((self.since or time) <= time and not (self.until and time >= self.until)):
+            end = self.spectra_end if role == "spectra" else None
+            for message in bookmark.scan(bookmark.at(self.since or "beginning"), end):
+                time, (partition, _) = sent_at(message), position(message)
+                if time and self.since and time < self.since:
+                    left_out[WRONG_CLOCK] += 1
+                elif time and self.until and time >= self.until:
+                    beyond[partition] += 1
+                else:
+                    if partition in beyond:
+                        left_out[WRONG_CLOCK] += beyond.pop(partition)
                     yield message
 
-    def spectra(self) -> Iterator[tuple[str, Spectrum | Rejection]]:
+    def spectra(self, left_out: Counter[str] | None = None) -> Iterator[tuple[str, Spectrum | Rejection]]:
         """Each input, with its place in the topic."""
-        for message in self.messages("spectra"):
+        for message in self.messages("spectra", left_out):
             source = "{}/{}/{}".format(message.topic(), *position(message))
             try:
                 yield source, decode(message.value())

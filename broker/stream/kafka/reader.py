@@ -9,11 +9,15 @@ from typing import Self
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from broker.stream.kafka.connection import CONNECT_SECONDS, Connection, Settings
-from broker.stream.kafka.trouble import explain
+from broker.stream.kafka.connection import CONNECT_SECONDS, Connection
+from broker.stream.kafka.settings import Settings
+from broker.stream.kafka.trouble import KafkaTroubleError, explain, recreated
 
 CLOSE_SECONDS = 3
 """Leaving a group can hang while Kafka is unreachable. The group notices the absence anyway."""
+
+LOOK_SECONDS = 1.0
+"""How often a reader asks whether a topic was recreated, and how long it waits for the answer."""
 
 BATCH_BYTES = 16_000_000
 """A batch ends here, however few messages it has."""
@@ -33,6 +37,9 @@ class Reader:
     With a `group` it shares the partitions with other members, and resumes from the group's offsets.
     `on_assign` may set the offsets of the partitions it is given; `on_revoke` may commit, and is not called for
     partitions that were lost. Without a group it reads every partition, from `since` or else from the beginning.
+
+    When a topic is deleted and made again, the reader calls `on_recreated` and starts over with the new one. It notices
+    within a second. An `exact` reader asks Kafka before it returns each batch, so none is from a wrong offset.
     """
 
     def __init__(
@@ -44,10 +51,14 @@ class Reader:
         since: datetime | None = None,
         on_assign: Hook | None = None,
         on_revoke: Hook | None = None,
+        on_recreated: Callable[[], None] = lambda: None,
+        exact: bool = False,
         defaults: Settings | None = None,
+        id_suffix: str = "",
     ) -> None:
-        self._connection, self._group = connection, group
-        self._on_assign, self._on_revoke = on_assign, on_revoke
+        self._connection, self._topics, self._group = connection, topics, group
+        self._on_assign, self._on_revoke, self._on_recreated = on_assign, on_revoke, on_recreated
+        self._exact, self._defaults, self._id_suffix = exact, defaults, id_suffix
         self._batch: list[Message] = []
         self._behind: dict[tuple[str | None, int | None], float] = {}
         """The partitions not yet read to their end, and when each last moved."""
@@ -55,20 +66,13 @@ class Reader:
         self.joined = False
         """Whether the reader has been given its share of the partitions."""
         self.membership: object = None
-        """Its place in the group when it was given them. Kafka refuses offsets sent in the name of an outdated one."""
+        """Its group metadata as of the last assignment. Kafka refuses offsets that come with an outdated one."""
         self.full = False
         """Whether the last batch was cut short by its limits."""
         partitions = {} if group else connection.check(*topics)
-        # librdkafka wants a group's name even from a consumer that joins none. No ACL need allow that name.
-        name = group or f"{connection.topic_prefix}novelty-broker-reader"
-        self.consumer = connection.consumer(name, defaults, _FIXED)
-        if group:
-            self.consumer.subscribe(topics, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
-        else:
-            start = [TopicPartition(topic, each, OFFSET_BEGINNING) for topic in topics for each in partitions[topic]]
-            start = self.offsets_at(start, since) if since else start
-            self._assigned(self.consumer, start)
-            self.consumer.assign(start)
+        self.topic_ids = {topic: connection.topic_id(topic) for topic in topics}
+        self._next_look = time.monotonic() + LOOK_SECONDS
+        self._open(partitions, since)
 
     def __enter__(self) -> Self:
         return self
@@ -94,6 +98,7 @@ class Reader:
                 raise KafkaException(error)
             elif self._group or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
                 self._connection.troubles.report(explain(error, self._connection.bootstrap, message.topic()))
+        self._follow_recreation(must_know=self._exact and bool(self._batch))
         if self._batch or self._behind:
             self._last_activity = time.monotonic()
         return self._batch
@@ -124,19 +129,51 @@ class Reader:
         extents = [self.consumer.get_watermark_offsets(each, cached=True) for each in places]
         return sum(max(0, end - max(0, first, each.offset)) for each, (first, end) in zip(places, extents, strict=True))
 
-    def offsets_at(self, partitions: Iterable[TopicPartition], moment: datetime) -> list[TopicPartition]:
-        """Where each partition's first message at or after a time is."""
-        wanted = [TopicPartition(each.topic, each.partition, int(moment.timestamp() * 1000)) for each in partitions]
-        try:
-            return self.consumer.offsets_for_times(wanted, timeout=CONNECT_SECONDS) if wanted else []
-        except KafkaException as error:
-            raise explain(error.args[0], self._connection.bootstrap) from None
-
     def close(self) -> None:
         closing = Thread(target=self.consumer.close, daemon=True)
         closing.start()
         closing.join(CLOSE_SECONDS)
-        self._batch = []  # Reader and consumer refer to each other, and so wait for the garbage collector.
+        self._batch = []  # Frees the messages now. The reader itself is in a cycle, and waits for the collector.
+
+    def _open(self, partitions: dict[str, list[int]], since: datetime | None = None) -> None:
+        # librdkafka wants a group's name even from a consumer that joins none. No ACL need allow that name.
+        name = self._group or f"{self._connection.topic_prefix}novelty-broker-reader"
+        consumer = self.consumer = self._connection.consumer(name, self._defaults, _FIXED, self._id_suffix)
+        if self._group:
+            consumer.subscribe(self._topics, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
+            return
+        start = [TopicPartition(topic, each, OFFSET_BEGINNING) for topic in partitions for each in partitions[topic]]
+        try:
+            start = offsets_at(consumer, start, since) if since else start
+        except KafkaException as error:
+            raise explain(error.args[0], self._connection.bootstrap) from None
+        self._assigned(consumer, start)
+        consumer.assign(start)
+
+    def _follow_recreation(self, must_know: bool) -> None:
+        """Start over if a topic has a new id. Kafka's client would carry on at the old offsets."""
+        if not must_know and time.monotonic() < self._next_look:
+            return
+        try:
+            seconds = CONNECT_SECONDS / 2 if must_know else LOOK_SECONDS
+            topic_ids = {topic: self._connection.topic_id(topic, seconds) for topic in self._topics}
+            if topic_ids != self.topic_ids:
+                self._start_over(topic_ids)
+        except KafkaTroubleError:
+            if must_know:
+                raise
+        self._next_look = time.monotonic() + LOOK_SECONDS
+
+    def _start_over(self, topic_ids: dict[str, str]) -> None:
+        partitions = self._connection.check(*self._topics)
+        self._on_recreated()
+        for topic, _ in topic_ids.items() - self.topic_ids.items():
+            self._connection.troubles.report(recreated(topic))
+        self.close()
+        self.topic_ids, self._behind, self.joined = topic_ids, {}, False
+        if not self._group:
+            self._on_assign = None  # The offsets that it sets are the old topic's.
+        self._open(partitions)
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         if self._on_assign:
@@ -147,15 +184,23 @@ class Reader:
         self.joined, self.membership = True, consumer.consumer_group_metadata()
 
     def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        if self._on_revoke:
+        if self._on_revoke and consumer is self.consumer:
             self._on_revoke(partitions)
         self._lost(consumer, partitions)
 
-    def _lost(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+    def _lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        if consumer is not self.consumer:  # It has been replaced, and was slow to close.
+            return
         gone = {(each.topic, each.partition) for each in partitions}
         self._batch = [message for message in self._batch if (message.topic(), message.partition()) not in gone]
         self._behind = {place: moved for place, moved in self._behind.items() if place not in gone}
         self.joined = False
+
+
+def offsets_at(consumer: Consumer, places: Iterable[TopicPartition], moment: datetime) -> list[TopicPartition]:
+    """Each partition's first message at or after a time. The offset is OFFSET_END where there is none."""
+    wanted = [TopicPartition(place.topic, place.partition, int(moment.timestamp() * 1000)) for place in places]
+    return consumer.offsets_for_times(wanted, timeout=CONNECT_SECONDS)
 
 
 def sent_at(message: Message) -> datetime | None:

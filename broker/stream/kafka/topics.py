@@ -1,13 +1,16 @@
 """Creating the topics."""
 
+import logging
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import NewTopic  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
 
 from broker.stream.kafka.connection import CONNECT_SECONDS, ROLES, Connection, Role
 from broker.stream.kafka.trouble import explain
 from broker.support.errors import BrokerError
+
+log = logging.getLogger(__name__)
 
 DAY_MS = 86_400_000
 FOR_GOOD = -1
@@ -15,6 +18,11 @@ RESULT_DAYS = 30
 """The least time for which scores and rejected inputs stay."""
 KAFKA_MESSAGE_BYTES = 2**20
 """Room for a message of 1 MB with its key and framing."""
+PROGRESS_SEGMENT_BYTES = 2**23
+"""Kafka never compacts the newest segment, and a new group reads all of it."""
+_DISPENSABLE = {"min.insync.replicas", "segment.bytes", "retention.bytes"}
+"""Managed services may keep these settings to themselves."""
+_REFUSED_SETTING = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 
 
 class Topic(NamedTuple):
@@ -26,10 +34,7 @@ class Topic(NamedTuple):
 def create_topics(
     connection: Connection, partitions: int = 12, replication: int | None = None, retention_days: float = 7
 ) -> list[Topic]:
-    """Create the topics that do not exist yet. By default each has three replicas, or one on every node if fewer.
-
-    Spectra stay as long as Kafka by default keeps the offsets of a stopped group, which thus cannot score them twice.
-    """
+    """Create the topics that do not exist yet. By default each has three replicas, or one on every node if fewer."""
     connection.check()
     admin = connection.admin()
     try:
@@ -40,26 +45,45 @@ def create_topics(
     if replication > nodes:
         raise BrokerError(f"{replication} replicas need as many Kafka nodes, and the cluster has {nodes}")
 
-    wanted = [_layout(connection.topic(role), role, partitions, replication, retention_days) for role in ROLES]
-    topics = []
-    for name, outcome in admin.create_topics(wanted, request_timeout=3 * CONNECT_SECONDS).items():
-        failure = outcome.exception()
-        if failure and failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-            raise explain(failure.args[0], connection.bootstrap, name)
-        found = connection.check(name, writing=True, seconds=6 * CONNECT_SECONDS)[name]
-        topics.append(Topic(name, len(found), created=not failure))
-    return topics
+    # Only the input needs partitions to scale. Each output partition adds work to every transaction.
+    wanted = []
+    for role in ROLES:
+        count, config = partitions if role == "spectra" else 1, _config(role, replication, retention_days)
+        wanted.append(NewTopic(connection.topic(role), count, replication, config=config))
+    created = _create(admin, wanted, connection.bootstrap)
+    found = connection.check(*created, writing=True, seconds=6 * CONNECT_SECONDS)
+    return [Topic(name, len(found[name]), created[name]) for name in created]
 
 
-def _layout(name: str, role: Role, partitions: int, replication: int, retention_days: float) -> NewTopic:
+def _create(admin: AdminClient, wanted: list[NewTopic], bootstrap: str) -> dict[str, bool]:
+    """Whether each topic is new. One that is refused for a dispensable setting is asked for again without it."""
+    outcomes = admin.create_topics(wanted, request_timeout=3 * CONNECT_SECONDS)
+    created = {}
+    for topic in wanted:
+        failure = outcomes[topic.topic].exception()
+        error, config = failure.args[0] if failure else None, topic.config or {}
+        if not error or error.code() == KafkaError.TOPIC_ALREADY_EXISTS:
+            created[topic.topic] = not error
+        elif error.code() in _REFUSED_SETTING and (suspects := _DISPENSABLE & config.keys()):
+            dropped = {name for name in suspects if name in error.str()} or suspects
+            log.warning("%s: Kafka refuses %s, so its own default applies", topic.topic, ", ".join(sorted(dropped)))
+            config = {name: value for name, value in config.items() if name not in dropped}
+            retry = NewTopic(topic.topic, topic.num_partitions, topic.replication_factor, config=config)
+            created |= _create(admin, [retry], bootstrap)
+        else:
+            raise explain(error, bootstrap, topic.topic)
+    return created
+
+
+def _config(role: Role, replication: int, retention_days: float) -> dict[str, str]:
     days = {"spectra": retention_days, "heartbeat": 1}.get(role, max(retention_days, RESULT_DAYS))
     config = {
         "min.insync.replicas": replication // 2 + 1 if replication > 2 else 1,
         "max.message.bytes": KAFKA_MESSAGE_BYTES * (2 if role == "rejected" else 1),
         "cleanup.policy": "delete",
-        "retention.ms": FOR_GOOD if role == "alerts" else int(days * DAY_MS),
+        "retention.ms": FOR_GOOD if role in ("alerts", "epochs", "progress") else int(days * DAY_MS),
         "retention.bytes": FOR_GOOD,
     }
-    # Only the input needs partitions to scale. Each output partition adds work to every transaction.
-    count = partitions if role == "spectra" else 1
-    return NewTopic(name, count, replication, config={key: str(value) for key, value in config.items()})
+    if role == "progress":
+        config |= {"cleanup.policy": "compact", "segment.bytes": PROGRESS_SEGMENT_BYTES}
+    return {name: str(value) for name, value in config.items()}

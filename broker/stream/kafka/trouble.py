@@ -12,7 +12,17 @@ from broker.support.errors import BrokerError
 
 log = logging.getLogger(__name__)
 
-Kind = Literal["unreachable", "credentials", "tls", "forbidden", "missing_topic", "data_expired", "too_large", "other"]
+TroubleKind = Literal[
+    "unreachable",
+    "credentials",
+    "tls",
+    "forbidden",
+    "missing_topic",
+    "topic_recreated",
+    "data_expired",
+    "too_large",
+    "other",
+]
 
 REPEAT_SECONDS = 60
 """A trouble that lasts is logged again this often."""
@@ -32,13 +42,13 @@ _MISSING = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaEr
 class KafkaTroubleError(BrokerError):
     """Kafka cannot be used as asked. The set of kinds is closed, because it labels a metric."""
 
-    def __init__(self, kind: Kind, text: str) -> None:
+    def __init__(self, kind: TroubleKind, text: str) -> None:
         super().__init__(text)
         self.kind = kind
 
     @property
     def is_refusal(self) -> bool:
-        """Kafka answered and said no. Being unable to reach it then follows, and is no news."""
+        """Whether Kafka answered and refused. The client then also reports it unreachable, which would mislead."""
         return self.kind in ("credentials", "tls")
 
 
@@ -72,6 +82,17 @@ def explain(error: KafkaError, bootstrap: str, topic: str | None = None) -> Kafk
     return KafkaTroubleError("other", f"Kafka: {detail}")
 
 
+def expired(topic: str, partition: int, offset: int, count: int | None = None) -> KafkaTroubleError:
+    lost = "messages" if count is None else f"up to {count:,} records"
+    text = f"offset {offset} is gone, so retention has deleted {lost} that were never read"
+    return KafkaTroubleError("data_expired", f"{topic}, partition {partition}: {text}")
+
+
+def recreated(topic: str) -> KafkaTroubleError:
+    text = "was deleted and made again. It is read from its start, and what was unread in the old one is lost"
+    return KafkaTroubleError("topic_recreated", f"the topic {topic} {text}")
+
+
 def _unreachable(bootstrap: str) -> str:
     return f"cannot reach Kafka at {bootstrap}: check the address and security.protocol"
 
@@ -80,7 +101,7 @@ class Troubles:
     """Hears what goes wrong on a connection, and logs each message once a minute at most."""
 
     def __init__(self, bootstrap: str) -> None:
-        self.on_trouble: Callable[[Kind], None] = lambda _: None
+        self.on_trouble: Callable[[TroubleKind], None] = lambda _: None
         self._bootstrap = bootstrap
         self._said: dict[str, float] = {}
 
@@ -96,8 +117,6 @@ class Troubles:
             log.error("%s", trouble)
 
     def log(self, _level: int, _format: str, _facility: str, _client: str, text: str) -> None:
-        """Takes librdkafka's raw log. The one thing in it that no error tells is a skip over deleted messages."""
+        """Takes librdkafka's raw log, which is the only place where it reports a skip over deleted messages."""
         if skip := _SKIP.search(text):
-            place = f"{skip[1]}, partition {skip[2]}"
-            text = f"{place}: offset {skip[3]} is gone, so retention has deleted messages that were never read"
-            self.report(KafkaTroubleError("data_expired", text))
+            self.report(expired(skip[1], int(skip[2]), int(skip[3])))

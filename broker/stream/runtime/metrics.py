@@ -1,6 +1,6 @@
 """Every metric, declared once. `make generated` writes docs/metrics.md from these declarations.
 
-A label takes its values from a closed set, so that no sender can multiply the series.
+A label takes its values from this code or from the model, so that no sender can multiply the series.
 """
 
 from collections.abc import Iterable
@@ -17,11 +17,22 @@ from prometheus_client import (
 )
 
 from broker.records.assessment import Flag, Verdict
-from broker.stream.kafka.trouble import Kind
+from broker.stream.kafka.trouble import TroubleKind
 from broker.support.errors import Cause
 
 PREFIX = "novelty_broker"
 LATENCY_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
+
+
+class Counters(dict[str, Counter]):
+    """A counter for each value of a label. Those named here start at zero, so that `rate` sees the first event."""
+
+    def __init__(self, family: Counter, values: Iterable[str]) -> None:
+        super().__init__({value: family.labels(value) for value in values})
+        self._family = family
+
+    def __missing__(self, value: str) -> Counter:
+        return self.setdefault(value, self._family.labels(value))
 
 
 class Metrics:
@@ -44,7 +55,10 @@ class Metrics:
             "kafka_errors",
             "Trouble with Kafka. data_expired means that retention deleted messages before they were read.",
             "kind",
-            get_args(Kind),
+            get_args(TroubleKind),
+        )
+        self.topic_missing = self.gauge(
+            "topic_missing", "1 while the instance runs without this topic. Its log says what to do.", "role"
         )
         self.model = Info("model", "The model in use, in the label version.", namespace=PREFIX, registry=self.registry)
         self.model_created = self.gauge(
@@ -62,9 +76,7 @@ class Metrics:
         return Counter(name, meaning, labels, namespace=PREFIX, registry=self.registry)
 
     def counters(self, name: str, meaning: str, label: str, values: Iterable[str]) -> dict[str, Counter]:
-        """A counter for each value of a label. All start at zero, so that `rate` sees the first event."""
-        family = self.counter(name, meaning, label)
-        return {value: family.labels(value) for value in values}
+        return Counters(self.counter(name, meaning, label), values)
 
     def alert_counters(self, *kinds: str) -> dict[str, Counter]:
         return self.counters("alerts", "Alerts published. serve counts those for science spectra only.", "kind", kinds)
@@ -76,6 +88,12 @@ class ServeMetrics(Metrics):
     def __init__(self) -> None:
         super().__init__()
         self.inputs = self.counters("inputs", "Inputs finished.", "verdict", get_args(Verdict))
+        self.unjudged = self.counters(
+            "unjudged",
+            "Inputs that could not have alerted. no_signal is counted apart from other artefacts.",
+            "reason",
+            ["rejected", "no_signal", "artefact", "out_of_scope"],
+        )
         self.rejections = self.counters("rejections", "Inputs written to the rejected topic.", "reason", Cause)
         self.artefacts = self.counters("artefacts", "Flags on scored spectra, of any verdict.", "flag", Flag)
         self.alerts = self.alert_counters("rare", "misfit")

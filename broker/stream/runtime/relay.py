@@ -4,21 +4,23 @@ import logging
 import socket
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from broker.records.heartbeat import HEARTBEAT_SECONDS, Heartbeat
-from broker.stream.kafka.bookmark import position
-from broker.stream.kafka.connection import Connection, Headers, Role, produce
+from broker.stream.kafka.bookmark import Offsets, position, to_commit
+from broker.stream.kafka.connection import ANY_PARTITION, ROLES, Connection, Headers, Role, produce
+from broker.stream.kafka.progress import Progress, progress_key, resume
 from broker.stream.kafka.reader import Hook, Reader
 from broker.stream.kafka.trouble import KafkaTroubleError, explain
 from broker.stream.runtime.health import Health
 from broker.stream.runtime.metrics import Metrics
+from broker.stream.runtime.optional_topics import OptionalTopics
 from broker.support.errors import BrokerError
 
 log = logging.getLogger(__name__)
@@ -32,17 +34,19 @@ RETRY_SECONDS = 0.5
 JOIN_SECONDS = 30
 """An instance that has been out of its group for this long starts over with new clients."""
 DEAF_SECONDS = 45
-"""So does one with a partition that is silent short of its end. A dead peer's transaction explains up to 20 s."""
+"""It also starts over if a partition with unread messages gives none for this long. A dead peer can block it 20 s."""
 STALL_MS = 60_000
 """The default for max.poll.interval.ms. A loop stuck for longer loses its partitions, and fails its liveness probe."""
 
 FETCH_BYTES = 4_000_000
-"""The memory of a fetch this small is reused. That of a larger one goes back to the system and is faulted in again."""
+"""The allocator reuses the memory of a fetch this small. A larger fetch needs fresh pages each time."""
 TRANSACTION_MS = 10_000
 """A dead instance's open transaction holds up every reader until it expires."""
 LARGE_REQUEST_BYTES, SMALL_REQUEST_BYTES = 1_000_000, 100_000
-"""librdkafka keeps one request in flight for a partition and spins until it can send the next, so one should be enough.
-But a topic's size limit applies to a whole request's messages, and others' topics may have a low one."""
+"""A batch should fit one request, because librdkafka spins while a partition's next request waits.
+
+But a topic's size limit applies to a whole request. If a topic refuses the large size, the small one is used.
+"""
 
 
 class Output(NamedTuple):
@@ -50,10 +54,11 @@ class Output(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Headers | None = None
+    partition: int = ANY_PARTITION
 
 
 def _send_offsets(producer: Producer, offsets: list[TopicPartition], membership: object) -> None:
-    """Raises Empty if the call outlives its timeout, and the producer must then be left to it.
+    """Raises Empty if the call outlives its timeout, and the producer must not be used again.
 
     librdkafka waits for ever if the group's coordinator goes down at this moment (its issues 5456 and 5511).
     """
@@ -75,23 +80,33 @@ class Relay:
     """Iterate over `batches`, and `commit` each, even an empty one. What is not committed comes again.
 
     Outages, rebalances and fencing are ridden out here. Heartbeats, health and lag are kept up too.
+
+    optional_sinks: their outputs are dropped, with a warning, while their topics cannot be used.
+    on_assign: gets the partitions with the offsets at which the group resumes, and may change those.
+    on_too_large: gets the outputs of a batch in which Kafka refused a message for its size.
+    introduce: is called before each joining of the group, and returns the end of the member's client id.
     """
 
     def __init__(
         self,
         connection: Connection,
-        role: Literal["serve", "watch"],
+        role: str,
         source: Role,
         sinks: Sequence[Role],
         *,
         group: str,
         metrics: Metrics,
         health: Health,
-        on_assign: Hook | None = None,
+        optional_sinks: Sequence[Role] = (),
+        on_assign: Hook = lambda _: None,
+        on_too_large: Callable[[list[Output]], None] = lambda _: None,
+        introduce: Callable[[], str] = lambda: "",
     ) -> None:
         self._connection, self._role, self._group = connection, role, group
         self._source, self._sinks = connection.topic(source), [*sinks, "heartbeat"]
-        self._metrics, self._health, self._on_assign = metrics, health, on_assign
+        self._optional = OptionalTopics(connection, ["progress", *optional_sinks], metrics)
+        self._metrics, self._health = metrics, health
+        self._on_assign, self._on_too_large, self._introduce = on_assign, on_too_large, introduce
         self._instance = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
         try:
             self._stall_ms = int(connection.settings().get("max.poll.interval.ms", STALL_MS))
@@ -136,43 +151,58 @@ class Relay:
             if not reader.full:
                 stop.wait(started + GATHER_SECONDS - time.monotonic())
 
-    def commit(self, batch: list[Message], outputs: list[Output], model_version: str) -> KafkaTroubleError | None:
-        """Publish the outputs and mark the batch as done, or do neither and return what went wrong."""
+    def commit(self, batch: list[Message], outputs: list[Output], model_version: str) -> bool:
+        """Publish the outputs and mark the batch as done, and return True. Or do neither, and return False."""
         heartbeat = self._heartbeat(model_version, len(batch))
         if not (batch or outputs or heartbeat):
-            return None
+            return True
         if trouble := self._transact(batch, [*outputs, *heartbeat]):
             self._metrics.transactions["aborted"].inc()
             self._take_back(batch)
-            trouble = self._refusal or trouble  # Its report may have come only with the abort.
-            if trouble.kind == "too_large" and self._large_requests:
-                log.info("a topic has a low size limit, so messages will go in smaller requests")
-                self._large_requests = False
-                self._disconnect()
-                return KafkaTroubleError("other", "the request was too large, though each message may fit")
-            self._connection.troubles.report(trouble)
-            return trouble
+            self._react(self._refusal or trouble, outputs)  # A refusal's report may have come only with the abort.
+            return False
         self._processed += len(batch)
         self._metrics.transactions["committed"].inc()
         self._metrics.last_commit.set_to_current_time()
         if heartbeat:
             self._heartbeat_due = time.monotonic() + HEARTBEAT_SECONDS
-        return None
+        return True
+
+    def writes(self, role: Role) -> bool:
+        """Whether outputs for this topic are published at present."""
+        return role not in self._optional.missing
+
+    def rejoin(self) -> None:
+        """Leave the group. The next batch comes after joining it again."""
+        self._disconnect()
+
+    def _react(self, trouble: KafkaTroubleError, outputs: list[Output]) -> None:
+        if trouble.kind == "too_large" and self._large_requests:
+            log.info("a topic has a low size limit, so messages will go in smaller requests")
+            self._large_requests = False
+            self._disconnect()
+            return
+        self._connection.troubles.report(trouble)
+        if trouble.kind == "too_large":
+            self._on_too_large(outputs)
+        elif trouble.kind in ("missing_topic", "forbidden"):
+            self._disconnect()  # Connecting finds out which topics can still be used.
 
     def _transact(self, batch: list[Message], outputs: list[Output]) -> KafkaTroubleError | None:
-        """Returns its error, since one that the client raises while another is being handled is never freed."""
+        """The error is returned, not raised: the client leaks an exception that it raises inside an `except`."""
         assert self._clients
         reader, producer = self._clients
-        names = {role: self._connection.topic(role) for role in self._sinks}
+        names = {role: self._connection.topic(role) for role in ROLES if self.writes(role)}
+        topic_id = reader.topic_ids[self._source]
+        ends = {partition: offset + 1 for partition, offset in dict(map(position, batch)).items()}
         self._refusal = None
         try:
             producer.begin_transaction()
-            for role, key, value, headers in outputs:
-                produce(producer, names[role], key, value, headers)
+            for role, key, value, headers, partition in [*outputs, *self._progress(ends, topic_id)]:
+                if role in names:
+                    produce(producer, names[role], key, value, headers, partition)
             if batch:
-                ends = dict(map(position, batch))
-                offsets = [TopicPartition(self._source, partition, end + 1) for partition, end in ends.items()]
-                _send_offsets(producer, offsets, reader.membership)
+                _send_offsets(producer, to_commit(self._source, topic_id, ends), reader.membership)
             producer.commit_transaction(CALL_SECONDS)
         except KafkaException as error:
             return self._trouble(error)
@@ -181,6 +211,11 @@ class Relay:
             return KafkaTroubleError("unreachable", f"the coordinator of the group {self._group} does not answer")
         producer.poll(0)
         return None
+
+    def _progress(self, ends: Offsets, topic_id: str) -> Iterator[Output]:
+        for partition, offset in ends.items():
+            value = Progress(offset=offset, topic_id=topic_id).model_dump_json().encode()
+            yield Output("progress", progress_key(self._group, self._source, partition), value)
 
     def _take_back(self, batch: list[Message]) -> None:
         """Abort and seek back. If even that fails, the outcome is unknown, and only Kafka can settle it.
@@ -202,19 +237,38 @@ class Relay:
     def _connect(self) -> tuple[Reader, Producer]:
         self._connection.check(*map(self._connection.topic, self._sinks), writing=True, seconds=CALL_SECONDS)
         self._connection.check(self._source, seconds=CALL_SECONDS)
+        self._optional.look()
+        id_suffix = self._introduce()
         reports = {"on_delivery": self._note_refusal, "delivery.report.only.error": True}
         identity = {"transactional.id": f"{self._group}-{self._instance}"}
         request_bytes = LARGE_REQUEST_BYTES if self._large_requests else SMALL_REQUEST_BYTES
-        sending = {"transaction.timeout.ms": TRANSACTION_MS, "batch.size": request_bytes}
+        sending = {
+            "transaction.timeout.ms": TRANSACTION_MS,
+            "batch.size": request_bytes,
+            "allow.auto.create.topics": False,
+        }
         producer = self._connection.producer(sending, identity | reports)
         producer.init_transactions(2 * CALL_SECONDS)
         defaults = {"max.poll.interval.ms": self._stall_ms}
         if "message.max.bytes" not in self._connection.settings():  # librdkafka refuses a fetch limit below that.
             defaults["fetch.max.bytes"] = FETCH_BYTES
-        reader = Reader(self._connection, [self._source], self._group, on_assign=self._on_assign, defaults=defaults)
+        reader = Reader(
+            self._connection,
+            [self._source],
+            self._group,
+            on_assign=self._assigned,
+            exact=True,
+            defaults=defaults,
+            id_suffix=id_suffix,
+        )
         self._join_due = time.monotonic() + JOIN_SECONDS
         self._clients = reader, producer
         return self._clients
+
+    def _assigned(self, places: list[TopicPartition]) -> None:
+        if places:
+            resume(self._connection, self._source, self._group, places, has_copy=self.writes("progress"))
+        self._on_assign(places)
 
     def _note_refusal(self, error: KafkaError, message: Message) -> None:
         """A message that Kafka refuses can make the commit time out, which would hide the cause."""
@@ -230,6 +284,7 @@ class Relay:
             reader.close()
 
     def _read(self, reader: Reader) -> list[Message]:
+        self._optional.look_if_due()
         batch, now = reader.read(BATCH_MESSAGES), time.monotonic()
         if reader.joined and not self._health.ready:
             partitions = sorted(each.partition for each in reader.consumer.assignment())

@@ -1,7 +1,6 @@
 """The loop of `serve`: consume, assess, publish, commit."""
 
 import logging
-import time
 from collections import Counter
 from collections.abc import Iterator
 from threading import Event
@@ -10,14 +9,16 @@ from confluent_kafka import Message
 from threadpoolctl import threadpool_limits
 
 from broker.model.frozen import Model
+from broker.model.store.registry import Registry
 from broker.stream.kafka.connection import Connection
 from broker.stream.rejected.record import Copier
 from broker.stream.runtime.following import CHECK_SECONDS, Follower
 from broker.stream.runtime.health import Health
 from broker.stream.runtime.metrics import ServeMetrics
 from broker.stream.runtime.relay import Output, Relay
-from broker.stream.service.scoring import Result, Scored, Scorer
-from broker.support.errors import Rejection
+from broker.stream.service.counting import count_batch
+from broker.stream.service.peers import Peers
+from broker.stream.service.scoring import Result, Scorer
 
 log = logging.getLogger(__name__)
 
@@ -45,14 +46,20 @@ class Service:
         self._alert_rate, self._exit_when_idle = alert_rate, exit_when_idle
         self._scorer, self._copier = Scorer(alert_rate, self.metrics), Copier()
         self._follower = Follower(registry, model_version, self.metrics, self._scorer.trial, registry_interval)
+        group = group or f"{connection.topic_prefix}novelty-broker-serve"
+        self._peers = Peers(connection, group, Registry(registry), lambda: self._follower.model.version)
         self._relay = Relay(
             connection,
             "serve",
             "spectra",
             ["scores", "alerts", "rejected"],
-            group=group or f"{connection.topic_prefix}novelty-broker-serve",
+            group=group,
             metrics=self.metrics,
             health=self.health,
+            optional_sinks=["epochs"],
+            on_assign=self._peers.joined,
+            on_too_large=self._copier.make_smaller,
+            introduce=self._peers.introduce,
         )
 
     def run(self) -> None:
@@ -63,40 +70,25 @@ class Service:
                 results = self._scorer.results(model, batch)
                 outputs = list(self._outputs(batch, results, model))
                 with self._scorer.timed("commit"):
-                    trouble = relay.commit(batch, outputs, model.version)
-                if trouble is None:
+                    committed = relay.commit(batch, outputs, model.version)
+                if committed:
                     self._count(batch, results, model)
-                elif trouble.kind == "too_large":
-                    self._copier.make_smaller(outputs)
+                if self._peers.outdated:
+                    relay.rejoin()
         log.info("stopped after %d inputs: %s", self.verdicts.total(), dict(self.verdicts))
 
     def _outputs(self, batch: list[Message], results: list[Result], model: Model) -> Iterator[Output]:
         for message, result in zip(batch, results, strict=True):
-            if isinstance(result, Rejection):
-                yield self._copier.copy(message, result, model.version)
-                continue
-            yield Output("scores", result.key, result.score)
+            if result.rejection:
+                yield self._copier.copy(message, result.rejection, model.version)
+            else:
+                yield Output("scores", result.key, result.score)
             if result.alert:
                 yield Output("alerts", result.key, result.alert)
+            if result.epoch:  # `track` needs one order, even if the topic was made with several partitions.
+                yield Output("epochs", result.key, result.epoch, partition=0)
 
     def _count(self, batch: list[Message], results: list[Result], model: Model) -> None:
-        metrics, now, eligible = self.metrics, time.time(), 0
-        verdicts = Counter(each.verdict if isinstance(each, Scored) else "rejected" for each in results)
-        for message, result in zip(batch, results, strict=True):
-            if (milliseconds := message.timestamp()[1]) > 0:
-                metrics.latency.observe(max(0, now - milliseconds / 1000))
-            if isinstance(result, Rejection):
-                metrics.rejections[result.cause].inc()
-                continue
-            if result.is_science:  # A rehearsal must not look like a storm.
-                eligible += result.verdict in ("normal", "novel")
-                if result.alert and result.kind:
-                    metrics.alerts[result.kind].inc()
-            for flag in result.flags:
-                metrics.artefacts[flag].inc()
-        for verdict, count in verdicts.items():
-            metrics.inputs[verdict].inc(count)
         alert_rate = model.manifest.recipe.alert_rate if self._alert_rate is None else self._alert_rate
-        metrics.alert_rate.set(alert_rate)
-        metrics.expected_alerts.inc(alert_rate * eligible)
-        self.verdicts += verdicts
+        count_batch(self.metrics, batch, results, alert_rate)
+        self.verdicts.update(result.summary.verdict for result in results)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from confluent_kafka import Message
 from pydantic import BaseModel
 
+from broker.detect.changes.compact import compact
 from broker.model.frozen import BATCH, Model
 from broker.records.alert import Alert
 from broker.records.assessment import Assessment, Verdict
@@ -27,19 +28,26 @@ MAX_ERRORS_IN_A_ROW = 100
 """So many unexpected errors, with nothing scored between them, mean that the service is broken and not the spectra."""
 
 
-class Scored(NamedTuple):
-    """A spectrum's records, and what the metrics count of it. The assessment itself is not kept until the commit."""
+class Summary(NamedTuple):
+    """What the metrics count of an input."""
 
-    key: bytes
-    score: bytes
-    alert: bytes | None
-    verdict: Verdict
-    kind: str | None
-    flags: list[str]
-    is_science: bool
+    verdict: Verdict = "rejected"
+    kind: str | None = None
+    population: str | None = None
+    looks_like: str | None = None
+    flags: tuple[str, ...] = ()
+    is_science: bool = False
 
 
-Result = Scored | Rejection
+class Result(NamedTuple):
+    """What to publish for an input: a score record or a rejection, and perhaps an alert and an epoch."""
+
+    key: bytes | None = None
+    score: bytes | None = None
+    rejection: Rejection | None = None
+    alert: bytes | None = None
+    epoch: bytes | None = None
+    summary: Summary = Summary()
 
 
 class Scorer:
@@ -66,7 +74,7 @@ class Scorer:
 
     def _scored(self, model: Model, messages: list[Message]) -> list[Result]:
         results = self._results(model, messages, self._alert_rate)
-        if any(isinstance(result, Scored) for result in results):
+        if any(result.score for result in results):
             self._errors_in_a_row = 0
         return results
 
@@ -77,7 +85,7 @@ class Scorer:
         self._errors_in_a_row += 1
         if self._errors_in_a_row >= MAX_ERRORS_IN_A_ROW:
             raise BrokerError(f"{MAX_ERRORS_IN_A_ROW} spectra in a row met an unexpected error: {error!r}") from error
-        return Rejection(Cause.INTERNAL_ERROR, repr(error))
+        return Result(rejection=Rejection(Cause.INTERNAL_ERROR, repr(error)))
 
     def _results(self, model: Model, messages: Sequence[Message], alert_rate: float | None) -> list[Result]:
         with self.timed("decode"):
@@ -86,7 +94,7 @@ class Scorer:
             assessments = iter(model.assess([each for each in inputs if isinstance(each, Spectrum)], alert_rate))
         with self.timed("serialise"):
             return [
-                each if isinstance(each, Rejection) else _records(next(assessments), message)
+                Result(rejection=each) if isinstance(each, Rejection) else _result(each, next(assessments), message)
                 for each, message in zip(inputs, messages, strict=True)
             ]
 
@@ -104,12 +112,20 @@ def _decoded(message: Message) -> Spectrum | Rejection:
         return Rejection(rejection.cause, rejection.detail)  # Without the traceback, which holds the parsed message.
 
 
-def _records(assessment: Assessment, message: Message) -> Result:
+def _result(spectrum: Spectrum, assessment: Assessment, message: Message) -> Result:
+    key, epoch = assessment.spectrum_id.encode(), compact(spectrum)
     if rejection := assessment.rejection:
-        return rejection
+        return Result(key, rejection=rejection, epoch=epoch)
     alert = _json(Alert.of(assessment, sent_at(message))) if assessment.verdict == "novel" else None
-    key, is_science = assessment.spectrum_id.encode(), assessment.purpose == "science"
-    return Scored(key, _json(assessment), alert, assessment.verdict, assessment.kind, assessment.flags, is_science)
+    summary = Summary(
+        assessment.verdict,
+        assessment.kind,
+        assessment.population,
+        assessment.looks_like,
+        tuple(assessment.flags),
+        is_science=assessment.purpose == "science",
+    )
+    return Result(key, _json(assessment), alert=alert, epoch=epoch, summary=summary)
 
 
 def _json(record: BaseModel) -> bytes:

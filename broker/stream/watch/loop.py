@@ -115,7 +115,7 @@ class Watch:
         outbox = self._announcements.outbox
         outputs = [Output("alerts", alert.alert_id.encode(), alert.model_dump_json().encode()) for alert in outbox]
         new = [message for message in batch if position(message)[1] >= self._resumed_at.get(position(message)[0], 0)]
-        if self._relay.commit(new, outputs, self._follower.model.version):
+        if not self._relay.commit(new, outputs, self._follower.model.version):
             return False
         for alert in outbox:
             self.metrics.alerts[alert.kind].inc()

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from threading import Event
 
 import pytest
@@ -14,7 +15,7 @@ from broker.records.heartbeat import Heartbeat
 from broker.stream.kafka import Connection
 from broker.stream.kafka.times import parse_start
 from tests.rig.alerts import alert, group_alert, names, publish, score
-from tests.rig.kafka import Cluster, produce, wait_until
+from tests.rig.kafka import Cluster, produce, recreate_topic, wait_until
 
 
 @pytest.fixture
@@ -206,6 +207,28 @@ def test_records_that_expired_unread_are_reported(kafka, team, caplog):
         deleted.result()
     assert names(drain(kafka, team)) == ["c"]
     assert "up to 2 records" in caplog.text
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_recreated_topic_is_read_from_its_start(kafka, team, named):
+    publish(kafka, "old 1", "old 2")
+    with Subscriber(kafka, team if named else None, start="beginning", exit_when_idle=30) as alerts:
+        stream = iter(alerts)
+        assert names(islice(stream, 2)) == ["old 1", "old 2"]
+        recreate_topic(kafka, "alerts")
+        publish(kafka, *"abcd")
+        assert sorted(names(islice(stream, 4))) == list("abcd")
+
+
+def test_an_alert_that_was_published_twice_is_handed_over_once(kafka):
+    publish(kafka, alert("a", purpose="test"), "a", "b", "a", "c", "b")
+    got = drain(kafka, start="beginning", where=Filter(include="test"))
+    assert (names(got), got[1].purpose) == (["a", "a", "b", "c"], "science")
+
+
+def test_a_kind_or_flag_of_a_later_release_is_delivered(kafka):
+    publish(kafka, alert("a", kind="a_new_kind", flags=["a_new_flag"]), "b")
+    assert names(drain(kafka, start="beginning")) == ["a", "b"]
 
 
 def test_once_per_object_outlasts_a_restart(kafka, team):

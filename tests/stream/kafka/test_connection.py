@@ -3,7 +3,8 @@ import socket
 import pytest
 
 from broker import BrokerError
-from broker.stream.kafka.connection import Connection, command_line_settings
+from broker.stream.kafka.connection import Connection
+from broker.stream.kafka.settings import command_line_settings
 
 NOWHERE = "127.0.0.1:1"  # Never contacted: these settings are only read, or refused.
 
@@ -44,6 +45,18 @@ def test_a_secret_on_the_command_line_is_refused_and_not_echoed(entry):
 def test_settings_that_are_unknown_or_would_break_delivery_are_refused_by_name(name, value):
     with pytest.raises(BrokerError, match=name):
         Connection(NOWHERE, settings={name: value}).consumer("group")
+
+
+@pytest.mark.parametrize("password", ["1e5", "null", '["a"]', "{}", " A_b "])
+def test_a_password_in_the_environment_stays_as_it_is(password, monkeypatch):
+    monkeypatch.setenv("NOVELTY_BROKER_KAFKA_SASL_PASSWORD", password)
+    assert Connection(NOWHERE).settings() == {"sasl.password": password}
+
+
+@pytest.mark.parametrize("settings", [{"sasl.username": "a", "sasl.password": "b"}, {"security.protocol": "SASL_SSL"}])
+def test_a_missing_mechanism_is_named(settings):
+    with pytest.raises(BrokerError, match=r"sasl\.mechanism is missing: set NOVELTY_BROKER_KAFKA_SASL_MECHANISM"):
+        Connection(NOWHERE, settings=settings).check()
 
 
 def test_topic_names(monkeypatch):

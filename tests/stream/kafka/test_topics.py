@@ -1,5 +1,7 @@
-from confluent_kafka.admin import ConfigResource
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
+from broker.stream.kafka.connection import ROLES, Connection
+from broker.stream.kafka.topics import create_topics
 from tests.parts import run
 
 
@@ -15,7 +17,7 @@ def test_create_sets_sizes_and_retention_and_can_be_repeated(kafka):
         (answer,) = admin.describe_configs([ConfigResource("topic", prefix + role)]).values()
         return int(answer.result()[name].value)
 
-    assert setting("alerts", "retention.ms") == -1
+    assert setting("alerts", "retention.ms") == setting("epochs", "retention.ms") == -1
     assert setting("spectra", "retention.ms") == 2 * 86_400_000
     assert setting("rejected", "max.message.bytes") > setting("spectra", "max.message.bytes") > 1_000_000
 
@@ -26,3 +28,22 @@ def test_more_replicas_than_nodes_is_refused(kafka):
         1,
         "Error: 3 replicas need as many Kafka nodes, and the cluster has 1\n",
     )
+
+
+def test_topics_are_made_where_a_setting_is_forbidden(kafka, monkeypatch, caplog):
+    """Kafka needs a Java class to forbid a setting, so here it is given a value that it refuses."""
+    create = AdminClient.create_topics
+
+    def forbidding(admin, topics, **options):
+        spoil = {"min.insync.replicas": "0"}
+        configs = [{name: spoil.get(name, value) for name, value in each.config.items()} for each in topics]
+        spoilt = [NewTopic(each.topic, 1, config=config) for each, config in zip(topics, configs, strict=True)]
+        return create(admin, spoilt, **options)
+
+    monkeypatch.setattr(AdminClient, "create_topics", forbidding)
+    managed = Connection(kafka.bootstrap, topic_prefix=f"{kafka.topic_prefix}managed.")
+    assert [topic.created for topic in create_topics(managed)] == [True] * len(ROLES)
+    assert "alerts: Kafka refuses min.insync.replicas," in caplog.text
+    admin = kafka.admin()
+    (answer,) = admin.describe_configs([ConfigResource("topic", managed.topic("alerts"))]).values()
+    assert answer.result()["retention.ms"].value == "-1"

@@ -61,6 +61,19 @@ def test_a_damaged_version_is_refused_and_the_old_one_keeps_serving(kafka, folde
         assert version_that_scores(kafka) == second
 
 
+def test_a_lost_record_of_promotions_keeps_the_model_serving_until_promote_repairs_it(kafka, folder, model):
+    second = Registry(folder).promote(Registry(folder).add(model))
+    with serving(kafka, folder, registry_interval=0.05) as service:
+        wait_until(lambda: service.health.ready)
+        for lose in (lambda file: file.write_text("["), lambda file: file.unlink()):
+            lose(folder / "promoted.json")
+            failures = metric(service, "model_load_failures_total")
+            wait_until(lambda before=failures: metric(service, "model_load_failures_total") > before + 1)
+            assert (metric(service, "model_stale"), version_that_scores(kafka)) == (1, second)
+        Registry(folder).promote(second)
+        wait_until(lambda: metric(service, "model_stale") == 0)
+
+
 def test_a_registry_that_hangs_stalls_neither_scoring_nor_stopping(kafka, registry, model, monkeypatch):
     hanging, released = Event(), Event()
     with serving(kafka, registry, registry_interval=0.01) as service:

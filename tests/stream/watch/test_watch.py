@@ -105,7 +105,7 @@ def test_a_failed_commit_neither_loses_nor_doubles(kafka, registry, ordinary, ho
     def fail_twice(relay, batch, outputs, version):
         if outputs and len(failures) < 2:
             failures.append(relay._take_back(batch) if not failures else relay._disconnect())
-            return "trouble"
+            return False
         return commit(relay, batch, outputs, version)
 
     monkeypatch.setattr(Relay, "commit", fail_twice)
