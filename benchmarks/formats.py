@@ -6,6 +6,7 @@ The loop knows each layout in advance. It gives wavelength, flux and ivar in dou
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
+from pyarrow import parquet
 
 from benchmarks.common import Figure, cpu_seconds, galaxies
 from broker import Spectrum, read_spectra
@@ -54,9 +56,20 @@ def read_image(path: Path) -> object:
 
 def table_format(name: str) -> tuple[Callable[[Spectrum, Path], None], Callable[[Path], object]]:
     def write(spectrum: Spectrum, path: Path) -> None:
-        Table(pixels(spectrum)).write(path, format=name)
+        Table(pixels(spectrum), dtype=[float] * 3).write(path, format=name)
 
     return write, lambda path: arrays(Table.read(path, format=name), 0)
+
+
+def read_archive(path: Path) -> None:
+    """It holds the whole table in memory. astropy needs pandas to read Parquet, so pyarrow stands in for it."""
+    if path.suffix == ".fits":
+        deque((arrays(row, row["z"]) for row in Table.read(path)), 0)
+        return
+    table = parquet.read_table(path)
+    columns = {name: table[name].to_numpy() for name in table.column_names}
+    rows = ({name: column[at] for name, column in columns.items()} for at in range(len(table)))
+    deque((arrays(row, row["z"]) for row in rows), 0)
 
 
 def compare(what: str, path: Path, count: int, loop: Callable[[], object]) -> Figure:
@@ -87,10 +100,7 @@ def archives(scratch: Path, real: list[Spectrum]) -> Iterator[Figure]:
             path = scratch / f"archive.{form}"
             table.write(path, overwrite=True)
 
-            def loop(path: Path = path) -> None:
-                deque((arrays(row, row["z"]) for row in Table.read(path)), 0)
-
-            yield compare(f"{form}, a spectrum in each of {count:,} rows", path, count, loop)
+            yield compare(f"{form}, a spectrum in each of {count:,} rows", path, count, partial(read_archive, path))
 
 
 def measure() -> Iterator[Figure]:

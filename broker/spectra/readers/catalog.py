@@ -20,6 +20,7 @@ from broker.support.errors import BrokerError, Cause, Rejection
 # The columns by which a row is found, in order of preference.
 FILE_KEYS = ("file", "filename", "source", "path")
 OBJECT_KEYS = ("object_id", "targetid", "objid", "name", "id", "object")
+_KEYS_AT_ONCE = 65_536
 _CHECKED_ROWS = 100  # a column that is wrong throughout shows in its first rows
 
 
@@ -110,7 +111,9 @@ def _agreement(parts: list[str], others: list[str]) -> int:
 
 
 def _index(keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    hashes = np.fromiter((hash(_parts(_text(key))[0]) for key in np.ma.getdata(keys)), np.int64, len(keys))
+    """The sorted hashes of the keys' last parts, and the row of each."""
+    blocks = (np.ma.getdata(keys)[at : at + _KEYS_AT_ONCE].tolist() for at in range(0, len(keys), _KEYS_AT_ONCE))
+    hashes = np.fromiter((hash(_parts(_text(key))[0]) for block in blocks for key in block), np.int64, len(keys))
     order = np.argsort(hashes, kind="stable")
     return hashes[order], order
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from io import BytesIO, TextIOWrapper
 from itertools import chain, islice
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from broker.spectra.readers.fits import Contents, contents
 from broker.spectra.readers.sheets import open_sheets, text
 
 _MOST_LINES_ABOVE = 2000
-_ROWS_AT_ONCE = 16_384
+_ROWS_AT_ONCE = 2048
 _END = "\x03"  # a last line, which comes back as a row of its own unless a quotation is left open
 
 Choose = Callable[[list[str]], list[str] | None]
@@ -65,17 +64,15 @@ def _from_text(data: Contents, choose: Choose) -> Listing | None:
         return None
     above, separator, names = heading
     wanted = choose(names) or []
-    pick = itemgetter(*map(names.index, wanted), 0)
-    rows, blocks, lines = _rows(data, above, separator, names), [], []
+    rows, lines = _rows(data, above, separator, names), []
+    parts: dict[str, list[NDArray[Any]]] = {name: [] for name in wanted}
     while block := list(islice(rows, _ROWS_AT_ONCE)):
-        lines.append(np.array([line for line, _ in block]))
-        blocks.append(np.array([pick(row) for _, row in block], text.TEXT))
-    if not blocks:
+        lines.append(np.array([line for line, _ in block], np.int32))
+        for name, at in zip(wanted, map(names.index, wanted), strict=True):
+            parts[name].append(np.array([row[at].strip() for _, row in block], text.TEXT))
+    if not lines:
         raise ValueError("it has no rows")
-    columns = {
-        name: np.strings.strip(np.concatenate([block[:, at] for block in blocks])) for at, name in enumerate(wanted)
-    }
-    return Listing(names, columns, np.concatenate(lines))
+    return Listing(names, {name: np.concatenate(parts.pop(name)) for name in list(parts)}, np.concatenate(lines))
 
 
 def _rows(data: Contents, above: int, separator: str, names: list[str]) -> Iterator[tuple[int, list[str]]]:
@@ -83,7 +80,10 @@ def _rows(data: Contents, above: int, separator: str, names: list[str]) -> Itera
     reader = text.split_rows(chain(islice(_lines(data), above, None), [_END]), separator)
     named, misfit, row = max(at for at, name in enumerate(names, 1) if name), "", [""]
     for row in reader:
-        if not (row and row[0][:1].isalnum()) and (not "".join(row).strip(" -=") or text.is_comment(row[0])):
+        if len(row) == named and row[0][:1].isalnum() and not misfit:  # the usual row
+            yield above + reader.line_num, row
+            continue
+        if not "".join(row).strip(" -=") or text.is_comment(row[0]):
             continue
         if len(row) != named:
             row = row[: next((at for at, cell in enumerate(row) if at >= named and cell.startswith("#")), None)]

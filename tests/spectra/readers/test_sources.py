@@ -151,7 +151,7 @@ def write_archive(path, layout, count):
     names, flux = 2**60 + np.arange(count), FLUX + np.arange(count)[:, None]
     pixels = {"wavelength": np.tile(WAVELENGTH, (count, 1)), "flux": flux, "sigma": np.tile(SIGMA, (count, 1))}
     if layout == "fits":
-        Table({"TARGETID": names, "FLUX_R": np.ones(count), **pixels}).write(path, format="fits")
+        Table({"TARGETID": names, "FLUX_R": np.ones(count), "mask": flux < 0, **pixels}).write(path, format="fits")
     elif layout == "fits of any length":
         columns = [fits.Column(name, "PD()", array=list(values)) for name, values in pixels.items()]
         fits.BinTableHDU.from_columns([fits.Column("TARGETID", "K", array=names), *columns]).writeto(path)

@@ -92,7 +92,8 @@ def _errors(arm: Arm, values: Mapping[int, Any], wavelength: Floats, flux: Float
     if unit == "%":
         return {"sigma": errors * np.abs(flux) / 100}
     power = next(power for each, power in ERROR_POWERS.items() if each == kind)
-    return {kind: errors * (unit_ratio(unit, arm.flux.heading.unit, power) or 1)}
+    ratio = unit_ratio(unit, arm.flux.heading.unit, power)
+    return {kind: errors * ratio if ratio else errors}
 
 
 def unit_ratio(unit: str, other: str, power: int = 1) -> float | None:

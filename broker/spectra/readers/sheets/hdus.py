@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -20,6 +20,7 @@ from broker.spectra.readers.sheet import Column, Header, Sheet, Values, sheet_of
 from broker.spectra.readers.sheets.images import NOT_THE_SOURCE, image_stacks
 from broker.spectra.readers.sheets.scales import wavelength_scale
 
+_BLOCK_BYTES = 2_000_000
 _SURVEY_SHOWS_WITHIN = 6  # images: 6dFGS puts five pictures before its spectra
 
 
@@ -27,18 +28,20 @@ class _Cards(Mapping[str, Any]):
     """A header in which a card that cannot be parsed has no value."""
 
     def __init__(self, header: fits.Header) -> None:
-        self._header = header
+        self._cards = {card.keyword: card for card in reversed(header.cards)}
 
     def __getitem__(self, keyword: str) -> Any:
-        with suppress(fits.VerifyError), warnings.catch_warnings(action="ignore"):
-            return self._header[keyword]
-        return None
+        try:
+            value = self._cards[keyword].value
+        except fits.VerifyError:
+            return None
+        return None if isinstance(value, fits.Undefined) else value
 
     def __iter__(self) -> Iterator[str]:
-        yield from self._header
+        return iter(self._cards)
 
     def __len__(self) -> int:
-        return len(self._header)
+        return len(self._cards)
 
 
 @contextmanager
@@ -48,14 +51,14 @@ def fits_sheets(path: Path, data: Contents) -> Iterator[list[Sheet]]:
         opened = fits.open(BytesIO(data) if isinstance(data, bytes) else path)
     with opened:
         with warnings.catch_warnings(action="ignore"):
-            sheets = _sheets(list(opened))
+            sheets = _sheets(list(opened), data)
         yield sheets
 
 
-def _sheets(hdus: list[Any]) -> list[Sheet]:
+def _sheets(hdus: list[Any], data: Contents) -> list[Sheet]:
     """First the sheets that have flux, then the other tables."""
     header = _header(hdus[0])
-    tables = [_table(hdu, header) for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
+    tables = [_table(hdu, data, header) for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
     beside = [table for table in tables if not _has(table, "flux")]
     fluxes = (table for table in tables if _has(table, "flux") and not NOT_THE_SOURCE.fullmatch(table.name))
     found = [*_images(hdus, header, beside), *(_with_wavelengths(table, hdus, beside) for table in fluxes)]
@@ -80,7 +83,7 @@ def _images(hdus: list[Any], header: Header, tables: list[Sheet]) -> Iterator[Sh
 
 
 def _header(hdu: Any) -> Header:
-    remarks = [str(line) for keyword in ("COMMENT", "HISTORY") if keyword in hdu.header for line in hdu.header[keyword]]
+    remarks = [str(card.value) for card in hdu.header.cards if card.keyword in ("COMMENT", "HISTORY")]
     return Header(_Cards(hdu.header), remarks)
 
 
@@ -88,7 +91,7 @@ def _has(sheet: Sheet, role: str) -> bool:
     return any(interpret(column).role == role for column in sheet.columns)
 
 
-def _table(hdu: Any, header: Header) -> Sheet:
+def _table(hdu: Any, data: Contents, header: Header) -> Sheet:
     own, columns = _header(hdu), []
     for number in range(1, hdu.header["TFIELDS"] + 1):
         name, form, unit, remark, ucd = (
@@ -103,14 +106,28 @@ def _table(hdu: Any, header: Header) -> Sheet:
         columns.append(Column(name, unit, remark, ucd, holds_arrays))
 
     def read(numeric: Sequence[int], others: Sequence[int], rows: slice) -> dict[int, Values]:
-        # astropy converts a column whole, so the rows of a large table are cut out first.
-        whole = len(range(length)[rows]) == length
         with warnings.catch_warnings(action="ignore"):
-            block = hdu.data if whole else hdu.data[rows]
-            return {place: np.array(block.field(place)) for place in (*numeric, *others)}
+            places, blocks = (*numeric, *others), _blocks(hdu, data, range(length)[rows])
+            parts = [[np.array(block.field(place)) for place in places] for block in blocks]
+        return dict(
+            zip(places, parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True)), strict=True)
+        )
 
     length = hdu.header["NAXIS2"]
     return Sheet(columns, length, read, header, own, hdu.name)
+
+
+def _blocks(hdu: Any, data: Contents, rows: range) -> Iterator[Any]:
+    """Some rows of a table. astropy copies all of one that it has touched, so a large one is given to it in parts."""
+    width, length = hdu.header["NAXIS1"], hdu.header["NAXIS2"]
+    if hdu.header["PCOUNT"] or not rows or width * length < _BLOCK_BYTES:  # arrays of any length lie outside the rows
+        yield hdu.data if len(rows) == length else hdu.data[rows.start : rows.stop]
+        return
+    header, start, step = hdu.header.copy(), hdu.fileinfo()["datLoc"], 1 + _BLOCK_BYTES // width
+    for first in rows[::step]:
+        header["NAXIS2"] = count = min(step, rows.stop - first)
+        part = data[start + first * width : start + (first + count) * width]
+        yield type(hdu).fromstring(header.tostring().encode() + part, uint=True).data
 
 
 def _beside(sheet: Sheet, other: Sheet) -> Sheet:

@@ -1,11 +1,6 @@
 """A spectrum in plain text: finds the block of numbers, and what the lines above it say of each column."""
 
 import re
-from collections.abc import Sequence
-from itertools import islice
-from typing import Any
-
-import numpy as np
 
 from broker.spectra.readers.fits import Contents
 from broker.spectra.readers.meaning.headings import IGNORED, PIXEL_ROLES, names_a_spectrum, role_of
@@ -13,11 +8,11 @@ from broker.spectra.readers.meaning.layout import SAY_COLUMNS
 from broker.spectra.readers.numbers import is_missing, is_number
 from broker.spectra.readers.sheet import UNNAMED, Column, Sheet
 from broker.spectra.readers.sheets import text
-from broker.spectra.readers.sheets.text import SEPARATORS, Cells, Line
+from broker.spectra.readers.sheets.block import Block
+from broker.spectra.readers.sheets.text import SEPARATORS, Line
 from broker.spectra.units import is_wavelength_unit
 
 _SAMPLED_ROWS = 5
-_ROWS_AT_ONCE = 65_536
 _PROSE = {
     "a",
     "and",
@@ -43,23 +38,18 @@ _NUMBERED = re.compile(r"\W*(?:col(?:umn)?\W*)?(\d{1,2})(?:\s*[:.=)\]-]\s*|\s+)(
 def plain_sheet(data: Contents, *, told: bool) -> Sheet:
     """`told` says that the user has named the columns, so that a heading need not be understood."""
     lines = text.decode(data).splitlines()
-    filled = [at for at, line in enumerate(lines) if line.strip(text.BLANKS)]
-    body = [at for at in filled if lines[at][0].isdigit() or not text.is_comment(lines[at])]
+    body = [at for at, line in enumerate(lines) if line[:1].isdigit() or _has_cells(line)]
     rows, separator = _find_numbers(lines, body)
-    cells = _cells([text.without_remark(lines[at]) for at in rows], rows, separator)
-    width = len(cells)
-    while not np.strings.str_len(cells[-1]).any():
-        cells.pop()
+    block = Block([lines[at] for at in rows], rows, separator)
     above = [Line(at + 1, lines[at]) for at in range(rows[0]) if lines[at].strip(text.BLANKS)]
-    columns, heading = _columns(above, separator, len(cells), width, told)
-    below = (lines[at] for at in range(rows[-1] + 1, len(lines)) if text.is_comment(lines[at]))
+    columns, heading = _columns(above, separator, block.filled, block.width, told)
+    below = (line for line in lines[rows[-1] + 1 :] if text.is_comment(line))
     header = text.header_of([*(line.text for line in above if line is not heading), *below])
+    return Sheet(columns, len(rows), block.read, header)
 
-    def read(numeric: Sequence[int], others: Sequence[int], _: slice) -> dict[int, Any]:
-        numbers = text.as_numbers([_truths_as_numbers(cells[place]) for place in numeric], lambda row: rows[row] + 1)
-        return dict(zip(numeric, numbers, strict=True)) | {place: np.strings.strip(cells[place]) for place in others}
 
-    return Sheet(columns, len(rows), read, header)
+def _has_cells(line: str) -> bool:
+    return bool(line.strip(text.BLANKS)) and not text.is_comment(line)
 
 
 def _find_numbers(lines: list[str], body: list[int]) -> tuple[list[int], str]:
@@ -96,29 +86,6 @@ def _find_numbers(lines: list[str], body: list[int]) -> tuple[list[int], str]:
         last += 1
     rows = body[first:last]
     return rows, " " if separator == "\t" and not all("\t" in lines[at] for at in rows) else separator
-
-
-def _cells(lines: list[str], places: list[int], separator: str) -> list[Cells]:
-    """The cells of these lines, by column. Only some thousands of rows are Python objects at a time."""
-    reader, done = text.split_rows(lines, separator), 0
-    blocks: list[Cells] = []
-    while rows := list(islice(reader, _ROWS_AT_ONCE)):
-        if reader.line_num != done + len(rows):
-            raise ValueError("a quotation mark is never closed")
-        width = blocks[0].shape[1] if blocks else len(rows[0])
-        if set(map(len, rows)) != {width}:
-            odd = next(at for at, row in enumerate(rows) if len(row) != width)
-            found = f"line {places[done + odd] + 1} has {len(rows[odd])} values"
-            raise ValueError(f"{found}, but line {places[0] + 1} has {width}")
-        blocks.append(np.array(rows, text.TEXT))
-        done += len(rows)
-    return list((blocks[0] if len(blocks) == 1 else np.concatenate(blocks)).T)
-
-
-def _truths_as_numbers(cells: Cells) -> Cells:
-    if cells[0].strip().lower() not in ("true", "false", "t", "f"):
-        return cells
-    return np.array([{"t": "1", "f": "0"}.get(cell.strip().lower()[:1], cell) for cell in cells.tolist()], text.TEXT)
 
 
 def _columns(

@@ -100,7 +100,7 @@ def split_rows(lines: Iterable[str], separator: str) -> Any:
 def as_numbers(columns: Sequence[Cells], line_of: Callable[[int], int]) -> list[Floats]:
     """Columns of text as numbers, with one decimal mark for them all. `line_of` gives a row's line, for a message."""
     try:
-        return [np.where(column == "", "nan", column).astype(float) for column in columns]
+        return [_plain_numbers(column) for column in columns]
     except ValueError:
         texts = [np.strings.strip(column).tolist() for column in columns]
     mark = decimal_mark(cell for column in texts for cell in column)
@@ -112,3 +112,9 @@ def as_numbers(columns: Sequence[Cells], line_of: Callable[[int], int]) -> list[
             except ValueError as error:
                 raise ValueError(f"line {line_of(row)}: {error}") from None
     return list(numbers)
+
+
+def _plain_numbers(cells: Cells) -> Floats:
+    numbers = np.full(len(cells), np.nan)
+    np.copyto(numbers, cells, "unsafe", where=cells != "")
+    return numbers
