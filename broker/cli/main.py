@@ -20,6 +20,7 @@ from broker.cli.score import score
 from broker.cli.serve import serve
 from broker.cli.similar import similar
 from broker.cli.topics import topics
+from broker.cli.track import track
 from broker.cli.train import train
 from broker.cli.versions import compare_versions
 from broker.cli.view import view
@@ -47,6 +48,7 @@ app.command()(score)
 app.command()(push)
 app.command()(serve)
 app.command()(watch)
+app.command()(track)
 app.command()(listen)
 app.command()(view)
 app.command()(similar)

@@ -4,7 +4,7 @@ A message is one line of JSON with the fields of `EpochHeader`, a line feed, and
 little-endian:
 
     int16          the format, which is 1
-    int16          `first`: bin n spans log10(λ / Å) from (first + n) × 0.0008 to (first + n + 1) × 0.0008
+    int16          `first`: bin n is 0.0008 wide in log10(λ / Å), and begins at (first + n) × 0.0008 + 0.00005
     int16          `count` of bins
     int16          `exponent`
     int16[count]   each bin's flux, in 32nds of its noise
@@ -26,6 +26,8 @@ from broker.support.errors import Cause, Rejection, describe
 FORMAT = 1
 BIN_DEX = 0.0008
 """The width of a bin in log10 of the wavelength, which is 552 km/s."""
+OFFSET_DEX = 0.00005
+"""Puts the edges between SDSS's pixels, so that rounding never decides a pixel's bin."""
 FIRST_BIN, END_BIN = 3625, 5625
 """Bins exist from 794 Å to 3.16 µm."""
 STEPS_PER_NOISE = 32
@@ -85,4 +87,4 @@ class Epoch(NamedTuple):
 
 def bin_wavelength(bins: Floats) -> Floats:
     """Observed Å. A whole number is the blue edge of that bin."""
-    return np.asarray(10 ** (BIN_DEX * bins))
+    return np.asarray(10 ** (BIN_DEX * bins + OFFSET_DEX))

@@ -1,0 +1,183 @@
+"""The alert for an object that has changed."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from broker.detect.changes.comparison import Comparison
+from broker.detect.changes.history import Judgement
+from broker.detect.changes.naming import Explanation, explain
+from broker.detect.changes.pair import pair_up
+from broker.records.alert import Alert, alert_id
+from broker.records.assessment import Feature, Match, Preview
+from broker.records.change import Change, Visit
+from broker.records.epoch import Epoch, EpochHeader, bin_wavelength
+from broker.spectra.classes import QSO
+from broker.spectra.instruments import survey_name
+from broker.spectra.lines import lines_of
+from broker.support.arrays import Floats
+
+MOST_FEATURES, FEATURE_SIGMA = 4, 4.0
+MOST_VISITS = 12
+MOST_POINTS = 600
+NOTABLE_FACTOR = 1.3
+"""A smaller change in brightness is within what calibration and the fibre's place do, and is not mentioned."""
+
+
+def changed_alert_id(later: EpochHeader) -> str:
+    """It is the same for every model, so that no change is told twice."""
+    return alert_id(f"{later.purpose}\n{survey_name(later.survey)}\n{later.spectrum_id}", "changed")
+
+
+def changed_alert(
+    judgement: Judgement, epochs: Sequence[Epoch], model_version: str, received_at: datetime | None = None
+) -> Alert:
+    """`epochs` is the object's history."""
+    earlier, later, comparison = judgement.earlier.header, judgement.later.header, judgement.comparison
+    explanation, features, ratio = explain(comparison), _features(comparison), comparison.pair.brightness_ratio
+    preview, earlier_flux = _preview(judgement, explanation)
+    change = Change(
+        earlier=_visit(judgement.earlier, judgement.earlier),
+        days=days_between(earlier, later),
+        brightness_ratio=ratio and round(ratio, 3),
+        direction=None if explanation is None else "appeared" if explanation.significance > 0 else "faded",
+        earlier_flux=earlier_flux,
+        history=[_visit(each, judgement.earlier) for each in _latest(epochs, judgement)],
+    )
+    return Alert(
+        **later.observation() | {"redshift": comparison.redshift},
+        alert_id=changed_alert_id(later),
+        kind="changed",
+        model_version=model_version,
+        p_value=judgement.p_value,
+        summary=_summary(judgement, explanation, features),
+        issued_at=datetime.now(UTC),
+        received_at=received_at,
+        looks_like=explanation.shape.name if explanation else "unexplained",
+        match=explanation and _match(explanation, comparison),
+        features=features,
+        preview=preview,
+        change=change,
+    )
+
+
+def days_between(earlier: EpochHeader, later: EpochHeader) -> float | None:
+    if earlier.observed_at and later.observed_at:
+        return round((later.observed_at - earlier.observed_at) / timedelta(days=1), 2)
+    return None
+
+
+def _latest(epochs: Sequence[Epoch], judgement: Judgement) -> list[Epoch]:
+    compared = judgement.earlier, judgement.later
+    return [each for at, each in enumerate(epochs) if at >= len(epochs) - MOST_VISITS or each in compared]
+
+
+def _visit(epoch: Epoch, reference: Epoch) -> Visit:
+    pair = pair_up(reference.bins(), epoch.bins())
+    ratio = pair.brightness_ratio if pair else None
+    return Visit.model_validate(epoch.header.observation() | {"brightness": ratio and round(ratio, 3)})
+
+
+def _match(explanation: Explanation, comparison: Comparison) -> Match:
+    seen = comparison.residual.weight > 0
+    light, later = abs(float(explanation.light[seen].mean())), float(comparison.pair.later[seen].mean())
+    ordinary = later - light if explanation.significance > 0 else later
+    return Match(
+        significance=round(abs(explanation.significance), 1),
+        light_share=round(light / ordinary, 3) if ordinary > 0 else None,
+        runner_up=explanation.runner_up,
+        type=explanation.shape.type,
+        phase=explanation.shape.phase,
+    )
+
+
+def _features(comparison: Comparison) -> list[Feature]:
+    """The strongest windows that lie apart."""
+    middles, halves, significance, _ = comparison.windows
+    strength, stretch, features = abs(significance), 1 + (comparison.redshift or 0), list[Feature]()
+    least = max(FEATURE_SIGMA, strength.max() / 2)
+    while len(features) < MOST_FEATURES and strength[best := strength.argmax()] >= least:
+        ends = comparison.pair.first + 0.5 + float(middles[best]) + np.array([-0.6, 0.6]) * float(halves[best])
+        observed, excess = bin_wavelength(ends), bool(significance[best] > 0)
+        rest = tuple((observed / stretch).round(1).tolist())
+        features.append(
+            Feature(
+                rest=rest,
+                observed=tuple(observed.round(1).tolist()),
+                sign="excess" if excess else "deficit",
+                strength=round(float(strength[best]), 1),
+                line=None if comparison.redshift is None else _line(comparison.spectral_class, *rest),
+            )
+        )
+        strength = np.where(abs(middles - middles[best]) <= halves + 2 * halves[best], 0, strength)
+    return features
+
+
+def _line(spectral_class: str, first: float, last: float) -> str | None:
+    """A line near the middle of a range. One that fades leaves a deficit, so the sign is no guide."""
+    lines, middle = lines_of(spectral_class), (first + last) / 2
+    reach = max((last - first) / 4, middle / 1000)
+    near = (line.name for line in (*lines.emission, *lines.absorption) if abs(line.wavelength - middle) <= reach)
+    return next(near, None)
+
+
+def _preview(judgement: Judgement, explanation: Explanation | None) -> tuple[Preview, list[float | None]]:
+    """The preview, and the earlier flux as it was observed. Long spectra are thinned to keep the alert small."""
+    comparison, pair = judgement.comparison, judgement.comparison.pair
+    seen, ratio = comparison.residual.weight > 0, pair.brightness_ratio or 1
+    earlier = pair.earlier / ratio
+    if judgement.test == "brightness":
+        difference, noise = pair.later - earlier, np.hypot(pair.later_noise, pair.earlier_noise / ratio)
+    else:
+        named = explanation and comparison.spectral_class != QSO
+        light = explanation.light if explanation and named else np.zeros_like(pair.later)
+        difference, noise = comparison.residual.left_beside(light), pair.noise
+    inside = np.flatnonzero(seen)
+    points = np.arange(inside[0], inside[-1] + 1, -(-len(inside) // MOST_POINTS))
+
+    def listed(values: Floats) -> list[float | None]:
+        rounded = values[points].astype(float).round(3).tolist()
+        return [value if known else None for value, known in zip(rounded, seen[points].tolist(), strict=True)]
+
+    model = np.interp(points, inside, (pair.later - difference)[inside])
+    wavelength = pair.wavelength[points] / (1 + (comparison.redshift or 0))
+    preview = Preview(
+        wavelength=wavelength.round(1).tolist(),
+        flux=listed(pair.later),
+        model=model.round(3).tolist(),
+        noise=listed(noise),
+    )
+    return preview, listed(earlier)
+
+
+def _summary(judgement: Judgement, explanation: Explanation | None, features: list[Feature]) -> str:
+    ratio, earlier, later = judgement.comparison.pair.brightness_ratio, judgement.earlier.header, judgement.later.header
+    brightness = ""
+    if ratio and max(ratio, 1 / ratio) >= NOTABLE_FACTOR:
+        brightness = f"{max(ratio, 1 / ratio):.1f} times {'brighter' if ratio > 1 else 'fainter'}"
+    if explanation:
+        what = _named(explanation)
+    elif judgement.test == "brightness":
+        what = "The continuum changed"
+    elif features:
+        feature, frame = features[0], " (observed)" if judgement.comparison.redshift is None else ""
+        place = f"{sum(feature.rest) / 2:.0f} Å{frame}" + (f" ({feature.line})" if feature.line else "")
+        what = f"{'More' if feature.sign == 'excess' else 'Less'} light at {place}"
+    else:
+        what = "The spectrum changed"
+    if earlier.observed_at and later.observed_at:
+        when = f"between {earlier.observed_at.astimezone(UTC):%F} and {later.observed_at.astimezone(UTC):%F}"
+    else:
+        when = "since an earlier spectrum"
+    return f"{what} {when}" + (f"; it is {brightness}" if brightness else "")
+
+
+def _named(explanation: Explanation) -> str:
+    shape, appeared = explanation.shape, explanation.significance > 0
+    if shape.name == "supernova":
+        kind = "superluminous" if shape.type == "SLSN" else f"type {shape.type}"
+        return f"A {kind} supernova {'appeared' if appeared else 'faded'}"
+    if shape.name == "broad_lines":
+        return f"Broad lines turned {'on' if appeared else 'off'}"
+    return f"{shape.name.replace('_', ' ').capitalize()} {'appeared' if appeared else 'faded'}"

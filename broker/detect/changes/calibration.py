@@ -1,0 +1,91 @@
+"""From the tests of a pair of epochs to one p-value, for each class of object."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from broker.detect.calibration import TAIL_INDEX
+from broker.detect.changes.comparison import Comparison
+from broker.spectra.classes import GALAXY, QSO, STAR
+
+LEVEL_SHARE, FAR_SHARE = 0.1, 0.03
+"""A tail is measured where these shares of ordinary pairs lie above it. Real changes are rarer, so do not move it."""
+FEWEST_PAIRS = 50
+DEFAULT_PAIRS = 100
+"""The default tails count for as much as this many pairs."""
+
+
+class Tail(BaseModel):
+    """How one test's statistic is spread among ordinary pairs."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    level: float
+    """The value that a tenth of them exceed."""
+    scale: float = Field(gt=0)
+    """The rise that makes the odds of exceeding it e times smaller."""
+    share: float = Field(gt=0, le=1)
+    """The test's share of the alerts."""
+
+    def p_value(self, statistic: float) -> float:
+        """On the scale of all the tests together (Šidák)."""
+        rise = (statistic - self.level) / self.scale
+        rise = math.log1p(TAIL_INDEX * rise) / TAIL_INDEX if rise > 0 else rise
+        odds = LEVEL_SHARE / (1 - LEVEL_SHARE) * math.exp(-rise)
+        return -math.expm1(-math.log1p(odds) / self.share)
+
+    def refitted(self, statistics: list[float]) -> "Tail":
+        if len(statistics) < FEWEST_PAIRS:
+            return self
+        level, far = np.quantile(statistics, [1 - LEVEL_SHARE, 1 - FAR_SHARE]).tolist()
+        scale = (far - level) / math.log((1 / FAR_SHARE - 1) / (1 / LEVEL_SHARE - 1))
+        trust = len(statistics) / (len(statistics) + DEFAULT_PAIRS)
+        scale = max(self.scale + trust * (scale - self.scale), self.scale / 2)
+        return Tail(level=self.level + trust * (level - self.level), scale=scale, share=self.share)
+
+
+def _tails(**tests: tuple[float, float, float]) -> dict[str, Tail]:
+    return {name: Tail(level=level, scale=scale, share=share) for name, (level, scale, share) in tests.items()}
+
+
+DEFAULT_TAILS = {
+    GALAXY: _tails(narrow=(3.5, 0.33, 0.2), broad=(3.0, 0.4, 0.2), lines=(2.0, 0.55, 0.2), supernova=(2.85, 0.33, 0.4)),
+    QSO: _tails(narrow=(3.5, 0.5, 0.1), broad=(3.1, 0.6, 0.3), brightness=(0.36, 0.095, 0.6)),
+    STAR: _tails(narrow=(3.5, 0.45, 0.5), broad=(3.0, 0.65, 0.5)),
+}
+
+
+class ChangeCalibration(BaseModel):
+    """What a model's training set says of ordinary repeats. A class that is not listed has the default tails."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    pairs: dict[str, int] = Field(default_factory=dict)
+    """How many pairs of epochs each class had."""
+    tails: dict[str, dict[str, Tail]] = Field(default_factory=dict)
+    """By class and test."""
+
+    @classmethod
+    def fit(cls, comparisons: Iterable[Comparison]) -> Self:
+        found: dict[str, list[dict[str, float]]] = defaultdict(list)
+        for comparison in comparisons:
+            found[comparison.spectral_class].append(comparison.statistics)
+        tails = {
+            name: {
+                test: tail.refitted([each[test] for each in statistics if test in each])
+                for test, tail in DEFAULT_TAILS[name].items()
+            }
+            for name, statistics in sorted(found.items())
+            if len(statistics) >= FEWEST_PAIRS
+        }
+        return cls(pairs={name: len(found[name]) for name in sorted(found)}, tails=tails)
+
+    def p_value(self, comparison: Comparison) -> tuple[float, str]:
+        """The share of ordinary pairs that differ at least as much, and the test that set it."""
+        statistics, name = comparison.statistics, comparison.spectral_class
+        tails = self.tails.get(name) or DEFAULT_TAILS[name]
+        return min((tail.p_value(statistics[test]), test) for test, tail in tails.items() if test in statistics)

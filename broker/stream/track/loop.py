@@ -1,0 +1,205 @@
+"""The loop of `track`: read epochs, compare, publish, commit."""
+
+import logging
+import sqlite3
+import time
+from collections import Counter
+from contextlib import ExitStack, closing
+from datetime import datetime, timedelta
+from pathlib import Path
+from threading import Event
+
+from confluent_kafka import Message, TopicPartition
+from threadpoolctl import threadpool_limits
+
+from broker.detect.changes.alerts import changed_alert
+from broker.detect.changes.history import Judge
+from broker.detect.changes.warm import warm_up
+from broker.records.alert import Alert
+from broker.records.epoch import Epoch
+from broker.records.printed import one_line
+from broker.spectra.objects import Identity
+from broker.stream.kafka.bookmark import Bookmark, Offsets, position
+from broker.stream.kafka.connection import Connection
+from broker.stream.kafka.reader import sent_at
+from broker.stream.runtime.following import Follower
+from broker.stream.runtime.health import Health
+from broker.stream.runtime.relay import STALL_MS, Output, Relay
+from broker.stream.track.index import Index, default_path, explaining
+from broker.stream.track.metrics import TrackMetrics
+from broker.stream.track.tracker import Outcome, judge_of, track_epoch
+from broker.support.errors import Rejection
+from broker.support.isolation import isolating
+
+log = logging.getLogger(__name__)
+
+SAVE_SECONDS = 5.0
+"""How often the index is committed. What a kill takes from it is read again from the topic."""
+CLOCK_ERROR = timedelta(hours=1)
+
+
+class Track:
+    """The one instance of `track`. `run` returns once `stop` is set, or after `exit_when_idle` seconds with no work.
+
+    The group's offset says which epochs have been judged, and moves in the same transaction as their alerts. The
+    index has its own offset, saved only when every alert so far is published. Epochs between the two are filed and
+    not judged, which is how a lost index is rebuilt.
+    """
+
+    def __init__(
+        self,
+        bootstrap: str | Connection,
+        registry: str,
+        *,
+        index: Path | str | None = None,
+        alert_rate: float | None = None,
+        group: str | None = None,
+        exit_when_idle: float | None = None,
+        stop: Event | None = None,
+    ) -> None:
+        self.stop = stop or Event()
+        self.metrics, self.health = TrackMetrics(), Health()
+        self.epochs: Counter[Outcome] = Counter()
+        """The epochs read so far, whose alerts have been published."""
+        self.published = 0
+        self._connection = connection = Connection.of(bootstrap)
+        self._path, self._alert_rate, self._exit_when_idle = index and Path(index), alert_rate, exit_when_idle
+        self._follower = Follower(registry, None, self.metrics, lambda _: warm_up())
+        self._relay = Relay(
+            connection,
+            "track",
+            "epochs",
+            ["alerts"],
+            group=group or f"{connection.topic_prefix}novelty-broker-track",
+            metrics=self.metrics,
+            health=self.health,
+            on_assign=self._start_over,
+        )
+        self._index: Index | None = None
+        self._topic_id, self._save_due = "", 0.0
+        self._read_to: Offsets = {}
+        self._judged_to: Offsets = {}
+        self._told: set[bytes | None] = set()
+        self._told_to: Offsets = {}
+        self._outbox: list[Alert] = []
+        self._outcomes: Counter[Outcome] = Counter()
+
+    def run(self) -> None:
+        with threadpool_limits(1), self._follower as follower, ExitStack() as stack, self._relay as relay:
+            stack.callback(self._close_index)
+            for batch in relay.batches(self.stop, self._exit_when_idle):
+                assert self._index
+                manifest = follower.model.manifest
+                with explaining(self._index.path):
+                    self._read(batch, self._index, judge_of(manifest, self._alert_rate), manifest.version)
+                    if self._publish(batch, manifest.version) and time.monotonic() >= self._save_due:
+                        self._save(self._index)
+            if self._index and not self._outbox:
+                with explaining(self._index.path):
+                    self._save(self._index)
+        log.info("stopped after %d epochs: %s", self.epochs.total(), dict(self.epochs))
+
+    def _read(self, batch: list[Message], index: Index, judge: Judge, model_version: str) -> None:
+        def take(messages: list[Message]) -> list[Outcome]:
+            return [self._take(message, index, judge, model_version) for message in messages]
+
+        for message in batch:
+            partition, offset = position(message)
+            if offset >= self._read_to.get(partition, 0):  # A batch comes again if its commit failed.
+                self._read_to[partition] = offset + 1
+                self._outcomes.update(isolating(take, [message], _failed))
+
+    def _take(self, message: Message, index: Index, judge: Judge, model_version: str) -> Outcome:
+        try:
+            epoch = Epoch.decode(message.value())
+        except Rejection as rejection:
+            if not (self.epochs["unreadable"] or self._outcomes["unreadable"]):
+                log.warning("skipping epochs that this release cannot read (%s)", rejection)
+            return "unreadable"
+        if epoch.header.archived or not self._is_new(message):
+            index.add(epoch, Identity.of(epoch.header))
+            return "loaded"
+        outcome, judgements, epochs = track_epoch(epoch, index, judge)
+        for judgement in judgements:
+            if epoch.header.purpose == "science":
+                self.metrics.expected_changes.inc(judge.alert_rate)
+            if judgement.changed:
+                alert = changed_alert(judgement, epochs, model_version, sent_at(message))
+                if alert.alert_id.encode() not in self._told:
+                    self._outbox.append(alert)
+        return outcome
+
+    def _is_new(self, message: Message) -> bool:
+        partition, offset = position(message)
+        return offset >= self._judged_to.get(partition, 0)
+
+    def _publish(self, batch: list[Message], model_version: str) -> bool:
+        """Whether the outbox is now empty. Epochs that are read again do not move the group's place backwards."""
+        outputs = [
+            Output("alerts", alert.alert_id.encode(), alert.model_dump_json().encode()) for alert in self._outbox
+        ]
+        if not self._relay.commit(list(filter(self._is_new, batch)), outputs, model_version):
+            return False
+        for alert in self._outbox:
+            self._told.add(alert.alert_id.encode())
+            self.metrics.alerts[alert.kind].inc(alert.purpose == "science")
+            log.info("%s", one_line(alert))
+        for outcome, count in self._outcomes.items():
+            self.metrics.epochs[outcome].inc(count)
+        self.published += len(self._outbox)
+        self.epochs += self._outcomes
+        self._outbox, self._outcomes = [], Counter()
+        return True
+
+    def _save(self, index: Index) -> None:
+        index.commit(self._topic_id, self._read_to)
+        self.metrics.index_bytes.set(index.size())
+        self._save_due = time.monotonic() + SAVE_SECONDS
+
+    def _close_index(self) -> None:
+        if self._index:
+            self._index.close()
+        self._index = None
+
+    def _start_over(self, partitions: list[TopicPartition]) -> None:
+        """After any change of membership, another instance may have spoken, and a commit may have been lost."""
+        self._topic_id = str(self._connection.topic_id(self._connection.topic("epochs")))
+        path = self._path or default_path(self._topic_id)
+        if self._index and self._index.path != path:
+            self._close_index()
+        with explaining(path):
+            self._index = self._index or Index(path)
+            self._index.rollback()
+            self._read_to = self._index.read_to(self._topic_id)
+        self._judged_to = {place.partition: place.offset for place in partitions}
+        self._outbox, self._outcomes = [], Counter()
+        with closing(Bookmark(self._connection, self._connection.topic("epochs"), None)) as epochs:
+            first = epochs.at("beginning")
+            for place in partitions:
+                place.offset = max(self._read_to.get(place.partition, 0), first.get(place.partition, 0))
+            unjudged = {place.partition: max(place.offset, self._judged_to[place.partition]) for place in partitions}
+            with closing(epochs.scan(unjudged)) as waiting:
+                oldest = next(map(sent_at, waiting), None)
+        behind = sum(unjudged[place.partition] - place.offset for place in partitions)
+        log.info("the index is %s, and must read up to %d epochs to catch up", path, behind)
+        if oldest:
+            self._recall(oldest - CLOCK_ERROR)
+
+    def _recall(self, since: datetime) -> None:
+        """Note the changes that have been told since then. Were the group's offset lost, they would be told again."""
+        with closing(Bookmark(self._connection, self._connection.topic("alerts"), None)) as alerts:
+            end = alerts.settled_end(self.stop)
+            for message in alerts.scan(alerts.at(since) | self._told_to, end, self.stop):
+                self.health.tick(STALL_MS / 1000)
+                if b'"kind":"changed"' in (message.value() or b""):
+                    self._told.add(message.key())
+                partition, offset = position(message)
+                self._told_to[partition] = offset + 1
+
+
+def _failed(message: Message, error: Exception) -> Outcome:
+    """One strange epoch must not stop all that follow it. A failure of the index must."""
+    if isinstance(error, sqlite3.Error):
+        raise error
+    log.error("unexpected error at partition %s, offset %s", *position(message), exc_info=error)
+    return "unreadable"

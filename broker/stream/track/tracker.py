@@ -1,0 +1,36 @@
+"""What becomes of each epoch, whether it comes from a file or from Kafka."""
+
+from typing import Literal, NamedTuple
+
+from broker.detect.changes.history import History, Judge, Judgement
+from broker.model.manifest import Manifest
+from broker.records.epoch import Epoch
+from broker.spectra.objects import Identity
+from broker.stream.track.index import Index
+
+Outcome = Literal["first", "compared", "not_comparable", "repeat", "loaded", "unreadable"]
+
+
+class Tracked(NamedTuple):
+    outcome: Outcome
+    judgements: list[Judgement]
+    epochs: list[Epoch]
+    """The object's history, with the new epoch."""
+
+
+def judge_of(manifest: Manifest, alert_rate: float | None) -> Judge:
+    """A model gives only the alert rate and the calibration, so any survey's spectra can be compared."""
+    return Judge(manifest.recipe.alert_rate if alert_rate is None else alert_rate)
+
+
+def track_epoch(epoch: Epoch, index: Index, judge: Judge) -> Tracked:
+    """File an epoch, and compare it with its object's others. Science is never compared with tests."""
+    identity, purposes = Identity.of(epoch.header), ("science", epoch.header.purpose)
+    history = History(each for each in index.epochs_of(identity) if each.header.purpose in purposes)
+    index.add(epoch, identity)
+    if (place := history.add(epoch)) is None:
+        return Tracked("repeat", [], history.epochs)
+    if len(history.epochs) == 1:
+        return Tracked("first", [], history.epochs)
+    judgements = [each for each in judge.news(history, place) if each.later.header.purpose == epoch.header.purpose]
+    return Tracked("compared" if judgements else "not_comparable", judgements, history.epochs)

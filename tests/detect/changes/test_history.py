@@ -1,0 +1,99 @@
+"""Which epochs are compared, and how their p-value is calibrated."""
+
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from broker.detect.changes.calibration import DEFAULT_TAILS, ChangeCalibration
+from broker.detect.changes.comparison import compare
+from broker.detect.changes.history import History, Judge
+from broker.detect.changes.residual import residual_of
+from broker.detect.changes.scans import scan_windows
+from broker.detect.changes.shapes import shipped_shapes
+from tests.rig.epochs import edited, epoch, level, noise, visits, with_broad_lines, with_lines
+
+(VISIT,) = visits(1)
+
+
+def days(judgement):
+    return tuple(int(each.header.exposure_id[3:]) for each in (judgement.earlier, judgement.later))
+
+
+def changes(spectra):
+    history, judge, found = History(), Judge(0.001), []
+    for spectrum in spectra:
+        if (place := history.add(epoch(spectrum))) is not None:
+            found += [days(judgement) for judgement in judge.news(history, place) if judgement.changed]
+    return found
+
+
+@given(st.permutations([VISIT(1), VISIT(2, broad=True), VISIT(3), VISIT(4)]))
+def test_a_flare_is_told_in_any_order_of_arrival(spectra):
+    found = changes(spectra)
+    assert {(1, 2), (2, 3)} <= set(found) <= {(1, 2), (2, 3), (2, 4)}
+    assert len(found) == len(set(found))
+
+
+def test_a_change_that_lasts_is_told_once():
+    assert changes([VISIT(1), *(VISIT(day, broad=True) for day in range(2, 12))]) == [(1, 2)]
+
+
+def test_a_slow_change_is_found_against_the_first_epoch_once():
+    ((earlier, later),) = changes([with_broad_lines(VISIT(day), 0.012 * day) for day in range(25)])
+    assert earlier == 0
+    assert later > 2
+
+
+def test_a_new_reduction_is_no_epoch_but_replaces_the_old():
+    old = VISIT(1)
+    by_exposure = VISIT(1, broad=True, spectrum_id="redone", observed_at=old.observed_at + timedelta(minutes=20))
+    for redone in (by_exposure, VISIT(1, broad=True, spectrum_id="redone", exposure_id=None), VISIT(1, broad=True)):
+        assert changes([old, redone, VISIT(2, broad=True)]) == []
+    assert changes([old, VISIT(2, broad=True, observed_at=old.observed_at)]) == [(1, 2)]
+
+
+def test_undated_epochs_are_in_order_of_arrival():
+    assert changes([VISIT(5, observed_at=None), VISIT(2, broad=True, observed_at=None)]) == [(5, 2)]
+
+
+def test_a_blank_fibre_is_no_change_and_hides_none():
+    blank = VISIT(2)
+    blank = edited(blank, flux=np.random.default_rng(0).normal(0, noise(blank), len(blank.flux)))
+    assert changes([VISIT(1), blank, VISIT(3, broad=True)]) == [(1, 3)]
+
+
+def test_the_window_scan_agrees_with_its_definition():
+    pair = compare(epoch(VISIT(1)), epoch(VISIT(2, broad=True)), shipped_shapes()).pair
+    residual = residual_of(pair, np.array([200]))
+    middles, halves, significance, _ = scan_windows(*residual, pair.common, 0.0)
+    shapes = np.maximum(1 - abs(np.arange(len(pair.common)) - middles[:, None]) / halves[:, None], 0)
+    inverse = np.diag(residual.weight) - residual.forgiven.astype(float) @ residual.forgiven.T
+    information = np.einsum("wi,wi->w", shapes @ inverse, shapes)
+    expected = shapes @ inverse @ pair.difference / np.sqrt(np.maximum(information, 1e-30))
+    assert significance == pytest.approx(expected, abs=0.05)
+
+
+def test_repeats_that_vary_more_than_the_default_recalibrate_their_class():
+    rng = np.random.default_rng(0)
+
+    def restless(visit):
+        later = with_lines(visit(2), {5500: rng.normal(0, 0.06) * level(visit(2))}, 2000)
+        return compare(epoch(visit(1)), epoch(later), shipped_shapes())
+
+    comparisons = [restless(visit) for visit in visits(700, seed=2)]
+    fitted = ChangeCalibration.model_validate_json(ChangeCalibration.fit(comparisons[:400]).model_dump_json())
+    default_rate, fitted_rate = (
+        np.mean([calibration.p_value(each)[0] <= 0.02 for each in comparisons[400:]])
+        for calibration in (ChangeCalibration(), fitted)
+    )
+    assert fitted_rate <= 0.04 < 0.08 <= default_rate
+    assert ChangeCalibration.fit(comparisons[:20]) == ChangeCalibration(pairs={"GALAXY": 20})
+
+
+@given(st.floats(0, 1e6), st.floats(0, 10))
+def test_a_p_value_falls_as_its_statistic_rises(statistic, rise):
+    for tail in (tail for tails in DEFAULT_TAILS.values() for tail in tails.values()):
+        assert 0 < tail.p_value(statistic + rise) <= tail.p_value(statistic) <= 1

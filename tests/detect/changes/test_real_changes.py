@@ -1,0 +1,74 @@
+"""Real objects that changed, real ones that did not, and changes planted in real repeats."""
+
+import numpy as np
+import pytest
+
+from broker.detect.changes.alerts import changed_alert
+from broker.detect.changes.history import Judge
+from tests.rig import epochs as rig
+from tests.rig.epochs import edited, epoch, pairs
+
+
+def alert_of(earlier, later, judge=None):
+    judgement = (judge or Judge(0.01)).judge(epoch(later), [epoch(earlier)])
+    return changed_alert(judgement, [judgement.earlier, judgement.later], "v") if judgement.changed else None
+
+
+def share(alerts, **fields):
+    return np.mean([bool(alert) and fields.items() <= dict(alert).items() for alert in alerts])
+
+
+def test_changing_look_quasars_alert_and_say_which_way():
+    ways = {row["object"]: row["change"] for row in rig.rows_of("epochs") if row["group"] == "changing_look"}
+    alerts = [alert_of(*pair) for pair in pairs("changing_look")]
+    assert share(alerts, looks_like="broad_lines") >= 0.75
+    for alert, way in zip(alerts, ways.values(), strict=True):
+        assert not alert or alert.change.direction == ("appeared" if "turn-on" in way else "faded")
+        assert not alert or len(alert.model_dump_json()) < 30_000
+
+
+@pytest.mark.parametrize("tilt", [None, -0.2, 0.2])
+def test_ordinary_repeats_are_quiet_also_across_instruments(tilt):
+    assert share([alert_of(a, rig.as_desi(b, tilt) if tilt else b) for a, b in pairs(*rig.ORDINARY)]) <= 0.02
+
+
+@pytest.mark.parametrize("snr", [10, 1000])
+@pytest.mark.parametrize("harmless", rig.HARMLESS)
+def test_what_is_not_the_object_is_forgiven(harmless, snr):
+    rng = np.random.default_rng(1)
+    noisy = [[rig.with_noise(each, snr, rng) for each in pair] for pair in pairs("galaxy") * 3]
+    assert share([alert_of(a, harmless(edited(b, redshift=b.redshift + 0.001), rng)) for a, b in noisy]) <= 0.03
+
+
+def test_broad_lines_are_named_both_ways_and_drawn():
+    for quiet, other in pairs("galaxy")[:8]:
+        active = rig.with_broad_lines(other, 0.2)
+        on, off = alert_of(quiet, active), alert_of(active, quiet)
+        assert (on.looks_like, on.change.direction, off.change.direction) == ("broad_lines", "appeared", "faded")
+        assert on.summary.startswith("Broad lines turned on between 20")
+        assert on.features[0].line == "Hα"
+        at_peak = abs(np.array(on.preview.wavelength) - 6565) < 15
+        difference = np.array(on.preview.flux, float) - on.preview.model
+        assert np.nanmean(difference[at_peak]) == pytest.approx(0.2, abs=0.06)
+
+
+def test_coronal_lines_are_named_and_a_lone_bump_is_not():
+    heights = {3760: 0.5, 4687: 1, 5304.3: 0.4, 6088.7: 1, 6376.3: 0.6, 7894: 0.5}
+    coronal, bumps = [], []
+    for number, (a, b) in enumerate(pairs("galaxy")):
+        coronal.append(alert_of(a, rig.with_lines(b, {at: 0.3 * h * rig.level(b) for at, h in heights.items()}, 250)))
+        bumps.append(alert_of(a, rig.with_lines(b, {5100 + 25 * number: 0.3 * rig.level(b)}, 1200)))
+    assert share(coronal, looks_like="coronal_lines") >= 0.9
+    assert share(bumps, looks_like="unexplained") >= 0.9
+
+
+def test_other_units_are_no_change_in_brightness():
+    earlier, later = pairs("repeat_quasar")[0]
+    assert alert_of(earlier, rig.times(later, 1e-17)) is None
+    assert alert_of(earlier, rig.times(later, 4)).change.brightness_ratio == pytest.approx(4, rel=0.1)
+
+
+def test_a_change_needs_no_redshift_and_no_class():
+    a, b = pairs("galaxy")[0]
+    bare = [edited(each, redshift=None, spectral_class=None) for each in (a, rig.with_broad_lines(b))]
+    assert "Å (observed)" in alert_of(*bare).summary

@@ -1,0 +1,160 @@
+"""Real objects that were seen more than once, and things to do to one of their epochs."""
+
+import csv
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d, median_filter
+
+from broker import read_spectra
+from broker.detect.changes.compact import compact
+from broker.records.epoch import Epoch
+from broker.spectra.lines import LIGHT_KM_S
+from broker.spectra.simulate import simulate
+from tests.parts import shared
+
+MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
+ORDINARY = ("galaxy", "distant_galaxy", "star", "repeat_star", "quasar", "repeat_quasar")
+
+
+def rows_of(folder):
+    with shared(f"data/{folder}/catalog.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+@cache
+def repeats(group):
+    """The spectra of each object of a catalogue's group, oldest first."""
+    objects = defaultdict(list)
+    for folder in ("epochs", "sdss"):
+        for row in rows_of(folder):
+            if row["group"] == group:
+                objects[folder, row["object"]].append(row)
+    sets = ([_read(folder, row) for row in rows] for (folder, _), rows in objects.items() if len(rows) > 1)
+    return [sorted(spectra, key=lambda spectrum: spectrum.observed_at) for spectra in sets]
+
+
+def _read(folder, row):
+    (spectrum,) = read_spectra(shared(f"data/{folder}/{row['file']}"))
+    if row.get("survey") != "DESI":
+        return spectrum
+    numbers = {"redshift": float(row["z"]), "ra": float(row["ra"]), "dec": float(row["dec"])}
+    date = MJD_ZERO + timedelta(days=float(row["mjd"]))
+    return edited(spectrum, survey="DESI", spectral_class="QSO", observed_at=date, **numbers)
+
+
+def pairs(*groups):
+    return [pair for group in groups for spectra in repeats(group) for pair in pairwise(spectra)]
+
+
+def epoch(spectrum, **options):
+    return Epoch.decode(compact(spectrum, **options))
+
+
+def edited(spectrum, **fields):
+    return spectrum.model_copy(update=fields)
+
+
+def level(spectrum):
+    return np.median(spectrum.flux[spectrum.ivar > 0])
+
+
+def noise(spectrum):
+    return np.median(spectrum.ivar[spectrum.ivar > 0]) ** -0.5
+
+
+def times(spectrum, factor):
+    return edited(spectrum, flux=spectrum.flux * factor, ivar=spectrum.ivar / factor**2)
+
+
+def with_lines(spectrum, heights, km_s):
+    """`heights` gives the peak at each rest wavelength."""
+    rest = spectrum.wavelength / (1 + spectrum.redshift)
+    light = sum(peak * np.exp(-0.5 * ((rest / at - 1) * LIGHT_KM_S / km_s) ** 2) for at, peak in heights.items())
+    return edited(spectrum, flux=spectrum.flux + light)
+
+
+def with_broad_lines(spectrum, share=0.5):
+    return with_lines(spectrum, {6564.6: share * level(spectrum), 4862.7: share * level(spectrum) / 3}, 2000)
+
+
+def with_noise(spectrum, snr, rng):
+    factor, good = max(level(spectrum) / snr / noise(spectrum), 1), spectrum.ivar > 0
+    extra = rng.normal(size=len(good)) * np.sqrt((factor**2 - 1) / np.where(good, spectrum.ivar, np.inf))
+    return edited(spectrum, flux=spectrum.flux + extra, ivar=spectrum.ivar / factor**2)
+
+
+def visits(count, seed=0):
+    """For each of so many simulated galaxies, a function from a day to a spectrum of it on that day."""
+
+    def visitor(number, galaxy):
+        def visit(day, *, broad=False, **fields):
+            seen = with_noise(with_broad_lines(galaxy) if broad else galaxy, 20, np.random.default_rng([number, day]))
+            names = {"spectrum_id": f"{galaxy.spectrum_id}-day{day}", "exposure_id": f"day{day}"}
+            return edited(seen, **names | {"observed_at": MJD_ZERO + timedelta(days=60_000 + day)} | fields)
+
+        return visit
+
+    return [visitor(*each) for each in enumerate(simulate(count, seed=seed, snr=1000))]
+
+
+def as_desi(spectrum, tilt):
+    """On DESI's pixels, and multiplied by 1 − tilt at 3800 Å and by 1 + tilt at 9200 Å."""
+    new, old = np.arange(3600, 9824, 0.8), spectrum.wavelength
+    good = np.interp(new, old, spectrum.ivar > 0, 0, 0) > 0.99
+    ivar = good * np.interp(new, old, spectrum.ivar * 0.8 / np.gradient(old))
+    moved = edited(spectrum, wavelength=new, flux=np.interp(new, old, spectrum.flux), ivar=ivar, survey="DESI")
+    return times(moved, 1 + tilt * (new - 6500) / 2700)
+
+
+@cache
+def supernovae():
+    """Each catalogue row of a supernova that covers the optical, with its rest wavelengths and flux."""
+    rows = (row for row in rows_of("supernovae") if int(row["first_wavelength"]) <= 3900)
+    wide = (row for row in rows if int(row["last_wavelength"]) >= 7300 and row["type"] != "SLSN")
+    return [(row, *np.loadtxt(shared(f"data/supernovae/{row['file']}")).T[:2]) for row in wide]
+
+
+def with_supernova(spectrum, wavelength, flux, share):
+    light = np.interp(spectrum.wavelength / (1 + spectrum.redshift), wavelength, flux)
+    return edited(spectrum, flux=spectrum.flux + share * level(spectrum) * light / np.quantile(light, 0.9))
+
+
+def cosmic_ray(spectrum, rng):
+    flux, start = spectrum.flux.copy(), rng.integers(100, len(spectrum.flux) - 100)
+    flux[start : start + rng.integers(1, 4)] += rng.uniform(15, 80) * noise(spectrum)
+    return edited(spectrum, flux=flux)
+
+
+def sky_residual(spectrum, rng):
+    at = rng.choice([5578.9, 6302.0, 6365.5, 7752.7, 8346.8]) / (1 + spectrum.redshift)
+    return with_lines(spectrum, {at: rng.choice([-1, 1]) * rng.uniform(15, 60) * noise(spectrum)}, 70)
+
+
+def arm_step(spectrum, rng):
+    factor = np.where(spectrum.wavelength > rng.uniform(5850, 6150), rng.uniform(1.2, 1.6) ** rng.choice([-1, 1]), 1)
+    return edited(spectrum, flux=spectrum.flux * factor)
+
+
+def dropout(spectrum, rng):
+    inside = abs(spectrum.wavelength - rng.uniform(4200, 8000)) < rng.uniform(10, 100)
+    return edited(spectrum, flux=np.where(inside, rng.normal(0, noise(spectrum), len(inside)), spectrum.flux))
+
+
+def smaller_fibre(spectrum, rng):
+    """Less light, and weaker emission lines."""
+    continuum, rest = median_filter(spectrum.flux, 101), spectrum.wavelength / (1 + spectrum.redshift)
+    near = abs(rest[:, None] - np.array([3728.5, 4862.7, 4960.3, 5008.2, 6564.6, 6585.3, 6725])).min(axis=1) < 15
+    flux = spectrum.flux - rng.uniform(0.1, 0.3) * near * np.maximum(spectrum.flux - continuum, 0)
+    return times(edited(spectrum, flux=flux), rng.uniform(0.35, 0.7))
+
+
+def lower_resolution(spectrum, rng):
+    flux = gaussian_filter1d(np.asarray(spectrum.flux, float), rng.uniform(1, 3))
+    return edited(spectrum, flux=flux, wavelength=spectrum.wavelength * (1 + rng.uniform(-150, 150) / LIGHT_KM_S))
+
+
+HARMLESS = (cosmic_ray, sky_residual, arm_step, dropout, smaller_fibre, lower_resolution)
