@@ -17,7 +17,7 @@ FROM ${BASE}
 LABEL org.opencontainers.image.title="novelty-broker" \
       org.opencontainers.image.description="An alert broker that finds novel astronomical spectra in a Kafka stream"
 RUN useradd --uid 10001 --user-group --no-create-home --no-log-init --home-dir /tmp broker \
-    && install -d -o broker -g broker /models
+    && install -d -o broker -g broker /models /state
 COPY --from=build /opt /opt
 ENV PATH=/opt/venv/bin:$PATH \
     HOME=/tmp \

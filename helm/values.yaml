@@ -32,7 +32,7 @@ registry:
 # Each workload below has:
 #   options      any option of its command, without the dashes. A list repeats it, and true is a bare flag.
 #   kafkaSecret  a Secret in place of kafka.existingSecret, to give each role its least ACLs.
-#   scratch      the size limit of /tmp, the only place besides the registry that is written to.
+#   scratch      the size limit of /tmp, the only place besides the volumes that is written to.
 
 serve:
   replicas: 2
@@ -53,12 +53,28 @@ watch:
     requests: {cpu: 100m, memory: 512Mi}
     limits: {memory: 2Gi}
 
+track:
+  enabled: true
+  options: {}
+  kafkaSecret: ""
+  # The index takes about 2.2 kB for each spectrum. Without storage it is in /tmp, and each new pod rebuilds it.
+  scratch: 20Gi
+  storage:
+    size: ""  # Such as 60Gi, for 25 million spectra.
+    storageClass: ""
+  resources:
+    requests: {cpu: 100m, memory: 512Mi}
+    limits: {memory: 1Gi}
+
 viewer:
   enabled: false
   options:
     since: 7d  # Add allowed-host: [NAME] for the name of a proxy in front of it.
   kafkaSecret: ""
   scratch: 4Gi
+  storage:
+    size: ""  # Such as 1Gi. Marks last no longer than the pod without it.
+    storageClass: ""
   resources:
     requests: {cpu: 50m, memory: 256Mi}
     limits: {memory: 1Gi}
@@ -73,7 +89,7 @@ topics:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 256Mi}
 
-# A Job that trains on the first spectra to arrive, unless the registry has a model. serve and watch wait for it.
+# A Job that trains on the first spectra to arrive, unless the registry has a model. The services wait for it.
 firstModel:
   enabled: true
   spectra: 1000  # The fewest to start with.

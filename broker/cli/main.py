@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from broker.cli.compare import compare
-from broker.cli.console import note, start_logging
+from broker.cli.console import escape_what_cannot_be_printed, note, start_logging
 from broker.cli.demo import demo
 from broker.cli.download import download
 from broker.cli.listen import listen
@@ -68,6 +68,7 @@ def _read_environment(command: Any) -> None:
 
 
 def main() -> None:
+    escape_what_cannot_be_printed()
     atexit.register(gc.freeze)  # collecting numba's objects on the way out would take a quarter of a short run
     command = typer.main.get_command(app)
     _read_environment(command)
@@ -75,4 +76,7 @@ def main() -> None:
         command(prog_name="novelty-broker")
     except (BrokerError, OSError) as error:
         note(f"Error: {error}")
+        sys.exit(1)
+    except MemoryError:
+        note("Error: out of memory")
         sys.exit(1)

@@ -63,6 +63,12 @@ services:
     entrypoint: *after-first-model
     command: [watch]
 
+  track:
+    <<: *broker
+    entrypoint: *after-first-model
+    command: [track, --index=/state/index.sqlite]
+    volumes: [models:/models, index:/state]
+
   viewer:
     <<: *broker
     command: [view, --host=0.0.0.0]
@@ -85,3 +91,4 @@ services:
 volumes:
   kafka:
   models:
+  index:

@@ -8,3 +8,5 @@ scrape_configs:
     dns_sd_configs: [{names: [serve], type: A, port: 9464}]
   - job_name: novelty-broker-watch
     dns_sd_configs: [{names: [watch], type: A, port: 9464}]
+  - job_name: novelty-broker-track
+    dns_sd_configs: [{names: [track], type: A, port: 9464}]

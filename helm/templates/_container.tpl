@@ -59,6 +59,9 @@ volumeMounts:
   {{- if and .registry (not $all.registry.url) }}
   - {name: registry, mountPath: /models, readOnly: {{ eq .registry "read" }}}
   {{- end }}
+  {{- if dig "storage" "size" "" .values }}
+  - {name: state, mountPath: /state}
+  {{- end }}
   {{- if $secret }}
   - {name: kafka, mountPath: /etc/kafka, readOnly: true}
   {{- end }}

@@ -114,6 +114,10 @@ spec:
       persistentVolumeClaim:
         claimName: {{ $all.registry.existingClaim | default (printf "%s-registry" (include "broker.name" .root)) | quote }}
     {{- end }}
+    {{- if dig "storage" "size" "" .values }}
+    - name: state
+      persistentVolumeClaim: {claimName: {{ include "broker.name" .root }}-{{ .name }}}
+    {{- end }}
     {{- with .values.kafkaSecret | default $all.kafka.existingSecret }}
     - name: kafka
       secret: {secretName: {{ quote . }}}

@@ -13,6 +13,22 @@ spec:
   selector:
     matchLabels: {{- include "broker.component" (list .root .name) | nindent 6 }}
   template: {{- include "broker.pod" . | nindent 4 }}
+{{- if dig "storage" "size" "" .values }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  {{- include "broker.metadata" (list .root .name) | nindent 2 }}
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  accessModes: [ReadWriteOnce]
+  {{- with .values.storage.storageClass }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+  resources:
+    requests: {storage: {{ .values.storage.size }}}
+{{- end }}
 {{- if or .metrics .port }}
 ---
 apiVersion: v1

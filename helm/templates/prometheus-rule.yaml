@@ -5,8 +5,9 @@
 {{- $rules := list }}
 {{- range $rule := $group.rules }}
 {{- $names = append $names $rule.alert }}
-{{- $unwatched := and (eq $rule.alert "NoveltyBrokerWatchDown") (not $.Values.watch.enabled) }}
-{{- if not (or $unwatched (has $rule.alert $.Values.prometheusRule.disabled)) }}
+{{- $unwatched := and (hasPrefix "NoveltyBrokerWatch" $rule.alert) (not $.Values.watch.enabled) }}
+{{- $untracked := and (hasPrefix "NoveltyBrokerTrack" $rule.alert) (not $.Values.track.enabled) }}
+{{- if not (or $unwatched $untracked (has $rule.alert $.Values.prometheusRule.disabled)) }}
 {{- with $.Values.prometheusRule.runbookUrl }}
 {{- $_ := set $rule.annotations "runbook_url" (printf "%s#%s" . (lower $rule.alert)) }}
 {{- end }}

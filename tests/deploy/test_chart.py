@@ -25,7 +25,7 @@ def arguments(values, component):
 def test_it_renders_with_no_values():
     helm("lint", "--strict", CHART)
     objects = render()
-    assert set(pod_templates(objects)) == {"serve", "watch", "admin", "topics", "first-model"}
+    assert set(pod_templates(objects)) == {"serve", "watch", "track", "admin", "topics", "first-model"}
     assert objects["PersistentVolumeClaim", "registry"]["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
 
 
@@ -53,9 +53,20 @@ def test_every_pod_is_closed_up_and_has_time_to_stop(everything):
             assert writable == {"/tmp"} | ({"/models"} if component in ("admin", "first-model", "retrain") else set())
 
 
-def test_two_watches_never_overlap(everything):
-    spec = everything["Deployment", "watch"]["spec"]
+@pytest.mark.parametrize("component", ["watch", "track"])
+def test_two_instances_never_overlap(everything, component):
+    spec = everything["Deployment", component]["spec"]
     assert (spec["replicas"], spec["strategy"]) == (1, {"type": "Recreate"})
+
+
+@pytest.mark.parametrize(("component", "option"), [("track", "--index"), ("viewer", "--marks")])
+def test_storage_gives_a_claim_that_holds_the_state(component, option):
+    objects = render({component: {"enabled": True, "storage": {"size": "60Gi"}}})
+    claim, spec = objects["PersistentVolumeClaim", component], pod_templates(objects)[component]["spec"]
+    kubernetes_validate.validate(claim, "1.34", strict=True)
+    assert {"name": "state", "persistentVolumeClaim": {"claimName": claim["metadata"]["name"]}} in spec["volumes"]
+    assert {"name": "state", "mountPath": "/state"} in spec["containers"][0]["volumeMounts"]
+    assert any(argument.startswith(f"{option}=/state/") for argument in spec["containers"][0]["args"])
 
 
 def test_selectors_pick_the_pods_and_services_that_they_are_meant_to(everything):
@@ -70,7 +81,7 @@ def test_selectors_pick_the_pods_and_services_that_they_are_meant_to(everything)
     monitor = everything["ServiceMonitor", "metrics"]["spec"]
     (port,) = (endpoint["port"] for endpoint in monitor["endpoints"])
     scraped = picked(monitor["selector"]["matchLabels"], services)
-    assert {name for name in scraped if services[name]["spec"]["ports"][0]["name"] == port} == {"serve", "watch"}
+    assert {name for name in scraped if services[name]["spec"]["ports"][0]["name"] == port} == {"serve", "watch", "track"}
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,8 @@ def test_real_spectra_need_no_compiling_on_another_processor(node, kafka, tmp_pa
         "push /data/sdss /data/formats",
         "serve --exit-when-idle 0 --metrics-port 0",
         "watch --exit-when-idle 0 --metrics-port 0",
+        "track --exit-when-idle 0 --metrics-port 0",
+        "track /data/epochs --catalog /data/epochs/catalog.csv",
         "train --since 1h",
     ):
         said = inside(node, "novelty-broker", *command.split(), env=env, mounts=mounts)
@@ -76,25 +78,23 @@ def test_the_services_of_the_compose_file(node, kafka):
     laptop, pods = ROOT / "docs/laptop", {}
     for name, service in yaml.safe_load((laptop / "compose.yaml").read_text())["services"].items():
         if service["image"].startswith("novelty-broker"):
-            source, path, *_ = service["volumes"][0].split(":")
-            volume = (
-                {"hostPath": {"path": laptop / source}}
-                if "/" in source
-                else {"persistentVolumeClaim": {"claimName": source}}
-            )
+            volumes, mounts = [{"name": "scratch"}], [{"name": "scratch", "mountPath": "/tmp"}]
+            for source, path, *_ in (each.split(":") for each in service["volumes"]):
+                on_host, claim = {"hostPath": {"path": laptop / source}}, {"persistentVolumeClaim": {"claimName": source}}
+                volumes.append({"name": source} | (on_host if "/" in source else claim))
+                mounts.append({"name": source, "mountPath": path})
             container = {
                 "command": service.get("entrypoint", node.runtime.config["Entrypoint"]),
                 "args": service["command"],
                 "env": [{"name": k, "value": v} for k, v in (service["environment"] | environment(kafka)).items()],
-                "volumeMounts": [{"name": "scratch", "mountPath": "/tmp"}, {"name": "own", "mountPath": path}],
+                "volumeMounts": mounts,
                 "ports": [{"containerPort": 8765 if name == "viewer" else 9464}],
             }
             container["env"].append({"name": "NOVELTY_BROKER_METRICS_HOST", "valueFrom": POD_IP})
-            volumes = [{"name": "scratch"}, {"name": "own"} | volume]
             pods[name] = Pod(node, {"containers": [container], "volumes": volumes}).start()
     pods["topics"].succeeds()
     pods["first-model"].succeeds()
-    for name in ("serve", "watch"):
+    for name in ("serve", "watch", "track"):
         pods[name].says("reading")
         assert pods[name].get("/metrics").ok
     wait_until(lambda: "simulated-" in pods["viewer"].get("/api/list").text, 240)

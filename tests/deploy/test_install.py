@@ -52,12 +52,12 @@ def test_install_upgrade_roll_back_and_uninstall(api):
     assert "PodSecurity" not in installed.stderr
     assert "rollout status deploy/novelty-broker-serve" in installed.stdout
     first = state()
-    assert [name for name, _ in first[0]] == ["admin", "serve", "watch"]
+    assert [name for name, _ in first[0]] == ["admin", "serve", "track", "watch"]
 
     upgraded = api.helm("upgrade", "novelty-broker", CHART, *namespace, values=EVERYTHING | {"image": {"tag": "next"}})
     assert "PodSecurity" not in upgraded.stderr
     assert state() == (
-        [(name, "novelty-broker:next") for name in ("admin", "serve", "viewer", "watch")],
+        [(name, "novelty-broker:next") for name in ("admin", "serve", "track", "viewer", "watch")],
         [(name, "novelty-broker:next") for name in ("first-model", "topics")],
     )
     scaler = "/apis/keda.sh/v1alpha1/namespaces/sky/scaledobjects/novelty-broker-serve"

@@ -21,6 +21,7 @@ from tests.rig.pods import Node, Pod
 from tests.rig.service import send
 
 PASSWORD = "open-sesame"
+SERVICES = ("serve", "watch", "track")
 FIRST, LATER = 400, 100
 
 
@@ -70,10 +71,11 @@ def site(runtime, guarded, tmp_path_factory):
         send(kafka, simulate(1, seed=1))
         pods["first-model"].succeeds()
         pods["watch"].initialise()
-        for name in ("serve", "watch"):
+        pods["track"].initialise()
+        for name in SERVICES:
             pods[name].succeeds().start()
         pods["viewer"].start()
-        for name in ("serve", "watch", "viewer"):
+        for name in (*SERVICES, "viewer"):
             pods[name].ready()
         send(kafka, simulate(LATER, seed=2, novelties=10))
         wait_until(lambda: len(read_all(kafka, "scores")) == FIRST + LATER)
@@ -97,7 +99,7 @@ def test_the_first_model_takes_its_options_and_is_trained_once(site):
 
 def test_sound_metrics_are_served_on_the_pods_address(site):
     check = [program("promtool", "install Debian's prometheus"), "check", "metrics"]
-    for name in ("serve", "watch"):
+    for name in SERVICES:
         subprocess.run(check, input=site.pods[name].get("/metrics").content, check=True)
         assert f"port 9464 of {site.pods[name].ip}" in site.pods[name].log
 
@@ -135,7 +137,7 @@ def test_every_query_of_the_dashboard_and_every_selector_of_the_rules_finds_data
             "job_name": site.objects["Service", name]["metadata"]["name"],
             "static_configs": [{"targets": [site.pods[name].address], "labels": {"namespace": "sky"}}],
         }
-        for name in ("serve", "watch")
+        for name in SERVICES
     ]
     config = {"global": {"scrape_interval": "1s"}, "scrape_configs": jobs, "rule_files": ["rules.yaml"]}
     (tmp_path / "prometheus.yml").write_text(yaml.dump(config))
@@ -150,7 +152,7 @@ def test_every_query_of_the_dashboard_and_every_selector_of_the_rules_finds_data
             return [float(series["value"][1]) for series in answer["data"]["result"]]
 
     with running(command, tmp_path / "log"):
-        wait_until(lambda: values("sum(up)") == [2])
+        wait_until(lambda: values("sum(up)") == [len(SERVICES)])
         send(site.kafka, simulate(LATER, seed=3, novelties=10))
         produce(site.kafka, "spectra", [b"no spectrum"])
         wait_until(lambda: values("sum(increase(novelty_broker_rejections_total[1h])) > 0"))
@@ -181,9 +183,9 @@ def test_the_registry_can_be_a_bucket(site, bucket, model):
 
 
 def test_each_server_stops_within_its_grace_period_and_no_log_has_the_password(site):
-    for name in ("serve", "watch", "viewer"):
+    for name in (*SERVICES, "viewer"):
         assert site.pods[name].stop() == 0
         assert PASSWORD not in site.pods[name].log
         site.pods[name].start()
-    for name in ("serve", "watch", "viewer"):
+    for name in (*SERVICES, "viewer"):
         site.pods[name].ready()
