@@ -81,7 +81,11 @@ def test_selectors_pick_the_pods_and_services_that_they_are_meant_to(everything)
     monitor = everything["ServiceMonitor", "metrics"]["spec"]
     (port,) = (endpoint["port"] for endpoint in monitor["endpoints"])
     scraped = picked(monitor["selector"]["matchLabels"], services)
-    assert {name for name in scraped if services[name]["spec"]["ports"][0]["name"] == port} == {"serve", "watch", "track"}
+    assert {name for name in scraped if services[name]["spec"]["ports"][0]["name"] == port} == {
+        "serve",
+        "watch",
+        "track",
+    }
 
 
 @pytest.mark.parametrize(

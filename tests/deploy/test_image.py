@@ -80,7 +80,10 @@ def test_the_services_of_the_compose_file(node, kafka):
         if service["image"].startswith("novelty-broker"):
             volumes, mounts = [{"name": "scratch"}], [{"name": "scratch", "mountPath": "/tmp"}]
             for source, path, *_ in (each.split(":") for each in service["volumes"]):
-                on_host, claim = {"hostPath": {"path": laptop / source}}, {"persistentVolumeClaim": {"claimName": source}}
+                on_host, claim = (
+                    {"hostPath": {"path": laptop / source}},
+                    {"persistentVolumeClaim": {"claimName": source}},
+                )
                 volumes.append({"name": source} | (on_host if "/" in source else claim))
                 mounts.append({"name": source, "mountPath": path})
             container = {

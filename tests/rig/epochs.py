@@ -10,7 +10,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d, median_filter
 
 from broker import read_spectra
+from broker.detect.changes.alerts import changed_alert
 from broker.detect.changes.compact import compact
+from broker.detect.changes.history import Judge
 from broker.records.epoch import Epoch
 from broker.spectra.lines import LIGHT_KM_S
 from broker.spectra.simulate import simulate
@@ -52,6 +54,15 @@ def pairs(*groups):
 
 def epoch(spectrum, **options):
     return Epoch.decode(compact(spectrum, **options))
+
+
+def alert_of(earlier, later, judge=None):
+    judgement = (judge or Judge(0.01)).judge(epoch(later), [epoch(earlier)])
+    return changed_alert(judgement, [judgement.earlier, judgement.later], "v") if judgement.changed else None
+
+
+def share(alerts, **fields):
+    return np.mean([bool(alert) and fields.items() <= dict(alert).items() for alert in alerts])
 
 
 def edited(spectrum, **fields):

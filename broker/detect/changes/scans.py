@@ -3,7 +3,7 @@
 import numpy as np
 
 from broker.detect.changes.single import HALF, ONE, ZERO
-from broker.jit import borrowing_kernel, kernel
+from broker.jit import kernel, summing_kernel
 from broker.support.arrays import Floats
 
 HALF_WIDTHS = (1, 2, 4, 8, 16, 32)  # bins, so from 550 to 18,000 km/s at half height
@@ -22,21 +22,29 @@ def scan_windows(pull: Floats, weight: Floats, forgiven: Floats, common: Floats,
     size, count = len(pull), 0
     found, overlaps, spare = np.empty((4, 3 * size), np.float32), forgiven, np.empty((2, *forgiven.shape), np.float32)
     for level, half in enumerate(HALF_WIDTHS):
-        slope, spacing = ONE / np.float32(half), half if half <= NARROW else half // 2
+        spacing = half if half <= NARROW else half // 2
         if level:
             overlaps = _widened(overlaps, half, spacing, spare[level % 2])
         for middle in range(half, size - half, spacing):
-            signal = information = light = ZERO
-            for offset in range(1 - half, half):
-                n, height = np.uint64(middle + offset), ONE - np.float32(abs(offset)) * slope
-                signal, information = signal + height * pull[n], information + height * height * weight[n]
-                light += height * common[n]
+            signal, information, light = _over_triangle(pull, weight, common, middle, half)
             information = _left(information, overlaps, middle)
             found[0, count], found[1, count] = middle, half
             found[2, count] = _significance(signal, information, ZERO)
-            found[3, count] = _significance(signal, information, variability * light * slope)
+            found[3, count] = _significance(signal, information, variability * light / half)
             count += 1
     return found[:, :count]
+
+
+@summing_kernel
+def _over_triangle(pull: Floats, weight: Floats, common: Floats, middle: int, half: int) -> tuple[float, float, float]:
+    """A triangle's signal, its information before anything is forgiven, and the light under it."""
+    signal = information = light = ZERO
+    slope = ONE / np.float32(half)
+    for offset in range(1 - half, half):
+        n, height = np.uint64(middle + offset), ONE - np.float32(abs(offset)) * slope
+        signal, information = signal + height * pull[n], information + height * height * weight[n]
+        light += height * common[n]
+    return signal, information, light
 
 
 @kernel
@@ -68,15 +76,20 @@ def scan_shapes(
             merged[span, k] += forgiven[n, k]
     overlaps, found = shapes @ merged, np.zeros((3, len(shapes)), np.float32)
     for row in range(len(shapes)):
-        signal = information = ZERO
-        for span in range(spans):
-            signal += shapes[row, span] * pulls[span]
-            information += shapes[row, span] * shapes[row, span] * weights[span]
+        signal, information = _over_shape(pulls, weights, shapes, row)
         information = _left(information, overlaps, row)
         if information > 0:
             found[0, row], found[1, row] = signal / information, _significance(signal, information, ZERO)
             found[2, row] = _significance(signal, information, allowance)
     return found
+
+
+@summing_kernel
+def _over_shape(pull: Floats, weight: Floats, shapes: Floats, row: int) -> tuple[float, float]:
+    signal = information = ZERO
+    for n in range(len(pull)):
+        signal, information = signal + shapes[row, n] * pull[n], information + shapes[row, n] ** 2 * weight[n]
+    return signal, information
 
 
 @kernel
@@ -99,7 +112,7 @@ def _significance(signal: float, information: float, allowance: float) -> float:
     return signal / np.sqrt(information + (allowance * information) ** 2) if information > 0 else ZERO
 
 
-@borrowing_kernel
+@summing_kernel
 def _left(information: float, overlaps: Floats, row: int) -> float:
     """A shape's information, less its overlap with what is forgiven."""
     explained = ZERO

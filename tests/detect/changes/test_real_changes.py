@@ -3,19 +3,8 @@
 import numpy as np
 import pytest
 
-from broker.detect.changes.alerts import changed_alert
-from broker.detect.changes.history import Judge
 from tests.rig import epochs as rig
-from tests.rig.epochs import edited, epoch, pairs
-
-
-def alert_of(earlier, later, judge=None):
-    judgement = (judge or Judge(0.01)).judge(epoch(later), [epoch(earlier)])
-    return changed_alert(judgement, [judgement.earlier, judgement.later], "v") if judgement.changed else None
-
-
-def share(alerts, **fields):
-    return np.mean([bool(alert) and fields.items() <= dict(alert).items() for alert in alerts])
+from tests.rig.epochs import alert_of, edited, pairs, share
 
 
 def test_changing_look_quasars_alert_and_say_which_way():
