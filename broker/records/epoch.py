@@ -40,6 +40,8 @@ _NOISES = np.where(_CODES, 2.0 ** (_CODES // 8 - 16) * (1 + _CODES % 8 / 8), 0).
 class EpochHeader(Observation):
     """The first line of a message of the `epochs` topic. Fields that are null may be left out."""
 
+    flux_calibrated: bool = True
+    """If not, only its narrow features can be compared."""
     archived: bool = False
     """Whether it was loaded as history, and so raises no alert when it arrives."""
 

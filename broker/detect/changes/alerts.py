@@ -74,7 +74,7 @@ def _latest(epochs: Sequence[Epoch], judgement: Judgement) -> list[Epoch]:
 
 
 def _visit(epoch: Epoch, reference: Epoch) -> Visit:
-    pair = pair_up(reference.bins(), epoch.bins())
+    pair = pair_up(reference, epoch)
     ratio = pair.brightness_ratio if pair else None
     return Visit.model_validate(epoch.header.observation() | {"brightness": ratio and round(ratio, 3)})
 

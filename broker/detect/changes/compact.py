@@ -33,6 +33,8 @@ def compact(spectrum: Spectrum, *, archived: bool = False) -> bytes | None:
     if not len(body):
         return None
     header = {name: value for name, value in spectrum.observation().items() if value is not None}
+    if not spectrum.flux_calibrated:
+        header["flux_calibrated"] = False
     if archived:
         header["archived"] = True
     return b"\n".join((to_json(header, inf_nan_mode="null"), body.data))

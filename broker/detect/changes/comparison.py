@@ -11,6 +11,7 @@ from broker.detect.changes.scans import NARROW, scan_shapes, scan_windows, stron
 from broker.detect.changes.shapes import Placed, Shape, Shapes
 from broker.records.epoch import Epoch, EpochHeader
 from broker.spectra.classes import GALAXY, QSO, STAR, class_name
+from broker.spectra.instruments import survey_name
 from broker.spectra.preprocess import REDSHIFTS
 from broker.support.arrays import Floats
 
@@ -19,6 +20,9 @@ VARIABILITY = {GALAXY: 0.015, STAR: 0.03, QSO: 0.08}
 SHAPE_ALLOWANCE = 0.006
 """The same for the amplitude of a known shape, as a share of the mean flux."""
 STEP_SIGMA = 4.5
+LARGEST_FACTOR = 7
+EXTENDED_BELOW, EXTENDED_TRUST = 0.2, 0.65
+"""Below this redshift a quasar's host is wider than a fibre, and gives much of the light."""
 STARS_BELOW, QUASARS_ABOVE = 0.002, 0.8
 """The redshifts that give an object a class when no pipeline has."""
 
@@ -48,15 +52,16 @@ class Comparison(NamedTuple):
 
 def compare(earlier: Epoch, later: Epoch, shapes: Shapes) -> Comparison | None:
     """None if the two cannot be compared."""
-    if (pair := pair_up(earlier.bins(), later.bins())) is None:
+    if (pair := pair_up(earlier, later)) is None:
         return None
+    calibrated = earlier.header.flux_calibrated and later.header.flux_calibrated
     redshift = _redshift(earlier.header, later.header)
     spectral_class = _class(earlier.header, later.header, redshift)
     steps: list[int] = []
     while True:
         residual = residual_of(pair, np.array(steps, np.int64))
         windows = scan_windows(*residual, pair.common, VARIABILITY[spectral_class])
-        searches = _searches(pair, residual, shapes, spectral_class, redshift)
+        searches = _searches(pair, residual, shapes, spectral_class, redshift) if calibrated else {}
         place, step = strongest_step(*residual, pair.common)
         if step < STEP_SIGMA or len(steps) == MOST_STEPS or step < _strongest(windows, searches):
             break
@@ -64,8 +69,10 @@ def compare(earlier: Epoch, later: Epoch, shapes: Shapes) -> Comparison | None:
     narrow, significance = np.searchsorted(windows[1], NARROW, side="right"), abs(windows[3])
     statistics = {"narrow": float(significance[:narrow].max()), "broad": float(significance[narrow:].max())}
     statistics |= {name: search.statistic for name, search in searches.items()}
-    if spectral_class == QSO and pair.brightness_ratio:
-        statistics["brightness"] = _brightness_change(pair, residual, pair.brightness_ratio)
+    if not calibrated:
+        del statistics["broad"]
+    if spectral_class == QSO and (ratio := pair.brightness_ratio):
+        statistics["brightness"] = _brightness_change(pair, residual, ratio) * _trust(earlier, later, ratio, redshift)
     return Comparison(spectral_class, redshift, pair, residual, windows, searches, statistics)
 
 
@@ -109,6 +116,15 @@ def _search(residual: Residual, shapes: list[Shape], placed: Placed) -> Search:
 
 def _strongest(windows: Floats, searches: dict[str, Search]) -> float:
     return max(float(abs(row).max()) for row in (windows[2], *(each.significance for each in searches.values())))
+
+
+def _trust(earlier: Epoch, later: Epoch, ratio: float, redshift: float | None) -> float:
+    """How much a change in brightness counts. Between surveys, it may be a change of unit or of the fibre's size."""
+    if survey_name(earlier.header.survey) == survey_name(later.header.survey):
+        return 1
+    if max(ratio, 1 / ratio) > LARGEST_FACTOR:
+        return 0
+    return EXTENDED_TRUST if redshift is not None and redshift < EXTENDED_BELOW else 1
 
 
 def _brightness_change(pair: Pair, residual: Residual, ratio: float) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from broker.detect.changes.single import HALF, ONE, ZERO
 from broker.jit import kernel
-from broker.records.epoch import Bins, bin_wavelength
+from broker.records.epoch import Epoch, bin_wavelength
 from broker.support.arrays import Floats
 
 FEWEST_SHARED = 100
@@ -16,6 +16,7 @@ LEAST_SIGNAL = 0.7
 OTHER_UNITS = 100
 """Epochs that differ by more than this factor are taken to be in different units."""
 GAIN_TERMS, GAIN_PASSES = 4, 2
+RESPONSE_BINS = 35
 NOISE_REACH = 40  # bins on each side, over which the scatter is compared with the stated errors
 LINE_REACH = 3  # bins on each side; a peak that fits within them is a narrow line
 LINE_CHANGE = 0.25  # of a narrow line's height, which depends on what part of a galaxy the fibre covers
@@ -50,8 +51,9 @@ class Pair(NamedTuple):
         return bin_wavelength(self.first + 0.5 + np.arange(len(self.later)))
 
 
-def pair_up(earlier: Bins, later: Bins) -> Pair | None:
+def pair_up(earlier_epoch: Epoch, later_epoch: Epoch) -> Pair | None:
     """None if they share too few bins, or if either shows no object."""
+    earlier, later = earlier_epoch.bins(), later_epoch.bins()
     first = max(earlier.first, later.first)
     size = min(earlier.first + len(earlier.flux), later.first + len(later.flux)) - first
     if size < FEWEST_SHARED:
@@ -62,8 +64,20 @@ def pair_up(earlier: Bins, later: Bins) -> Pair | None:
         return None
     octaves = np.log2(ratio) + later.exponent - earlier.exponent
     brightness_ratio = float(2**octaves) if abs(octaves) < np.log2(OTHER_UNITS) else None
+    if not (earlier_epoch.header.flux_calibrated and later_epoch.header.flux_calibrated):
+        rows[:2] *= _response(rows[0], rows[2])
+        brightness_ratio = None
     stated = rows[0], rows[1], rows[2], rows[3]
     return Pair(first, *stated, *_matched(*stated), brightness_ratio, signal)
+
+
+def _response(old: Floats, new: Floats) -> Floats:
+    """The ratio of two spectra over a few dozen bins. The second pass restores the bends that the first smooths."""
+    response, window = np.ones_like(old), np.hanning(RESPONSE_BINS)
+    for _ in range(2):
+        top, bottom = (np.convolve(flux, window, "same") for flux in (new, old * response))
+        response *= np.divide(top, bottom, out=np.ones_like(top), where=(top > 0) & (bottom > 0)).clip(0.02, 50)
+    return response
 
 
 @kernel

@@ -54,7 +54,15 @@ def test_coronal_lines_are_named_and_a_lone_bump_is_not():
 def test_other_units_are_no_change_in_brightness():
     earlier, later = pairs("repeat_quasar")[0]
     assert alert_of(earlier, rig.times(later, 1e-17)) is None
+    assert alert_of(earlier, edited(rig.times(later, 10), survey="other")) is None
     assert alert_of(earlier, rig.times(later, 4)).change.brightness_ratio == pytest.approx(4, rel=0.1)
+
+
+def test_an_uncalibrated_epoch_is_compared_by_its_narrow_lines_alone():
+    a, b = pairs("galaxy")[0]
+    counts = edited(rig.times(b, 3 + np.sin(b.wavelength / 150)), flux_calibrated=False)
+    assert alert_of(a, counts) is None
+    assert alert_of(a, rig.with_lines(counts, {5500: rig.level(counts)}, 250)).change.brightness_ratio is None
 
 
 def test_a_change_needs_no_redshift_and_no_class():
