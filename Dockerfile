@@ -2,7 +2,7 @@
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
-ARG EXTRAS=download,s3,view
+ARG EXTRAS=download,parquet,s3,view
 COPY constraints.txt pyproject.toml README.md /source/
 COPY broker /source/broker
 # As a variable, the pins also reach the environment in which pip builds the wheel.

@@ -59,7 +59,8 @@ class Known:
         if keep not in get_args(Keep):
             raise BrokerError(f"keep is one of {', '.join(get_args(Keep))}, not {keep!r}")
         self._radius, self._keep = radius, keep
-        self._catalogues = [Catalogue(Path(file)) for file in ([files] if isinstance(files, str | PathLike) else files)]
+        self.files = [Path(file) for file in ([files] if isinstance(files, str | PathLike) else files)]
+        self._catalogues = list(map(Catalogue, self.files))
 
     def nearest(self, ra: float | None, dec: float | None) -> Counterpart | None:
         """The nearest entry of any table within the radius of a position in degrees."""
