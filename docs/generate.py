@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from broker.stream.runtime.metrics import PREFIX, ServeMetrics
+from broker.stream.track.metrics import TrackMetrics
 from broker.stream.watch.metrics import WatchMetrics
 
-COMMANDS = {"serve": ServeMetrics, "watch": WatchMetrics}
+COMMANDS = {"serve": ServeMetrics, "watch": WatchMetrics, "track": TrackMetrics}
 SUFFIXES = {"counter": "_total", "info": "_info"}
 INTRODUCTION = """\
 # Metrics
