@@ -6,37 +6,42 @@ import numpy as np
 
 from broker.records.filters import Finding
 from broker.review.marks import Marks
-from broker.review.traits import UNIT, Traits, traits
+from broker.review.traits import Traits, traits
 from broker.support.arrays import Floats
 
-REACH = 1.5
-"""The distance between rows of traits over which a mark's influence fades."""
 DOUBT = 0.1
 """The variance allowed to one mark, so that a slip of the finger is outvoted."""
-HOPE = 0.2
-"""The interest of what is unlike anything marked. Being above a dull mark's, it brings new kinds forward."""
+CURIOSITY = 0.1
+"""The most that an alert gains by being of a kind that has had few marks. An interesting mark is worth 1."""
+SHARPNESS = 4
+"""Alerts count as one kind within a narrower circle than that over which a mark has its effect."""
 MOST_MARKS = 1000
 """Only the latest are learnt from."""
+SAMPLED_ALERTS = 1000
 ROWS_AT_ONCE = 4096
 
 
-class Taste:
-    """The mean of a Gaussian process on traits, fitted to 1 at the interesting marks and 0 at the others."""
+def interest(rows: Traits, marked: Traits, is_interesting: Sequence[bool]) -> Floats:
+    """How much each row promises, given the marked ones.
 
-    def __init__(self, rows: Traits, interesting: Sequence[bool]) -> None:
-        self._rows = rows
-        covariance = _covariance(rows, rows) + DOUBT * np.eye(len(rows))
-        self._weights = np.linalg.solve(covariance, np.array(interesting, float) - HOPE)
+    It is the mean of a Gaussian process, fitted to 1 at the interesting marks and to 0 at the others. A little is added
+    where alerts are many and marks few, so that every common kind is shown early, and can be asked for.
+    """
+    if not len(rows) or not len(marked):
+        return np.zeros(len(rows))
+    weights = np.linalg.solve(_likeness(marked, marked) + DOUBT * np.eye(len(marked)), np.array(is_interesting, float))
+    sample, liking, neglect = rows[:: -(-len(rows) // SAMPLED_ALERTS)], [], []
+    for block in np.split(rows, range(ROWS_AT_ONCE, len(rows), ROWS_AT_ONCE)):
+        to_marks = _likeness(block, marked)
+        liking.append(to_marks @ weights)
+        neglect.append((_likeness(block, sample) ** SHARPNESS).sum(axis=1) / (to_marks**SHARPNESS).sum(axis=1))
+    return np.asarray(np.concatenate(liking) + CURIOSITY * np.concatenate(neglect) / max(map(np.max, neglect)))
 
-    def interest(self, rows: Traits) -> Floats:
-        blocks = np.split(rows, range(ROWS_AT_ONCE, len(rows), ROWS_AT_ONCE))
-        return HOPE + np.concatenate([_covariance(block, self._rows) @ self._weights for block in blocks])
 
-
-def _covariance(rows: Traits, others: Traits) -> Floats:
-    left, right = (each.astype(np.float32) / UNIT for each in (rows, others))
-    squares = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - 2 * left @ right.T
-    return np.asarray(np.exp(-squares / (2 * REACH**2)))
+def _likeness(rows: Traits, others: Traits) -> Floats:
+    """1 for rows of the same direction, and less as the angle between them grows."""
+    left, right = (each / np.linalg.norm(each, axis=1, keepdims=True).clip(min=1) for each in (rows, others))
+    return np.asarray(np.exp(left.astype(np.float32) @ right.astype(np.float32).T - 1))
 
 
 def for_you(records: Sequence[Finding], marks: Marks, rows: Traits | None = None) -> list[int]:
@@ -45,9 +50,12 @@ def for_you(records: Sequence[Finding], marks: Marks, rows: Traits | None = None
     `rows` are the records' traits, if they are at hand.
     """
     labelled = sorted((mark for mark in marks if mark.label), key=lambda mark: mark.number)[-MOST_MARKS:]
-    taste = Taste(traits([mark.record for mark in labelled]), [mark.label == "interesting" for mark in labelled])
-    interest = taste.interest(traits(records) if rows is None else rows)
+    marked, is_interesting = (
+        traits([mark.record for mark in labelled]),
+        [mark.label == "interesting" for mark in labelled],
+    )
+    promise = interest(traits(records) if rows is None else rows, marked, is_interesting)
     is_marked = [bool((mark := marks.of(record)) and mark.label) for record in records]
     p_values = [1.0 if record.p_value is None else record.p_value for record in records]
-    order: list[int] = np.lexsort(np.array([p_values, -interest, is_marked])).tolist()
+    order: list[int] = np.lexsort(np.array([p_values, -promise, is_marked])).tolist()
     return order
