@@ -9,6 +9,7 @@ from pathlib import Path
 from threading import Event
 from typing import BinaryIO
 
+from confluent_kafka import KafkaException
 from pydantic import BaseModel, ValidationError
 
 from broker.records.alert import Alert, why_unreadable
@@ -26,6 +27,7 @@ from broker.view.spectra import SpectrumFiles
 log = logging.getLogger(__name__)
 
 FILE_POLL_SECONDS = 0.3
+PROBE_SECONDS = 2
 BLOCK_BYTES = 1 << 20
 OVERLAP_BYTES = 1 << 16
 """So much of a file is read again each time. If it differs, another file has been copied over this one."""
@@ -90,6 +92,9 @@ class TopicSource(Source):
         except KafkaTroubleError as trouble:
             log.warning("only spectra that alerted can be searched: %s", trouble)
         self._pulse = Pulse(connection)
+        # Kafka's client tells when a connection fails, but not when it is back.
+        self._in_doubt = Event()
+        connection.troubles.on_trouble = lambda _: self._in_doubt.set()
 
     def fill(self, shelf: Shelf, stop: Event) -> None:
         with ExitStack() as stack, closing(self._pulse) as pulse:
@@ -99,9 +104,17 @@ class TopicSource(Source):
                 if not sum(self._read(shape, shelf) for shape in self._readers):
                     stop.wait(0.1)
                 pulse.check()
-                self.state = (
-                    "no heartbeat" if pulse.silent else "live" if self._readers[Alert].idle_for(0) else "reading"
-                )
+                self.state = self._state()
+
+    def _state(self) -> str:
+        alerts = self._readers[Alert]
+        if self._in_doubt.is_set():
+            try:
+                alerts.consumer.list_topics(self.name, timeout=PROBE_SECONDS)
+            except KafkaException:
+                return "Kafka unreachable"
+            self._in_doubt.clear()
+        return "no heartbeat" if self._pulse.silent else "live" if alerts.idle_for(0) else "reading"
 
     def _read(self, shape: type[Alert | Assessment], shelf: Shelf) -> int:
         messages = self._readers[shape].read(timeout=0)
