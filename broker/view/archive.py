@@ -25,14 +25,14 @@ class Archive:
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.executescript("""
             PRAGMA journal_mode = OFF;
-            CREATE TABLE scores (
-                slot INTEGER PRIMARY KEY, id TEXT UNIQUE, names TEXT, verdict TEXT, p_value REAL, source TEXT, record
-            );
+            CREATE TABLE scores (slot INTEGER PRIMARY KEY, id TEXT UNIQUE, names TEXT, verdict TEXT, p_value REAL);
+            -- Apart, so that a search has little to read.
+            CREATE TABLE details (slot INTEGER PRIMARY KEY, source TEXT, record TEXT);
         """)
         self.clear()
 
     def clear(self) -> None:
-        self._database.execute("DELETE FROM scores")
+        self._database.executescript("DELETE FROM scores; DELETE FROM details")
         self.added = 0
         self._traits = bytearray()
         self._waiting: list[Finding] = []
@@ -49,8 +49,11 @@ class Archive:
         verdict = record.verdict if isinstance(record, Assessment) else None
         stored = record.model_dump_json(exclude_none=True) if is_score else None
         names = f"{record.spectrum_id}\n{record.object_id or ''}".casefold()
-        row = self.added % self._limit, key, names, verdict, record.p_value, source, stored
-        self._database.execute("REPLACE INTO scores VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        slot = self.added % self._limit
+        self._database.execute(
+            "REPLACE INTO scores VALUES (?, ?, ?, ?, ?)", (slot, key, names, verdict, record.p_value)
+        )
+        self._database.execute("REPLACE INTO details VALUES (?, ?, ?)", (slot, source, stored))
         self.added += 1
         self._waiting.append(record)
         if len(self._waiting) == RECORDS_AT_ONCE:
@@ -82,7 +85,9 @@ class Archive:
         return [self._database.execute("SELECT id FROM scores WHERE slot = ?", [each]).fetchone()[0] for each in slots]
 
     def _column(self, name: str, wanted: str) -> Any:
-        row = self._database.execute(f"SELECT {name} FROM scores WHERE id = ?", [wanted]).fetchone()
+        row = self._database.execute(
+            f"SELECT {name} FROM scores JOIN details USING (slot) WHERE id = ?", [wanted]
+        ).fetchone()
         return row and row[0]
 
     def _work_out_traits(self) -> None:

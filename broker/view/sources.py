@@ -16,7 +16,7 @@ from broker.records.alert import Alert, why_unreadable
 from broker.records.assessment import Assessment, Preview
 from broker.records.filters import Finding
 from broker.review.findings import bare_line, parse
-from broker.stream.clients.pulse import Pulse
+from broker.stream.clients.heartbeats import HeartbeatMonitor
 from broker.stream.kafka import Connection
 from broker.stream.kafka.reader import Reader
 from broker.stream.kafka.trouble import KafkaTroubleError
@@ -91,19 +91,19 @@ class TopicSource(Source):
             self._readers[Assessment] = Reader(connection, [connection.topic("scores")], since=since)
         except KafkaTroubleError as trouble:
             log.warning("only spectra that alerted can be searched: %s", trouble)
-        self._pulse = Pulse(connection)
+        self._heartbeats = HeartbeatMonitor(connection)
         # Kafka's client tells when a connection fails, but not when it is back.
         self._in_doubt = Event()
         connection.troubles.on_trouble = lambda _: self._in_doubt.set()
 
     def fill(self, shelf: Shelf, stop: Event) -> None:
-        with ExitStack() as stack, closing(self._pulse) as pulse:
+        with ExitStack() as stack, closing(self._heartbeats):
             for reader in self._readers.values():
                 stack.enter_context(reader)
             while not stop.is_set():
                 if not sum(self._read(shape, shelf) for shape in self._readers):
                     stop.wait(0.1)
-                pulse.check()
+                self._heartbeats.check()
                 self.state = self._state()
 
     def _state(self) -> str:
@@ -114,7 +114,7 @@ class TopicSource(Source):
             except KafkaException:
                 return "Kafka unreachable"
             self._in_doubt.clear()
-        return "no heartbeat" if self._pulse.silent else "live" if alerts.idle_for(0) else "reading"
+        return "no heartbeat" if self._heartbeats.silent else "live" if alerts.idle_for(0) else "reading"
 
     def _read(self, shape: type[Alert | Assessment], shelf: Shelf) -> int:
         messages = self._readers[shape].read(timeout=0)

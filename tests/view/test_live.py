@@ -1,5 +1,6 @@
 """`view --bootstrap` in a real browser, on real Kafka, with what `serve` and `watch` really publish."""
 
+import pytest
 from playwright.sync_api import expect
 
 from broker.spectra.simulate import simulate
@@ -11,6 +12,7 @@ from tests.rig.service import drain, send
 from tests.rig.viewer import view
 
 
+@pytest.mark.slow
 def test_the_page_follows_the_topics_through_a_restart_of_kafka_and_a_notice(page, registry):
     def score(spectra):
         send(kafka, spectra)

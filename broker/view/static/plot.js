@@ -162,8 +162,8 @@ export class Plot {
       const [node, span] = [card.lastChild, this.#around(feature)];
       fill(card.firstChild, this.#caption(feature));
       const layout = {
-        ...frameOf(node, { l: 38, r: 8, t: 2, b: 22 }),
-        xaxis: this.#wavelengthAxis(span, { nticks: 4, tickangle: 0 }),
+        ...frameOf(node, { l: 34, r: 6, t: 2, b: 22 }),
+        xaxis: this.#wavelengthAxis(span, { nticks: node.clientWidth < 200 ? 3 : 5, tickangle: 0 }),
         yaxis: axis(this.#fit(valuesOf(this.#curves), span, feature), { nticks: 4 }),
         shapes: this.#shades(span, node.clientWidth),
       };
@@ -174,7 +174,7 @@ export class Plot {
   #caption({ rest, sign, strength, line }) {
     const [first, last] = rest.map((end) => Math.round(end * this.#stretch));
     const headline = element("strong", { className: sign }, `${sign} ${Math.abs(strength).toFixed(1)}σ`);
-    return [headline, `${first}–${last} Å`, line && ` · ${line}`];
+    return [headline, element("span", {}, `${first}–${last} Å`, line && ` · ${line}`)];
   }
 
   #traces(curves, steps, options) {

@@ -1,3 +1,0 @@
-from broker.stream.clients.heartbeats import HeartbeatMonitor
-
-Pulse = HeartbeatMonitor
