@@ -79,6 +79,10 @@ class Publisher:
             self._failures.clear()
             raise DeliveryError(spectrum_ids, str(cause))
 
+    def abandon(self) -> None:
+        """Give up on what Kafka has not confirmed, so that a waiting `flush` raises. Any thread may call this."""
+        self._producer.purge(blocking=False)
+
 
 def _drain(producer: Producer) -> None:
     while producer.flush(0.2):  # In short waits, so that Ctrl-C is heard.
