@@ -1,108 +1,58 @@
 """Which alerts, or score records, a subscriber wants. `listen`, `Subscriber` and the viewer all choose here."""
 
-import math
-import re
+import logging
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, NamedTuple, Self, TypeVar
+from typing import Annotated, Self, TypeVar, get_args
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from broker.records.alert import Alert, Member
-from broker.records.assessment import Assessment, Verdict
-from broker.spectra.objects import Objects
+from broker.records import filter_values
+from broker.records.alert import Alert, Kind, Member
+from broker.records.assessment import Assessment, Flag, Verdict
+from broker.records.filter_values import Cone, Range, as_name
 from broker.spectra.observation import Purpose
 from broker.support.errors import BrokerError, describe
 from broker.support.settings import Settings
 
-# One wavelength stands for this many Å on each side, so that a line's air wavelength finds it too.
-FEATURE_TOLERANCE = 5.0
-POINT_DEGREES = 5 / 3600
-"""The radius of a cone that was given only its centre."""
-_DEGREES_PER_UNIT = {
-    "deg": 1.0,
-    "arcmin": 1 / 60,
-    "\N{PRIME}": 1 / 60,
-    "arcsec": 1 / 3600,
-    "\N{DOUBLE PRIME}": 1 / 3600,
-}
+log = logging.getLogger(__name__)
+
+LOOKS_LIKE = (
+    "supernova",
+    "broad_lines",
+    "coronal_lines",
+    "second_galaxy",
+    "star",
+    "quasar",
+    "double_peaks",
+    "outflow",
+    "wrong_redshift",
+    "unexplained",
+)
+"""The names that need no recipe of the user's own."""
 
 Finding = Alert | Assessment
 Word = TypeVar("Word")
-
-
-class Cone(NamedTuple):
-    """A circle on the sky, in degrees."""
-
-    ra: float
-    dec: float
-    radius: float
-
-    def holds(self, ra: float, dec: float) -> bool:
-        haversine = _haversine(dec - self.dec)
-        haversine += math.cos(math.radians(dec)) * math.cos(math.radians(self.dec)) * _haversine(ra - self.ra)
-        return haversine <= _haversine(self.radius)
-
-
-def _haversine(degrees: float) -> float:
-    return math.sin(math.radians(degrees) / 2) ** 2
-
-
-def _words(value: Any) -> set[str]:
-    """Lower-case words from a list, from text with commas, or from a list of such text."""
-    text = value if isinstance(value, str) else ",".join(value or ())
-    return {word.strip().casefold() for word in text.split(",")} - {""}
-
-
-def _cone(value: Any) -> Cone:
-    unit = None
-    if isinstance(value, str):
-        text = value.strip().lower()
-        unit = next(filter(text.endswith, _DEGREES_PER_UNIT), None)
-        value = text.removesuffix(unit or "").replace("−", "-").replace(",", " ").replace("°", " ").split()
-        value = [*value, POINT_DEGREES] if len(value) == 2 and not unit else value
-    try:
-        ra, dec, radius = map(float, value)
-    except (TypeError, ValueError):
-        raise ValueError("give RA,DEC,RADIUS in degrees, such as 150.1,2.2,0.5 or 150.1,2.2,30arcmin") from None
-    radius *= _DEGREES_PER_UNIT[unit or "deg"]
-    if not (0 <= ra <= 360 and -90 <= dec <= 90 and 0 < radius <= 180):
-        raise ValueError("RA must be from 0 to 360, DEC from -90 to 90, and RADIUS above 0 and at most 180 degrees")
-    return Cone(ra, dec, radius)
-
-
-def _wavelengths(value: Any) -> tuple[float, float]:
-    if isinstance(value, str):
-        value = re.split(r"\s*[-–:,]\s*|\s+", re.sub(r"(?i)å|angstroms?|a\b", "", value).strip())
-    try:
-        ends = sorted(map(float, value if isinstance(value, list | tuple) else [value]))
-    except (TypeError, ValueError):
-        ends = []
-    if len(ends) not in (1, 2) or not all(0 < end < math.inf for end in ends):
-        raise ValueError("give a rest wavelength in Å, or a range such as 6500-6620")
-    margin = FEATURE_TOLERANCE if len(ends) == 1 else 0
-    return ends[0] - margin, ends[-1] + margin
-
-
-Words = Annotated[frozenset[Word], BeforeValidator(_words)]
+Words = Annotated[frozenset[Word], BeforeValidator(filter_values.words)]
+Names = Annotated[frozenset[str], BeforeValidator(filter_values.names)]
 
 
 class Filter(Settings):
     """A record must meet every condition that is set. One that lacks the value in question does not."""
 
-    kind: Words[str] = frozenset()
-    looks_like: Words[str] = frozenset()
-    not_like: Words[str] = frozenset()
-    """Names to leave out. A record without a name stays."""
-    population: Words[str] = frozenset()
+    kind: Names = frozenset()
+    looks_like: Names = frozenset()
+    not_like: Names = frozenset()
+    """Names to leave out. A record without a name stays, and so does an instrument notice."""
+    population: Names = frozenset()
     max_p: float | None = Field(default=None, ge=0, le=1)
     min_redshift: float | None = None
     max_redshift: float | None = None
-    from_survey: Words[str] = frozenset()
-    cone: Annotated[Cone, BeforeValidator(_cone)] | None = None
-    feature: Annotated[tuple[float, float], BeforeValidator(_wavelengths)] | None = None
-    """Rest-frame Å that a responsible range must touch. In a score record, the strongest residual."""
-    flag: Words[str] = frozenset()
-    not_flag: Words[str] = frozenset()
+    from_survey: Names = frozenset()
+    cone: Annotated[Cone, BeforeValidator(filter_values.cone)] | None = None
+    feature: Annotated[tuple[Range, ...], BeforeValidator(filter_values.wavelength_ranges)] | None = None
+    """Rest-frame Å, one of which a feature must touch. In a score record, the strongest residual must."""
+    flag: Names = frozenset()
+    not_flag: Names = frozenset()
     verdict: Words[Verdict] = frozenset()
     """Every alert counts as novel."""
     include: Words[Purpose] = frozenset()
@@ -123,16 +73,27 @@ class Filter(Settings):
         except ValidationError as error:
             raise BrokerError(f"bad filter: {describe(error)}") from None
 
+    def warn_of_unfamiliar_names(self) -> None:
+        """A name may be a later release's or a recipe's, so it is allowed. But a misspelt one would match nothing."""
+        choices = [
+            ("kind", self.kind, get_args(Kind)),
+            ("name", self.looks_like | self.not_like, LOOKS_LIKE),
+            ("flag", self.flag | self.not_flag, tuple(Flag)),
+        ]
+        for what, given, familiar in choices:
+            for name in sorted(given - set(familiar)):
+                log.warning("this release has no %s %r of its own. It has: %s", what, name, ", ".join(familiar))
+
     def sieve(self) -> Callable[[Finding], bool]:
         """A test to put each record through, in order. It remembers objects if it must let each through once."""
+        if not self.once_per_object:
+            return self._matches
+        from broker.spectra.objects import Objects  # It needs NumPy, which other subscribers need not load.
+
         seen = Objects()
 
         def passes(record: Finding) -> bool:
-            if not self._matches(record):
-                return False
-            if not self.once_per_object or _members(record):
-                return True
-            return seen.add(record)[1]
+            return self._matches(record) and (bool(_members(record)) or seen.add(record)[1])
 
         return passes
 
@@ -141,14 +102,14 @@ class Filter(Settings):
             (record.purpose == "science" or record.purpose in self.include)
             and (not self.kind or _among(self.kind, record.kind))
             and (not self.looks_like or _among(self.looks_like, record.looks_like))
-            and not (self.not_like and _among(self.not_like, record.looks_like))
+            and not (self.not_like and _among(self.not_like, record.looks_like) and record.kind != "instrument")
             and (not self.population or _among(self.population, record.population))
             and (self.max_p is None or (record.p_value is not None and record.p_value <= self.max_p))
             and (not self.from_survey or _among(self.from_survey, record.survey))
             and (not self.flag or _among(self.flag, *record.flags))
             and not (self.not_flag and _among(self.not_flag, *record.flags))
             and (not self.verdict or ("novel" if isinstance(record, Alert) else record.verdict) in self.verdict)
-            and (self.feature is None or _touches(record, *self.feature))
+            and (self.feature is None or any(_touches(record, *ends) for ends in self.feature))
             and (self.covers(record) or any(map(self.covers, _members(record))))
         )
 
@@ -163,7 +124,7 @@ class Filter(Settings):
 
 
 def _among(words: frozenset[str], *values: str | None) -> bool:
-    return any(value and value.casefold() in words for value in values)
+    return any(value and as_name(value) in words for value in values)
 
 
 def _members(record: Finding) -> list[Member]:

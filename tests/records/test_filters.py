@@ -5,7 +5,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from broker import BrokerError, Filter
-from broker.records.filters import Cone
+from broker.records.filter_values import Cone
 from tests.rig.alerts import alert, feature, group_alert, names, score
 
 
@@ -58,6 +58,21 @@ def test_a_feature_is_found_by_its_rest_wavelength(wavelength):
     assert chosen(records, feature=wavelength) == ["second feature", "residual"]
 
 
+@pytest.mark.parametrize("typed", ["5304,7894", "5304 Å, 7890 – 7900 Å", "5304 7894", ["5304", "7894"], [5304, 7894]])
+def test_several_features_are_no_range(typed):
+    records = [alert(str(centre), features=[feature(centre - 2, centre + 2)]) for centre in (5304, 6565, 7894)]
+    assert chosen(records, feature=typed) == ["5304", "7894"]
+    where = Filter(feature=typed)
+    assert Filter(**dict(where)) == where
+
+
+def test_names_in_any_spelling_and_a_notice_that_no_name_hides():
+    wrong = {"looks_like": "wrong_redshift"}
+    records = [alert("wrong", **wrong), alert("nameless"), group_alert("instrument", [alert("notice")], **wrong)]
+    assert chosen(records, looks_like="Wrong redshift") == ["wrong", "notice"]
+    assert chosen(records, not_like="wrong-redshift") == ["nameless", "notice"]
+
+
 def test_a_group_is_where_any_member_is():
     group = group_alert("emerging", [alert("typical"), alert("far", redshift=0.3, ra=20, dec=20)])
     assert chosen([group], cone="20,20,1", min_redshift=0.2) == ["typical"]
@@ -95,6 +110,9 @@ def test_the_cone_agrees_with_astropy(centre, point, radius):
         ({"cone": "10,95,1"}, "DEC from -90 to 90"),
         ({"cone": "10,nan,1"}, "DEC from -90 to 90"),
         ({"feature": "Halpha"}, "rest wavelength"),
+        ({"feature": "6,565"}, "rest wavelength"),
+        ({"feature": "656.5"}, "rest wavelength"),
+        ({"feature": "5000-6000-7000"}, "rest wavelength"),
         ({"max_p": "nan"}, "max_p"),
         ({"min_redshift": 0.2, "max_redshift": 0.1}, "lowest redshift"),
         ({"colour": "red"}, "colour"),

@@ -43,7 +43,7 @@ class Bookmark:
         self._connection, self._topic, self._group = connection, topic, group
         self.partitions = partitions or connection.check(topic)[topic]
         self.topic_id = connection.topic_id(topic)
-        self._name = group or f"{connection.topic_prefix}novelty-broker-reader"
+        self._name = group or connection.default_group("reader")
         self._consumer = connection.consumer(self._name)
         self.origin: Offsets = {}
         """Where the group first started. It is saved beside the offsets."""

@@ -84,6 +84,9 @@ class Connection:
     def topic(self, role: Role) -> str:
         return self._topics.get(role, self.topic_prefix + role)
 
+    def default_group(self, command: str) -> str:
+        return f"{self.topic_prefix}novelty-broker-{command}"
+
     def settings(self) -> dict[str, Any]:
         """The user's librdkafka settings. Files are read on each call, so that a new client gets rotated secrets."""
         return gather(self._config_file, self._settings)

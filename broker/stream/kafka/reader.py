@@ -137,7 +137,7 @@ class Reader:
 
     def _open(self, partitions: dict[str, list[int]], since: datetime | None = None) -> None:
         # librdkafka wants a group's name even from a consumer that joins none. No ACL need allow that name.
-        name = self._group or f"{self._connection.topic_prefix}novelty-broker-reader"
+        name = self._group or self._connection.default_group("reader")
         consumer = self.consumer = self._connection.consumer(name, self._defaults, _FIXED, self._id_suffix)
         if self._group:
             consumer.subscribe(self._topics, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)

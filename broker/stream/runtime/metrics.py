@@ -99,7 +99,16 @@ class ServeMetrics(Metrics):
         self.alerts = self.alert_counters("rare", "misfit")
         self.expected_alerts = self.counter(
             "expected_alerts",
-            "Alerts that ordinary galaxies would have raised: the alert rate, added for each science input judged.",
+            "Alerts that ordinary spectra would have raised: the alert rate, added for each science input judged.",
+        )
+        self.population_inputs = self.counter(
+            "population_inputs", "Inputs that a population judged or set aside.", "population", "verdict"
+        )
+        self.population_expected_alerts = self.counter(
+            "population_expected_alerts", "The expected alerts of each population.", "population"
+        )
+        self.named_alerts = self.counter(
+            "named_alerts", "Alerts for science spectra, by what they look like.", "population", "looks_like"
         )
         self.alert_rate = self.gauge("alert_rate_ratio", "The alert rate in force.")
         self.stage_seconds = self.counters(

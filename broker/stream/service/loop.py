@@ -16,7 +16,7 @@ from broker.stream.runtime.following import CHECK_SECONDS, Follower
 from broker.stream.runtime.health import Health
 from broker.stream.runtime.metrics import ServeMetrics
 from broker.stream.runtime.relay import Output, Relay
-from broker.stream.service.counting import count_batch
+from broker.stream.service.counting import count_batch, start_at_zero
 from broker.stream.service.peers import Peers
 from broker.stream.service.scoring import Result, Scorer
 
@@ -45,8 +45,8 @@ class Service:
         connection = Connection.of(bootstrap)
         self._alert_rate, self._exit_when_idle = alert_rate, exit_when_idle
         self._scorer, self._copier = Scorer(alert_rate, self.metrics), Copier()
-        self._follower = Follower(registry, model_version, self.metrics, self._scorer.trial, registry_interval)
-        group = group or f"{connection.topic_prefix}novelty-broker-serve"
+        self._follower = Follower(registry, model_version, self.metrics, self._prepare, registry_interval)
+        group = group or connection.default_group("serve")
         self._peers = Peers(connection, group, Registry(registry), lambda: self._follower.model.version)
         self._relay = Relay(
             connection,
@@ -76,6 +76,10 @@ class Service:
                 if self._peers.outdated:
                     relay.rejoin()
         log.info("stopped after %d inputs: %s", self.verdicts.total(), dict(self.verdicts))
+
+    def _prepare(self, model: Model) -> None:
+        self._scorer.trial(model)
+        start_at_zero(self.metrics, model)
 
     def _outputs(self, batch: list[Message], results: list[Result], model: Model) -> Iterator[Output]:
         for message, result in zip(batch, results, strict=True):

@@ -15,7 +15,6 @@ from broker.model.frozen import BATCH, Model
 from broker.records.alert import Alert
 from broker.records.assessment import Assessment, Verdict
 from broker.records.wire import decode, encode
-from broker.spectra.simulate import simulate
 from broker.spectra.spectrum import Spectrum
 from broker.stream.kafka.reader import sent_at
 from broker.stream.runtime.metrics import ServeMetrics
@@ -63,14 +62,17 @@ class Scorer:
         return [result for chunk in chunks for result in isolating(work, chunk, failed)]
 
     def trial(self, model: Model) -> None:
-        """Raise unless a spectrum that is known to be good gets all the way to an alert without an error."""
-        (galaxy,) = simulate(1, redshift=sum(model.manifest.training.redshift_range) / 2)
-        known_good = Message(value=encode(galaxy.model_copy(update={"survey": None, "spectral_class": None})))
+        """Raise unless a spectrum that is known to be good gets all the way to an alert, in each population."""
+        known_good = [Message(value=encode(specimen)) for specimen in model.specimens()]
+        failure = f"model {model.version} fails on a spectrum known to be good"
         try:
-            for alert_rate in (self._alert_rate, 1):
-                self._results(model, [known_good], alert_rate)
+            self._results(model, known_good, self._alert_rate)
+            results = self._results(model, known_good, alert_rate=1)
         except Exception as error:
-            raise BrokerError(f"model {model.version} fails on a spectrum known to be good: {error!r}") from error
+            raise BrokerError(f"{failure}: {error!r}") from error
+        for result in results:
+            if not result.alert:
+                raise BrokerError(f"{failure}: it cannot alert, and is {result.rejection or result.summary.verdict}")
 
     def _scored(self, model: Model, messages: list[Message]) -> list[Result]:
         results = self._results(model, messages, self._alert_rate)

@@ -65,6 +65,11 @@ def test_the_command_reports_on_itself_and_stops_cleanly(kafka, registry, model)
         assert serve.metric("alerts_total") == serve.metric("inputs_total", verdict="novel") == len(alerts) > 0
         judged = len(alerts) + serve.metric("inputs_total", verdict="normal")
         assert serve.metric("expected_alerts_total") == pytest.approx(0.05 * judged)
+        population = {"population": model.population().name}
+        assert serve.metric("population_inputs_total", verdict="novel", **population) == len(alerts)
+        assert serve.metric("named_alerts_total", **population) == len(alerts)
+        assert serve.metric("population_expected_alerts_total", **population) == pytest.approx(0.05 * judged)
+        assert serve.metric("unjudged_total") == 101 - judged
         assert serve.metric("rejections_total", reason="unreadable") == 1
         assert serve.metric("artefacts_total", flag="redshift_warning") == 5
         assert serve.metric("latency_seconds_count") == 101
