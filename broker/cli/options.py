@@ -18,7 +18,7 @@ Since = Annotated[
 Until = Annotated[str | None, Option(metavar="TIME", help="Only before this time or age.")]
 RegistryUrl = Annotated[str, Option("--registry", help="The model registry: a folder or an s3:// URL.")]
 AlertRate = Annotated[
-    float | None, Option(min=0, max=1, help="Share of ordinary galaxies that alert. Default: the model's own.")
+    float | None, Option(min=0, max=1, help="Share of ordinary spectra that alert. Default: the model's own.")
 ]
 Cluster = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler to work on. Its workers must see the same files.")
@@ -32,6 +32,10 @@ MetricsPort = Annotated[
     Option(metavar="N", min=0, max=65535, help="For /metrics, /healthz and /readyz. Default: 9464, or a free one."),
 ]
 MetricsHost = Annotated[str, Option(metavar="ADDRESS", help="The address that the metrics port binds to.")]
+ServeGroup = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The consumer group that serve's instances share. Default: novelty-broker-serve."),
+]
 
 DEFAULT_REGISTRY = "models"
 

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from broker.cli.kafka import with_connection
-from broker.cli.options import DEFAULT_REGISTRY, AlertRate, ExitWhenIdle, MetricsHost, MetricsPort, RegistryUrl
+from broker.cli.options import (
+    DEFAULT_REGISTRY,
+    AlertRate,
+    ExitWhenIdle,
+    MetricsHost,
+    MetricsPort,
+    RegistryUrl,
+    ServeGroup,
+)
 
 if TYPE_CHECKING:
     from broker.stream.kafka import Connection
@@ -23,10 +31,7 @@ def serve(
         float, Option(metavar="SECONDS", min=0.1, help="How often to ask the registry for its current version.")
     ] = 5,
     alert_rate: AlertRate = None,
-    serve_group: Annotated[
-        str | None,
-        Option(metavar="NAME", help="The consumer group that instances share. Default: novelty-broker-serve."),
-    ] = None,
+    serve_group: ServeGroup = None,
     metrics_port: MetricsPort = None,
     metrics_host: MetricsHost = "127.0.0.1",
     exit_when_idle: ExitWhenIdle = None,

@@ -23,7 +23,7 @@ def create(
         int | None, Option(min=1, help="Copies of each message. Default: 3, or the number of nodes if fewer.")
     ] = None,
     retention_days: Annotated[
-        float, Option(min=0.01, help="How long spectra stay. Results stay 30 days or more, alerts for good.")
+        float, Option(min=0.01, help="How long spectra stay. Results stay 30 days or more, alerts and epochs for good.")
     ] = 7,
 ) -> None:
     """Create the topics. Those that exist are left as they are."""

@@ -1,7 +1,7 @@
 """Alerts and score records as text: a readable line, JSON Lines, or rows of a target list."""
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from io import StringIO
 from typing import Any
@@ -32,6 +32,11 @@ TARGET_COLUMNS = (
     "snr",
     "looks_like",
     "population",
+    "match_type",
+    "known_name",
+    "known_separation",
+    "earlier_spectrum_id",
+    "brightness_ratio",
 )
 OBJECT_COLUMNS = ("spectrum_id", "object_id", "ra", "dec", "redshift", "observed_at", "snr")
 """Those that differ between the members of a group."""
@@ -45,6 +50,10 @@ SCORE_COLUMNS = (
     "flags",
     "reason",
     "purpose",
+    "looks_like",
+    "population",
+    "known_name",
+    "known_separation",
 )
 
 
@@ -64,10 +73,12 @@ def one_line(record: Finding) -> str:
         f"{'' if record.p_value is None else f'p={record.p_value:.1e}':<9}",
         subject(record),
         "" if group or record.redshift is None else f"z={record.redshift:.4f}",
+        f"like={record.looks_like}" if record.looks_like else "",
         "" if record.purpose == "science" else f"[{record.purpose}]",
         f"[suspect: instrument notice {notice}]" if notice else "",
         story,
         f"[{', '.join(record.flags)}]" if record.flags else "",
+        f"[known: {known.name}, {known.separation:g} arcsec, {known.catalog}]" if (known := record.known) else "",
         _group_note(record) if isinstance(record, Alert) else "",
     ]
     return printable("  ".join(filter(None, parts)).rstrip())
@@ -81,8 +92,11 @@ def _group_note(alert: Alert) -> str:
     spectra = {alert_id(member.spectrum_id, alert.model_version): member.spectrum_id for member in alert.group.members}
     names = ", ".join(spectra.get(blamed, blamed) for blamed in alert.blamed_ids[:SUSPECTS_NAMED])
     unnamed = len(alert.blamed_ids) - SUSPECTS_NAMED
-    suspects = f"now suspect: {names}" + (f" and {unnamed} more" if unnamed > 0 else "")
-    return f"(notice {alert.alert_id}; {suspects if names else 'none had alerted'})"
+    if alert.group.scope:  # It blames more alerts than it lists.
+        suspects = f"now suspect: {names}, and any others like them" if names else "later alerts will be marked"
+    else:
+        suspects = f"now suspect: {names}" + f" and {unnamed} more" * (unnamed > 0) if names else "none had alerted"
+    return f"(notice {alert.alert_id}; {suspects})"
 
 
 def json_line(record: Finding) -> str:
@@ -90,11 +104,11 @@ def json_line(record: Finding) -> str:
     return record.model_dump_json(ensure_ascii=True)
 
 
-def csv_rows(record: Finding, where: Filter | None = None) -> str:
-    """One line for each of `target_rows`, or one line of a score record's own columns."""
+def csv_rows(record: Finding, where: Filter | None = None, columns: Sequence[str] = ()) -> str:
+    """One line for each of `target_rows`, or one line of a score record's own columns. `columns` picks from those."""
     if isinstance(record, Assessment):
-        return csv_line(map(_cells(record).get, SCORE_COLUMNS))
-    return "\n".join(csv_line(row.values()) for row in target_rows(record, where))
+        return csv_line(map(_cells(record).get, columns or SCORE_COLUMNS))
+    return "\n".join(csv_line(map(row.get, columns or row)) for row in target_rows(record, where))
 
 
 def csv_line(values: Iterable[object]) -> str:
@@ -121,7 +135,13 @@ def target_rows(record: Finding, where: Filter | None = None) -> Iterator[dict[s
 
 
 def _cells(record: Finding | Member) -> dict[str, Any]:
-    cells = {
+    cells: dict[str, Any] = {
         name: value.isoformat(timespec="seconds") if isinstance(value, datetime) else value for name, value in record
     }
+    if match := cells.get("match"):
+        cells["match_type"] = match.type
+    if known := cells.get("known"):
+        cells |= {"known_name": known.name, "known_separation": known.separation}
+    if change := cells.get("change"):
+        cells |= {"earlier_spectrum_id": change.earlier.spectrum_id, "brightness_ratio": change.brightness_ratio}
     return cells | {"flags": " ".join(cells.get("flags", ()))}

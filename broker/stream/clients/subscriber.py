@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
+from os import PathLike
 from threading import Event
-from typing import Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 from confluent_kafka import KafkaException, Message, TopicPartition
 from pydantic import ValidationError
@@ -22,6 +23,9 @@ from broker.stream.kafka.connection import Connection, Role
 from broker.stream.kafka.reader import Reader, sent_at
 from broker.stream.kafka.times import parse_start, parse_time
 from broker.support.errors import BrokerError
+
+if TYPE_CHECKING:
+    from broker.known import Known
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +50,7 @@ class _Subscription(Generic[Item]):
         start: str | datetime | None = None,
         rewind: bool = False,
         where: Filter | None = None,
+        known: "Known | str | PathLike[str] | None" = None,
         exit_when_idle: float | None = None,
         stop: Event | None = None,
     ) -> None:
@@ -57,6 +62,7 @@ class _Subscription(Generic[Item]):
             unless `rewind` is set. The default is now, but for a group the beginning: Kafka forgets a group that stays
             away for long, and it must not then skip what it missed.
         where: which records to hand over. By default, all whose purpose is science.
+        known: the user's own catalogue, or the path of one. It sets each record's `known`, and may drop records.
         exit_when_idle, stop: end the loop after so many seconds caught up, or once the event is set.
         """
         if group is not None and not group.strip():
@@ -66,7 +72,8 @@ class _Subscription(Generic[Item]):
         connection, first = Connection.of(bootstrap), parse_start(start or ("beginning" if group else "now"))
         self._topic, self._group = connection.topic(self._role), group
         self._where = where or Filter()
-        self._passes = self._where.sieve()
+        self._where.warn_of_unfamiliar_names()
+        self._passes, self._known = self._where.sieve(), _catalogue(known)
         self._purposes_mentioned = {"science", *self._where.include}
         self._exit_when_idle, self._stop = exit_when_idle, stop or Event()
         self._held: list[Item] = []
@@ -135,7 +142,7 @@ class _Subscription(Generic[Item]):
             # The objects that the group met in earlier runs are found by reading that stretch again.
             for message in self._bookmark.scan(self._bookmark.origin, self._read, self._stop):
                 with suppress(ValidationError):
-                    self._passes(self._decode(message))
+                    self._wanted(self._decode(message))
 
     def _gather(self, size: int, seconds: float) -> bool:
         """Read until a batch is ready. False when the loop is to end."""
@@ -176,13 +183,18 @@ class _Subscription(Generic[Item]):
             log.warning("skipped offset %d of %s [%d]: %s", offset, self._topic, partition, why_unreadable(error))
         else:
             self._note(record)
-            if self._passes(record):
-                if not self._is_repeat(record):
-                    self._held.append(record)
+            if wanted := self._wanted(record):
+                if not self._is_repeat(wanted):
+                    self._held.append(wanted)
             elif record.purpose not in self._purposes_mentioned:
                 self._purposes_mentioned.add(record.purpose)
                 log.info("%s spectra are arriving, and are hidden unless you include them", record.purpose)
         self._read[partition] = offset + 1
+
+    def _wanted(self, record: Item) -> Item | None:
+        """The record with its match in the user's catalogue, if it passes that and the filter."""
+        marked = self._known.mark(record) if self._known is not None else record
+        return marked if marked and self._passes(marked) else None
 
     def _decode(self, message: Message) -> Item:
         return self._type.model_validate_json(message.value() or b"")
@@ -231,6 +243,14 @@ class _Subscription(Generic[Item]):
             self._read, self._finished = _furthest(self._read, saved), _furthest(self._finished, saved)
         for place in partitions:
             place.offset = self._read.get(place.partition, place.offset)
+
+
+def _catalogue(known: "Known | str | PathLike[str] | None") -> "Known | None":
+    if not isinstance(known, str | PathLike):
+        return known
+    from broker.known import Known
+
+    return Known(known)
 
 
 def _furthest(ours: Offsets, theirs: Offsets) -> Offsets:

@@ -1,16 +1,20 @@
 """Alerts posted to a chat channel, in the form that Slack's incoming webhooks take."""
 
 import html
-import json
 import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
-from http import HTTPStatus
-from http.client import HTTPException
+from contextlib import suppress
+from functools import partial
 from threading import Event
-from urllib.error import HTTPError
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+from typing import Any, Self
+from urllib.parse import unquote
+from urllib.request import getproxies, proxy_bypass
+
+from urllib3 import BaseHTTPResponse, PoolManager, ProxyManager, Retry, make_headers
+from urllib3.exceptions import InvalidHeader, LocationParseError, MaxRetryError
+from urllib3.util import parse_url
 
 from broker.records.filters import Finding
 from broker.records.printed import one_line
@@ -21,74 +25,118 @@ log = logging.getLogger(__name__)
 
 # A message interrupts people, so only the strongest tenth of alerts at the default rate is worth one.
 DEFAULT_MAX_P = 0.001
+DEFAULT_NOT_LIKE = ("star", "wrong_redshift")
+"""These are real, but hardly anyone would follow them up."""
 LINES_IN_FULL = 10
 # Slack cuts a message off at 40,000 characters, and takes about one message a second.
 MAX_CHARACTERS = 35_000
 FIRST_PAUSE_SECONDS = 1.0
 LONGEST_PAUSE_SECONDS = 300.0
 TIMEOUT_SECONDS = 10.0
-_WORTH_RETRYING = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS}
+TRIES_IN_A_ROUND = 100
+"""urllib3 retries by recursion, so an endless outage takes one round after another."""
+_WORTH_RETRYING = {408, 429, *range(500, 600)}
 # Checked before use, because the HTTP client's complaints about an odd address quote it.
 _ADDRESS = re.compile(r"https?://([a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|\[[0-9a-f:]+\])(:\d{1,5})?([/?][!-~]*)?", re.I | re.A)
 
 
-class _NoRedirects(HTTPRedirectHandler):
-    """Following a redirect turns the POST into a GET, which would succeed with the alerts left behind."""
+class _StoppedError(Exception):
+    """The stop came during a pause."""
 
-    def redirect_request(self, *_: object, **__: object) -> None:
-        return None
+
+class _Retry(Retry):
+    """urllib3's retries, with pauses that are logged and that a stop cuts short."""
+
+    def __init__(self, stop: Event, **policy: Any) -> None:
+        super().__init__(**policy)
+        self._stop = stop
+
+    def new(self, **changes: Any) -> Self:
+        return super().new(stop=self._stop, **changes)
+
+    def sleep(self, response: BaseHTTPResponse | None = None) -> None:
+        pause = max(FIRST_PAUSE_SECONDS, self.get_backoff_time())
+        with suppress(InvalidHeader):
+            pause = min(max(pause, (response and self.get_retry_after(response)) or 0), LONGEST_PAUSE_SECONDS)
+        cause = type(self.history[-1].error).__name__  # Its text would show the address.
+        problem = f"answered HTTP {response.status}" if response else f"cannot be reached ({cause})"
+        log.warning("the webhook %s; trying again in %.0f s", problem, pause)
+        if self._stop.wait(pause):
+            raise _StoppedError
 
 
 class Webhook:
     """One channel. Its address is its password, so no message or log shows it."""
 
     def __init__(self, url: str, stop: Event) -> None:
-        if not _ADDRESS.fullmatch(url.strip()):
+        if not _ADDRESS.fullmatch(url := url.strip()) or not _parses(url):
             raise BrokerError("the webhook must be an http:// or https:// address, without spaces or a user name")
-        self._url = url.strip()
-        self._stop = stop
-        self._opener = build_opener(_NoRedirects)
+        logging.getLogger("urllib3").propagate = False  # It logs the address.
+        retries = _Retry(
+            stop,
+            total=TRIES_IN_A_ROUND,
+            allowed_methods=None,
+            status_forcelist=_WORTH_RETRYING,
+            respect_retry_after_header=False,
+            backoff_factor=FIRST_PAUSE_SECONDS,
+            backoff_max=LONGEST_PAUSE_SECONDS,
+        )
+        # A redirect may turn the POST into a GET, which would succeed with the alerts left behind.
+        self._post = partial(_pool(url).request, "POST", url, retries=retries, redirect=False, timeout=TIMEOUT_SECONDS)
 
-    def send(self, records: Sequence[Finding]) -> bool:
+    def send(self, records: Sequence[Finding], *, in_order: bool = False) -> bool:
         """Post the records, trying until the receiver has them. False if told to stop before that."""
-        return all(map(self._deliver, messages(records)))
+        try:
+            for text in messages(records, in_order=in_order):
+                self._deliver(text)
+        except _StoppedError:
+            return False
+        return True
 
-    def _deliver(self, text: str) -> bool:
+    def _deliver(self, text: str) -> None:
         body = {"text": text, "mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
-        request = Request(self._url, json.dumps(body).encode(), {"Content-Type": "application/json"})
-        pause = FIRST_PAUSE_SECONDS
-        while True:
-            try:
-                self._opener.open(request, timeout=TIMEOUT_SECONDS).close()
-                return True
-            except HTTPError as refusal:
-                refusal.close()
-                problem = f"answered HTTP {refusal.code}"
-                if refusal.code < HTTPStatus.INTERNAL_SERVER_ERROR and refusal.code not in _WORTH_RETRYING:
-                    raise BrokerError(f"the webhook {problem}: check its address and start again") from None
-                if (asked := refusal.headers.get("Retry-After", "")).isdecimal():
-                    pause = min(max(pause, float(asked)), LONGEST_PAUSE_SECONDS)
-            except (OSError, HTTPException) as error:
-                problem = f"cannot be reached ({type(getattr(error, 'reason', error)).__name__})"
-            log.warning("the webhook %s; trying again in %.0f s", problem, pause)
-            if self._stop.wait(pause):
-                return False
-            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+        response = None
+        while not response:
+            with suppress(MaxRetryError):
+                response = self._post(json=body)
+        if not 200 <= response.status < 300:
+            raise BrokerError(f"the webhook answered HTTP {response.status}: check its address and start again")
 
 
-def messages(records: Sequence[Finding]) -> list[str]:
-    """The records as one message, or as several if one would be cut off. Every record is named."""
+def _parses(url: str) -> bool:
+    with suppress(LocationParseError):
+        return bool(parse_url(url).host)
+    return False
+
+
+def _pool(url: str) -> PoolManager:
+    """It goes through the proxy that the environment names, if any."""
+    target = parse_url(url)
+    if not (proxy := getproxies().get(target.scheme or "")) or proxy_bypass(target.netloc or ""):
+        return PoolManager()
+    address = parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    return ProxyManager(
+        address.url, proxy_headers=make_headers(proxy_basic_auth=address.auth and unquote(address.auth))
+    )
+
+
+def messages(records: Sequence[Finding], *, in_order: bool = False) -> list[str]:
+    """The records as one message, or as several if one would be cut off. Every record is named.
+
+    Notices come first. The rest follow by p-value, unless they are `in_order` already.
+    """
+    by_strength = records if in_order else sorted(records, key=lambda each: (each.p_value is None, each.p_value))
+    ranked = sorted(by_strength, key=lambda record: record.kind != "instrument")
     texts = [""]
-    for part in map(_inert, _digest(records)):
+    for part in map(_inert, _digest(ranked)):
         if texts[-1] and len(texts[-1]) + len(part) > MAX_CHARACTERS:
             texts.append("")
         texts[-1] += part
     return [text.strip() for text in texts]
 
 
-def _digest(records: Sequence[Finding]) -> list[str]:
-    """Notices and the strongest records in full, then the names of the rest."""
-    ranked = sorted(records, key=lambda record: (record.kind != "instrument", record.p_value is None, record.p_value))
+def _digest(ranked: Sequence[Finding]) -> list[str]:
+    """The first records in full, then the names of the rest."""
     parts = [f"{one_line(record)}\n" for record in ranked[:LINES_IN_FULL]]
     if rest := ranked[LINES_IN_FULL:]:
         kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(r.kind or "other" for r in ranked).most_common())

@@ -21,7 +21,7 @@ class RejectedHeaders(Record):
 
     schema_version: Literal["1"] = "1"
     reason: str
-    """One of a closed set, such as bad_redshift."""
+    """Such as bad_redshift. The set is open."""
     detail: str
     model_version: str
     origin_topic: str

@@ -32,7 +32,7 @@ class Rejected(RejectedHeaders):
 
 
 @dataclass(frozen=True)
-class Selection:
+class RejectedFilter:
     """Which rejected inputs are meant. With no reasons, all are."""
 
     reasons: Collection[str] = ()
@@ -47,9 +47,9 @@ class Selection:
         )
 
 
-def read_rejected(connection: Connection, selection: Selection) -> Iterator[tuple[Rejected, Message]]:
+def read_rejected(connection: Connection, wanted: RejectedFilter) -> Iterator[tuple[Rejected, Message]]:
     """Those that were in the topic when the reading began, so that a replay never chases its own rejections."""
-    for message in TopicRange(connection, selection.since).messages("rejected"):
+    for message in TopicRange(connection, wanted.since).messages("rejected"):
         own = {"spectrum_id": _spectrum_id(message), "rejected_at": sent_at(message)}
         try:
             headers = dict(message.headers() or [])
@@ -58,17 +58,17 @@ def read_rejected(connection: Connection, selection: Selection) -> Iterator[tupl
         except ValueError:
             log.warning("skipped partition %d, offset %d: `serve` did not write it", *position(message))
             continue
-        if entry in selection:
+        if entry in wanted:
             yield entry, message
 
 
-def replay(connection: Connection, selection: Selection) -> Counter[str]:
+def replay(connection: Connection, wanted: RejectedFilter) -> Counter[str]:
     """Send each input again, once, unless it has been scored since. Returns how many met each fate."""
-    scored = _scored_since_rejection(connection, selection)
+    scored = _scored_since_rejection(connection, wanted)
     fates: Counter[str] = Counter()
     seen: set[tuple[str | None, bytes]] = set()
     with Publisher(connection) as publisher:
-        for entry, copy in read_rejected(connection, selection):
+        for entry, copy in read_rejected(connection, wanted):
             if entry.spectrum_id in scored and scored[entry.spectrum_id] >= entry.rejected_at:
                 fates["already scored"] += 1
             elif entry.reason == "too_large":
@@ -84,9 +84,9 @@ def replay(connection: Connection, selection: Selection) -> Counter[str]:
     return fates
 
 
-def _scored_since_rejection(connection: Connection, selection: Selection) -> dict[str, datetime]:
+def _scored_since_rejection(connection: Connection, wanted: RejectedFilter) -> dict[str, datetime]:
     """When each of the selected spectra was last scored, if it was after the first rejection."""
-    times = {each.spectrum_id: each.rejected_at for each, _ in read_rejected(connection, selection) if each.spectrum_id}
+    times = {each.spectrum_id: each.rejected_at for each, _ in read_rejected(connection, wanted) if each.spectrum_id}
     scores = TopicRange(connection, min(times.values())).messages("scores") if times else ()
     keyed = (((message.key() or b"").decode(errors="replace"), message) for message in scores)
     return {key: sent_at(message) or datetime.now(UTC) for key, message in keyed if key in times}

@@ -1,3 +1,5 @@
+import logging
+import socket
 from threading import Event
 
 import pytest
@@ -15,13 +17,30 @@ class Pauses(list):
 
 
 def test_it_retries_with_growing_pauses_and_heeds_retry_after(receiver, caplog):
-    receiver.answers = [500, HANG_UP, 408, 429, 503, 503, 503, 503]
+    receiver.answers = [500, HANG_UP, 408, 429, *[503] * 6]
     pauses = Pauses()
+    caplog.set_level(logging.DEBUG)
     assert Webhook(receiver.url, pauses).send([alert("a")])
-    assert pauses == [1, 2, 4, 30, 60, 120, 240, 300]
+    assert pauses == [1, 2, 4, 30, 16, 32, 64, 128, 256, 300]
     assert ["excess in a" in body["text"] for body in receiver.bodies] == [True]
     assert "trying again" in caplog.text
     assert SECRET not in caplog.text
+
+
+def test_it_outlasts_any_number_of_failures(receiver):
+    receiver.answers = [503] * 250
+    assert Webhook(receiver.url, Pauses()).send([alert("a")])
+    assert len(receiver.bodies) == 1
+
+
+def test_it_goes_through_the_environments_proxy(receiver, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"127.0.0.1:{receiver.server_port}")
+    monkeypatch.setenv("no_proxy", "")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        stopped = Event()
+        stopped.set()
+        assert Webhook(f"http://127.0.0.1:{closed.getsockname()[1]}/hook", stopped).send([alert("a")])
 
 
 @pytest.mark.parametrize("status", [302, 403])

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from broker.records.wire import encode
 from broker.spectra.simulate import simulate
 from broker.stream.rejected import record as rejected
+from broker.stream.rejected.record import RejectedHeaders
 from broker.stream.service import scoring
 from broker.support.errors import Cause, Rejection
 from tests.parts import run
@@ -16,11 +17,12 @@ SPECTRA = list(simulate(3))
 def refuse_all(kafka, registry, monkeypatch):
     """As a model with another grid would."""
 
-    def refuse(assessment, message):
-        return Rejection(Cause.LOW_COVERAGE, "outside the grid")
+    def refuse(spectrum, assessment, message):
+        return scoring.Result(rejection=Rejection(Cause.LOW_COVERAGE, "outside the grid"))
 
     with monkeypatch.context() as patch:
-        patch.setattr(scoring, "_records", refuse)
+        patch.setattr(scoring, "_result", refuse)
+        patch.setattr(scoring.Scorer, "trial", lambda *_: None)
         drain(kafka, registry)
 
 
@@ -65,3 +67,11 @@ def test_an_omitted_copy_is_replayed_from_its_origin(kafka, registry, monkeypatc
     assert run("rejected", "replay", "--reason", "low_coverage").stdout == "1 sent again\n"
     drain(kafka, registry)
     assert [each.key().decode() for each in read_all(kafka, "scores")] == [SPECTRA[0].spectrum_id]
+
+
+def test_a_reason_of_a_later_release_can_be_listed(kafka):
+    headers = RejectedHeaders(
+        reason="a_new_reason", detail="", model_version="v9", origin_topic="t", origin_partition=0, origin_offset=0
+    )
+    produce(kafka, "rejected", [b"x"], headers=[(name, str(value)) for name, value in headers])
+    assert [entry["reason"] for entry in listed("--reason", "A_new_reason,invalid")] == ["a_new_reason"]
