@@ -21,7 +21,8 @@ class Change(Record):
     """How an object differs from an earlier epoch. The alert's own identity is that of the later one.
 
     In the alert's preview, `flux` is the later epoch and `model` is the earlier one, brought to the later one's flux
-    calibration. So `flux` minus `model` is what changed, and `noise` is the noise of that difference.
+    calibration unless the change is in a quasar's brightness. So `flux` minus `model` is what changed, and `noise` is
+    the noise of that difference.
     """
 
     earlier: Visit

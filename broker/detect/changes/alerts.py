@@ -6,19 +6,17 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from broker.detect.changes.comparison import Comparison
+from broker.detect.changes.features import line_features, window_features
 from broker.detect.changes.history import Judgement
 from broker.detect.changes.naming import Explanation, explain
 from broker.detect.changes.pair import pair_up
 from broker.records.alert import Alert, alert_id
 from broker.records.assessment import Feature, Match, Preview
 from broker.records.change import Change, Visit
-from broker.records.epoch import Epoch, EpochHeader, bin_wavelength
-from broker.spectra.classes import QSO
+from broker.records.epoch import Epoch, EpochHeader
 from broker.spectra.instruments import survey_name
-from broker.spectra.lines import lines_of
 from broker.support.arrays import Floats
 
-MOST_FEATURES, FEATURE_SIGMA = 4, 4.0
 MOST_VISITS = 12
 MOST_POINTS = 600
 NOTABLE_FACTOR = 1.3
@@ -35,8 +33,13 @@ def changed_alert(
 ) -> Alert:
     """`epochs` is the object's history."""
     earlier, later, comparison = judgement.earlier.header, judgement.later.header, judgement.comparison
-    explanation, features, ratio = explain(comparison), _features(comparison), comparison.pair.brightness_ratio
-    preview, earlier_flux = _preview(judgement, explanation)
+    explanation, ratio = explain(comparison), comparison.pair.brightness_ratio
+    in_flux = explanation.in_flux if explanation else judgement.test == "brightness"
+    if in_flux:
+        features = line_features(comparison, explanation) if explanation else []
+    else:
+        features = window_features(comparison)
+    preview, earlier_flux = _preview(comparison, explanation, in_flux=in_flux)
     change = Change(
         earlier=_visit(judgement.earlier, judgement.earlier),
         days=days_between(earlier, later),
@@ -82,56 +85,27 @@ def _visit(epoch: Epoch, reference: Epoch) -> Visit:
 def _match(explanation: Explanation, comparison: Comparison) -> Match:
     seen = comparison.residual.weight > 0
     light, later = abs(float(explanation.light[seen].mean())), float(comparison.pair.later[seen].mean())
-    ordinary = later - light if explanation.significance > 0 else later
+    whole = later if explanation.significance > 0 else later + light
     return Match(
         significance=round(abs(explanation.significance), 1),
-        light_share=round(light / ordinary, 3) if ordinary > 0 else None,
+        light_share=round(light / whole, 3) if whole > 0 else None,
         runner_up=explanation.runner_up,
         type=explanation.shape.type,
         phase=explanation.shape.phase,
     )
 
 
-def _features(comparison: Comparison) -> list[Feature]:
-    """The strongest windows that lie apart."""
-    middles, halves, significance, _ = comparison.windows
-    strength, stretch, features = abs(significance), 1 + (comparison.redshift or 0), list[Feature]()
-    least = max(FEATURE_SIGMA, strength.max() / 2)
-    while len(features) < MOST_FEATURES and strength[best := strength.argmax()] >= least:
-        ends = comparison.pair.first + 0.5 + float(middles[best]) + np.array([-0.6, 0.6]) * float(halves[best])
-        observed, excess = bin_wavelength(ends), bool(significance[best] > 0)
-        rest = tuple((observed / stretch).round(1).tolist())
-        features.append(
-            Feature(
-                rest=rest,
-                observed=tuple(observed.round(1).tolist()),
-                sign="excess" if excess else "deficit",
-                strength=round(float(strength[best]), 1),
-                line=None if comparison.redshift is None else _line(comparison.spectral_class, *rest),
-            )
-        )
-        strength = np.where(abs(middles - middles[best]) <= halves + 2 * halves[best], 0, strength)
-    return features
-
-
-def _line(spectral_class: str, first: float, last: float) -> str | None:
-    """A line near the middle of a range. One that fades leaves a deficit, so the sign is no guide."""
-    lines, middle = lines_of(spectral_class), (first + last) / 2
-    reach = max((last - first) / 4, middle / 1000)
-    near = (line.name for line in (*lines.emission, *lines.absorption) if abs(line.wavelength - middle) <= reach)
-    return next(near, None)
-
-
-def _preview(judgement: Judgement, explanation: Explanation | None) -> tuple[Preview, list[float | None]]:
+def _preview(
+    comparison: Comparison, explanation: Explanation | None, *, in_flux: bool
+) -> tuple[Preview, list[float | None]]:
     """The preview, and the earlier flux as it was observed. Long spectra are thinned to keep the alert small."""
-    comparison, pair = judgement.comparison, judgement.comparison.pair
+    pair = comparison.pair
     seen, ratio = comparison.residual.weight > 0, pair.brightness_ratio or 1
     earlier = pair.earlier / ratio
-    if judgement.test == "brightness":
+    if in_flux:
         difference, noise = pair.later - earlier, np.hypot(pair.later_noise, pair.earlier_noise / ratio)
     else:
-        named = explanation and comparison.spectral_class != QSO
-        light = explanation.light if explanation and named else np.zeros_like(pair.later)
+        light = explanation.light if explanation else np.zeros_like(pair.later)
         difference, noise = comparison.residual.left_beside(light), pair.noise
     inside = np.flatnonzero(seen)
     points = np.arange(inside[0], inside[-1] + 1, -(-len(inside) // MOST_POINTS))

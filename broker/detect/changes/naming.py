@@ -25,6 +25,8 @@ class Explanation(NamedTuple):
     light: Floats
     """What it adds to the later epoch in each bin."""
     runner_up: str | None = None
+    in_flux: bool = False
+    """Whether it was found in the fluxes as they were given, with no calibration fitted."""
 
 
 def explain(comparison: Comparison) -> Explanation | None:
@@ -67,6 +69,6 @@ def _broad_lines_in_flux(comparison: Comparison) -> Explanation | None:
         if shape.name == "broad_lines" and (information := float(projected @ projected)) > 0:
             amplitude = float(projected @ difference) / information
             scatter = max(float(np.std(difference - amplitude * projected)), 1)
-            fits.append(Explanation(shape, amplitude * information**0.5 / scatter, amplitude * values))
+            fits.append(Explanation(shape, amplitude * information**0.5 / scatter, amplitude * values, in_flux=True))
     best = max(fits, key=lambda fit: abs(fit.significance), default=None)
     return best if best and abs(best.significance) >= LEAST_SIGMA else None

@@ -12,8 +12,10 @@ def test_changing_look_quasars_alert_and_say_which_way():
     alerts = [alert_of(*pair) for pair in pairs("changing_look")]
     assert share(alerts, looks_like="broad_lines") >= 0.75
     for alert, way in zip(alerts, ways.values(), strict=True):
-        assert not alert or alert.change.direction == ("appeared" if "turn-on" in way else "faded")
-        assert not alert or len(alert.model_dump_json()) < 30_000
+        if alert:
+            assert alert.change.direction == ("appeared" if "turn-on" in way else "faded")
+            assert {feature.sign for feature in alert.features} == {"excess" if "turn-on" in way else "deficit"}
+            assert len(alert.model_dump_json()) < 30_000
 
 
 @pytest.mark.parametrize("tilt", [None, -0.2, 0.2])
