@@ -1,10 +1,12 @@
 """A table of what is known of spectra, by identifier or file name: their redshifts, or any other field."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +34,7 @@ class Catalog:
         if self._lines is not None and (name := self.fields.get("redshift")):
             [self._columns[name]] = text.as_numbers([self._columns[name]], self._lines.item)
         for row in range(min(_CHECKED_ROWS, len(self._columns[self.keys[0]]))):
-            self._row(row)
+            self._check(row)
         # Sorted hashes take a tenth of the memory of a dictionary.
         self._indexes = [_index(self._columns[key]) for key in self.keys]
 
@@ -70,6 +72,15 @@ class Catalog:
         own = [row for row, name in zip(rows, objects, strict=True) if name == spectrum.object_id.casefold()]
         return own if own or len(set(objects)) > 1 else rows
 
+    def _check(self, row: int) -> None:
+        """Refuse values that make no sense, and those that a spreadsheet has spoilt."""
+        self._row(row)
+        if re.fullmatch(r"\d\.\d+e\+\d\d", key := _text(self._columns[self.keys[-1]][row]), re.IGNORECASE):
+            raise ValueError(f"the identifier {key} was rounded as a number: save that column as text")
+        name = self.fields.get("observed_at", "mjd")
+        if bare(name) != "mjd" and re.fullmatch(r"\d{5}(\.\d*)?", days := _text(self._columns[name][row])):
+            raise ValueError(f"{days} may be an MJD or a spreadsheet's date: call the column mjd, or write 2026-03-01")
+
     def _row(self, row: int) -> dict[str, Any]:
         fields = {}
         for field, name in self.fields.items():
@@ -102,7 +113,7 @@ def _text(key: object) -> str:
 
 def _parts(key: str) -> list[str]:
     """A key as a path, from its last part backwards. A file is the same whether or not it is gzipped."""
-    return key.replace("\\", "/").casefold().removesuffix(".gz").split("/")[::-1]
+    return normalize("NFC", key).replace("\\", "/").casefold().removesuffix(".gz").split("/")[::-1]
 
 
 def _agreement(parts: list[str], others: list[str]) -> int:
@@ -118,6 +129,14 @@ def _index(keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     return hashes[order], order
 
 
+def _gives_field(name: str) -> bool:
+    """A catalogue overrides the files, so the looser names for an object or a time do not count here."""
+    field, _ = FIELD_OF.get(name, ("", 0))
+    if field == "object_id":
+        return name in map(bare, OBJECT_KEYS)
+    return name in ("observedat", "mjd") if field == "observed_at" else bool(field)
+
+
 def _roles(names: list[str]) -> tuple[list[str], dict[str, str]]:
     """The columns by which rows are found, and the column for each field."""
     written = {bare(name): name for name in reversed(names)}
@@ -126,7 +145,7 @@ def _roles(names: list[str]) -> tuple[list[str], dict[str, str]]:
         return [written[bare(key)] for key in keys if bare(key) in written][:1]
 
     keys = first(["spectrum_id"]) + first(FILE_KEYS) or first(OBJECT_KEYS)
-    known = sorted((name for name in written if name in FIELD_OF), key=FIELD_OF.__getitem__, reverse=True)
+    known = sorted((name for name in written if _gives_field(name)), key=FIELD_OF.__getitem__, reverse=True)
     fields = {FIELD_OF[name][0]: written[name] for name in known if written[name] not in keys[-1:]}
     return keys, fields
 

@@ -84,6 +84,7 @@ def _number(written: Any) -> float | None:
 
 def _identifier(written: Any) -> str | None:
     text = str(int(written) if isinstance(written, float) and written.is_integer() else written)
+    text = text.removesuffix(".0") if text.removesuffix(".0").isdecimal() else text  # as pandas writes an integer
     if len(text) > MAX_IDENTIFIER_CHARACTERS:
         raise ValueError(f"{text[:40]!r} and more is over the limit of {MAX_IDENTIFIER_CHARACTERS} characters")
     return None if _NO_NAME.fullmatch(text) else text

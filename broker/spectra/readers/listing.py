@@ -56,7 +56,15 @@ def text_heading(data: Contents, choose: Choose) -> tuple[int, str, list[str]] |
     text.check_text(data)
     opening = islice(_lines(data[: 1 << 20]), _MOST_LINES_ABOVE)
     lines = (text.Line(number, line.rstrip("\n")) for number, line in enumerate(opening, 1) if line.strip())
-    return next(((line.number, each, names) for line, each, names in text.headings(lines) if choose(names)), None)
+    found: tuple[text.Line, str, list[str]] | None = None
+    for line in lines:
+        heading = next((heading for heading in text.headings([line]) if choose(heading[2])), None)
+        if found and not heading and not text.is_comment(line.text):
+            break
+        # A title such as "Galaxy redshift file" passes for a heading, so the last before the rows counts.
+        if heading and not (found and text.is_comment(line.text) and not text.is_comment(found[0].text)):
+            found = heading
+    return (found[0].number, *found[1:]) if found else None
 
 
 def _from_text(data: Contents, choose: Choose) -> Listing | None:

@@ -35,6 +35,7 @@ def test_one_redshift_serves_only_spectra_that_have_none(folder):
     [
         "file,z\n007.csv,0.2\n",
         "Name;Redshift\r\n\r\n007;0,2\r\n",
+        "Galaxy redshift file\nfile,z\n# the file and its redshift\n007.csv,0.2\n",
         "My targets\n# id  z  note\n007  0.2  'x'\nother  0.3  y\n",
         "z,File Name,\n0.2,C:\\data\\007.CSV,\n,spec.fits,\n",
     ],
@@ -69,6 +70,8 @@ def test_two_redshifts_for_one_spectrum_refuse_only_that_one(folder, caplog):
         ("id,z\n007,high\n", "line 2"),
         ("id,ra\n\n007,400\n", "line 3, column ra"),
         ('id,z,note\n007,0.1,"open\nb,0.2,x\n', "never closed"),
+        ("targetid,z\n3.96333E+16,0.1\n", "rounded as a number"),
+        ("id,observed_at\n007,45304\n", "an MJD or a spreadsheet's date"),
         ("id,z\n007,0,1\n", "line 2 has 3"),
     ],
 )
@@ -123,3 +126,9 @@ def test_columns_that_are_not_used_take_no_memory(folder):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 3 * (folder / "z.txt").stat().st_size
+
+
+def test_an_accent_matches_however_it_is_composed(folder):
+    (folder / "007.csv").rename(folder / "b\N{LATIN SMALL LETTER E WITH ACUTE}.csv")
+    (folder / "z.txt").write_text("name,z\nbe\N{COMBINING ACUTE ACCENT},0.2\n", "utf-8")
+    assert next(read_spectra(folder, catalog=folder / "z.txt")).redshift == 0.2

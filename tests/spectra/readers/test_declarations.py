@@ -123,7 +123,7 @@ def test_every_kind_of_flux_becomes_flux_per_wavelength(text, heading, unit):
 @pytest.mark.parametrize(
     ("heading", "unit", "options"),
     [
-        ("wave ABmag ABmag_err", u.ABmag, {}),
+        ("wave ABmag mag_err", u.ABmag, {}),
         ("wave mag (AB) mag_err", u.ABmag, {}),
         ("wave flux [STmag] err", u.STmag, {}),
         ("wave mag e_mag", u.ABmag, {"flux_unit": "ABmag"}),
@@ -162,6 +162,7 @@ def test_a_flux_that_is_not_calibrated_is_marked(text, heading, calibrated):
         ({}, {"GOODPIX": ~BAD}),
         ({}, {"mask": BAD & (WAVELENGTH < 4200), "flags": BAD & (WAVELENGTH > 4200)}),
         ({"PYP_SPEC": "shane_kast_blue"}, {"mask": 1 * ~BAD}),
+        ({}, {"wave_grid_mid": WAVELENGTH, "mask": 1 * ~BAD}),
         ({"comments": ["QUAL: 1 = good"]}, {"QUAL": 1 * ~BAD}),
         ({}, {"pixel_flags": 1 << 23 | 4 | BAD << 25}),
         ({"SURVEY": "BOSS"}, {"mask": 1 << 16 | BAD << 24}),

@@ -56,7 +56,7 @@ _WORD = r"obs(erved|erver)?|rest|frame|air|vac(uum)?|cal(ib(rated)?)?|corr(ected
 _AROUND = re.compile(rf"(?P<before>({_WORD})*)(?P<core>.+?)(?P<after>({_WORD})*)")
 _LIKE_ERRORS = re.compile(r"err|sig|unc|var|noise")
 _OF_SOMETHING_ELSE = re.compile(
-    r"wav|lam|sky|back|bkg|lsf|res|disp|model|fit|cont|vel|signal|to|redshift|^z|^ra|^dec|snr|sb"
+    r"wav|lam|sky|back|bkg|lsf|res|disp|model|fit|cont|vel|signal|redshift|^z|^ra|^dec|snr|sb"
 )
 _UCDS = {r"em\.(wl|freq)\b(?!.*stat\.)": "wavelength", r"stat\.error;phot\.flux": "sigma", r"phot\.flux": "flux"}
 _UNIT_AFTER_NAME = (

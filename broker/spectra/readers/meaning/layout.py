@@ -89,6 +89,8 @@ def layout_of(columns: list[Column], told: str | None) -> Layout:
 def _as_named(columns: list[Column]) -> list[Heading]:
     """Columns without names are taken in the usual order: wavelength, flux, errors."""
     headings = list(map(interpret, columns))
+    if any(column.name == "wave_grid_mid" for column in columns):  # PypeIt's coadd, whose mask marks good pixels
+        headings = [heading._replace(role="good") if heading.role == "mask" else heading for heading in headings]
     for place, role in enumerate(_USUAL_ORDER[: len(columns)]):
         if columns[place].name == UNNAMED and role not in (heading.role for heading in headings):
             headings[place] = headings[place]._replace(role=role)
@@ -111,16 +113,15 @@ def _arm(columns: list[Chosen]) -> Arm:
         return [each for each in columns if each.heading.role in roles]
 
     flux = _best(having("flux"))
-    # Errors go with the flux that they are named after, or else with any.
-    errors = next(
-        (
-            _best(found, flux.heading.rank)
-            for quantity in (flux.heading.quantity, "", "flam" * (not flux.heading.quantity))
-            for kind in (*reversed(ERROR_KINDS), UNCLEAR)
-            if (found := [each for each in having(kind) if each.heading.quantity == quantity])
-        ),
-        None,
+    # Errors go with the flux that they are named after. If it is the only one, they may be named after anything.
+    quantities = [flux.heading.quantity, ""]
+    if len(having("flux")) == 1:
+        quantities += [each.heading.quantity for each in columns]
+    kinds = (*reversed(ERROR_KINDS), UNCLEAR)
+    rivals = (
+        [each for each in having(kind) if each.heading.quantity == wanted] for wanted in quantities for kind in kinds
     )
+    errors = next((_best(found, flux.heading.rank) for found in rivals if found), None)
     return Arm(_best(having("wavelength")), flux, errors, having(*MASKS))
 
 

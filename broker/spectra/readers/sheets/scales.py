@@ -11,7 +11,7 @@ from broker.spectra.readers.sheet import Column
 from broker.support.arrays import Floats
 
 _WAT_CHARACTERS = 68  # IRAF cuts long text into cards of this length, whose trailing spaces FITS drops
-_OTHER_AXES = re.compile(r"^(RA-|DEC-|GL[OA]|TIME|V[EOR][LPA])|PIXEL")
+_OTHER_AXES = re.compile(r"^(RA-|DEC-|GL[OA]|TIME|V[EOR][LPA])")
 
 
 def wavelength_scale(header: Mapping[str, Any], pixels: int) -> tuple[Column, Floats] | None:
@@ -22,11 +22,14 @@ def wavelength_scale(header: Mapping[str, Any], pixels: int) -> tuple[Column, Fl
     column = Column("air wavelength" if kind.startswith(("AWAV", "AIR")) else "wavelength", unit)
     if kind.startswith("MULTISPE"):
         apertures = re.findall(r'spec\d+ *= *"([^"]*)"', _attributes(header, 2))
-        return column, np.array([_multispec(aperture, pixels) for aperture in apertures])
+        # The solution is for the pixels of the image that this one may have been cut from.
+        at = (np.arange(1, pixels + 1) - header.get("LTV1", 0)) / header.get("LTM1_1", 1)
+        return column, np.array([_multispec(aperture, at) for aperture in apertures])
     start, step = _first(header, "CRVAL1", "CRVAL"), _first(header, "CD1_1", "CDELT1", "CDELT")
     if (start is None or step is None) and "COEFF0" in header and "COEFF1" in header:
         return column._replace(unit="log10"), header["COEFF0"] + header["COEFF1"] * np.arange(pixels, dtype=float)
-    if start is None or step is None or (start, step) == (1, 1) or _OTHER_AXES.search(f"{kind} {unit.upper()}"):
+    counts_pixels = (start in (0, 1) and step == 1) or "pixel" in unit.lower()
+    if start is None or step is None or counts_pixels or _OTHER_AXES.match(kind):
         return None
     # The standard's WAVE-LOG starts at a wavelength. Many files start it at a logarithm, as IRAF and SDSS do.
     logarithms = (header.get("DC-FLAG") == 1 or "LOG" in kind) and 2 < float(start) < 6 and unit not in ("um", "micron")
@@ -61,17 +64,16 @@ def _by_the_standard(header: Mapping[str, Any], column: Column, pixels: int) -> 
     return column._replace(unit=str(scale.wcs.cunit[0])), values
 
 
-def _multispec(description: str, pixels: int) -> Floats:
+def _multispec(description: str, at: Floats) -> Floats:
     """One aperture's wavelengths, with NaN after its last pixel."""
     _, _, kind, start, step, count, doppler, _, _, *functions = map(float, description.split())
-    at = np.arange(1, pixels + 1, dtype=float)
     if kind < 0:
         raise ValueError("an IRAF spectrum with no wavelength solution: run dispcor first")
-    values = start + step * (at - 1) if kind < 2 else np.zeros(pixels)
+    values = start + step * (at - 1) if kind < 2 else np.zeros(len(at))
     while kind == 2 and functions:
         weight, offset, function, order, low, high, *rest = functions
         if function not in (1, 2):
             raise ValueError("its IRAF wavelength solution is a spline or a list: make it linear with dispcor")
         polynomial = (Chebyshev if function == 1 else Legendre)(rest[: int(order)], domain=(low, high))
         values, functions = values + weight * (offset + polynomial(at)), rest[int(order) :]
-    return np.where(at <= count, (10**values if kind == 1 else values) / (1 + doppler), np.nan)
+    return np.where(np.arange(len(at)) < count, (10**values if kind == 1 else values) / (1 + doppler), np.nan)
