@@ -1,4 +1,4 @@
-"""Writes this folder's schemas and examples from the pydantic models: `make generated`."""
+"""Writes this folder's schemas and examples from the code: `make generated`."""
 
 import json
 from datetime import UTC, datetime
@@ -9,8 +9,10 @@ import numpy as np
 from broker.records import avro
 from broker.records.alert import Alert
 from broker.records.assessment import Assessment, Explanation, Feature, Preview
+from broker.records.epoch import EpochHeader
 from broker.records.heartbeat import Heartbeat
 from broker.records.wire import SpectrumMessage, encode
+from broker.stream.kafka.progress import Progress
 from broker.stream.rejected.record import RejectedHeaders
 
 FOLDER = Path(__file__).parent
@@ -70,6 +72,8 @@ def examples() -> dict:
         "heartbeat": Heartbeat(
             role="serve", instance="serve-0-5f3a9c1e", sent_at=MOMENT, model_version=MODEL_VERSION, processed=5000
         ),
+        "epoch-header": EpochHeader(**spectrum.observation()),
+        "progress": Progress(offset=1208, topic_id="3KvHcOVDRkW0x1zQ9wD7bA"),
         "rejected-headers": RejectedHeaders(
             reason="unreadable",
             detail="the message is empty",

@@ -19,6 +19,7 @@ from broker.cli.rejected import rejected
 from broker.cli.score import score
 from broker.cli.serve import serve
 from broker.cli.similar import similar
+from broker.cli.summary import summary
 from broker.cli.topics import topics
 from broker.cli.track import track
 from broker.cli.train import train
@@ -50,6 +51,7 @@ app.command()(serve)
 app.command()(watch)
 app.command()(track)
 app.command()(listen)
+app.command()(summary)
 app.command()(view)
 app.command()(similar)
 app.command()(marks)

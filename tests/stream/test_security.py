@@ -144,6 +144,7 @@ def test_every_command_works_over_tls_and_scram_under_the_least_acls(secure, reg
     with Viewer(source) as viewer:
         wait_until(lambda: b"example-0001" in viewer.answer("localhost", "/api/list").body)
     assert "unreadable" in command("rejected", "list")
+    assert json.loads(command("summary", "--json")).items() >= {"inputs": 3, "waiting": 0}.items()
     assert command("rejected", "replay") == "1 sent again\n"
     command("watch", "--registry", registry, "--exit-when-idle", 0, "--metrics-port", 0)
     send(plain, simulate(60, seed=1))
