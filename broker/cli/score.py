@@ -49,7 +49,7 @@ def score(
     from broker.support.parallel import on_cluster
 
     if output:
-        keep_inputs_safe(output, paths, reading)
+        keep_inputs_safe(output, [*paths, *(known.files if known else ())], reading)
     models = Registry(registry)
     version = models.manifest(model_version).version
     work = partial(score_chunk, registry=models.address, version=version, alert_rate=alert_rate)

@@ -14,12 +14,10 @@ FIBERS_PER_SPECTROGRAPH = 250
 
 def is_lamost(file: Fits) -> bool:
     """A table that was only derived from a LAMOST spectrum keeps the telescope's name, but not the layout."""
-    return file.primary.text("TELESCOP").upper() == "LAMOST" and (
-        "andmask" in file.table(1)
-        or not len(file.table(1))
-        or bool(file.primary.shape)
-        or bool(file.named("COADD_B", "COADD_R"))
-    )
+    if file.primary.text("TELESCOP").upper() != "LAMOST":
+        return False
+    is_derived = "flux" in file.table(1) and "andmask" not in file.table(1)
+    return not is_derived or bool(file.named("COADD_B", "COADD_R"))  # the arms of medium resolution
 
 
 def read_lamost(file: Fits) -> Spectrum:
@@ -35,6 +33,7 @@ def read_lamost(file: Fits) -> Spectrum:
     exposure = f"{header.text('LMJD') or header.text('MJD')}-{header.text('PLANID')}"
     spectrograph, fiber = header.integer("SPID") or 1, header.integer("FIBERID") or 0
     release = header.text("DATA_V").removeprefix("LAMOST").replace(" ", "")
+    sees_sky = "Sky" in (header.text("FIB_TYPE"), header.text("FIBERTYP"))
     return Spectrum(
         spectrum_id=f"lamost-{exposure}-{spectrograph:02}-{fiber:03}-{release}".rstrip("-"),
         wavelength=wavelength,
@@ -47,9 +46,7 @@ def read_lamost(file: Fits) -> Spectrum:
         fiber=(spectrograph - 1) * FIBERS_PER_SPECTROGRAPH + fiber,
         observed_at=_time(header),
         **position(header.number("RA"), header.number("DEC")),
-        spectral_class="SKY"
-        if header.text("FIB_TYPE") == "Sky" or header.text("FIBERTYP") == "Sky"
-        else header.text("CLASS").upper() or None,
+        spectral_class="SKY" if sees_sky else header.text("CLASS").upper() or None,
         redshift_warning=_fibre_warning(header),
     )
 

@@ -8,13 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from broker.spectra.observation import Observation
-from broker.spectra.readers.catalog import load_catalog
 from broker.spectra.readers.desi import coadd_beside
 from broker.spectra.readers.formats import count_spectra, printable_path, read_file
-from broker.spectra.readers.meaning.pixels import RestFrameSpectrum
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.refusals import PartRejection, as_rejection
+from broker.spectra.readers.supplied import completed
 from broker.spectra.spectrum import Spectrum
 from broker.support.errors import BrokerError, Rejection
 from broker.support.text import printable
@@ -57,41 +55,13 @@ class Chunk:
         for path in self.files:
             source, whole = printable_path(path), self.folder / path
             for item in self._read(whole):
-                yield source, item if isinstance(item, Rejection) else self._completed(item, whole)
+                yield source, item if isinstance(item, Rejection) else completed(item, whole, self.options, self.folder)
 
     def _read(self, path: Path) -> Iterator[Spectrum | Rejection]:
         try:
             yield from read_file(path, self.options, slice(*self.rows or (None,)))
         except Exception as error:  # no file, however odd, may stop the thousands after it
             yield as_rejection(error)
-
-    def _completed(self, spectrum: Spectrum, path: Path) -> Spectrum | Rejection:
-        """The spectrum with what the catalogue says of it, and with the options in place of what it still lacks."""
-        options = self.options
-        defaults = {"survey": options.survey, "spectral_class": options.spectral_class}
-        given: dict[str, Any] = {
-            name: value for name, value in defaults.items() if value and not getattr(spectrum, name)
-        }
-        if options.redshift is not None and not spectrum.has_redshift:
-            given["redshift"] = float(options.redshift)
-        catalog = load_catalog(self.folder / options.catalog) if options.catalog else None
-        try:
-            given |= catalog.fields_for(spectrum, path) if catalog else {}
-            if given.get("redshift", spectrum.redshift) != spectrum.redshift:
-                given.setdefault("redshift_warning", None)  # it was about the file's own redshift
-            if isinstance(spectrum, RestFrameSpectrum):
-                # The file's own redshift is the one that its wavelengths were divided by.
-                spectrum = spectrum.observed(
-                    (spectrum.redshift if spectrum.has_redshift else given.get("redshift")) or 0
-                )
-            return (
-                spectrum.model_copy(update=Observation(**spectrum.observation() | given).observation())
-                if given
-                else spectrum
-            )
-        except (Rejection, ValueError) as error:
-            rejection = as_rejection(error)
-            return PartRejection(rejection.cause, rejection.detail)
 
 
 def find_files(paths: Sequence[Path], leave_out: Iterable[Path | None] = ()) -> Iterator[Path]:

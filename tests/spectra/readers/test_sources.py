@@ -201,3 +201,27 @@ def test_one_faulty_row_is_named_and_the_others_are_read(tmp_path, caplog):
         ("c", None),
     ]
     assert "row 2, b: flux has 0 pixels" in caplog.text
+
+
+def test_each_exposure_is_joined_from_its_own_arms(read):
+    arms = [hdu({**PIXELS[half], "flux": FLUX[half] + at}) for half in (slice(200), slice(200, None)) for at in (0, 1)]
+    first, second = read(*arms, hdu(PIXELS[::40], EXTNAME="LINES"))
+    assert_plain(first)
+    assert_plain(second, flux=FLUX + 1)
+
+
+@pytest.mark.parametrize(("arms", "chunks"), [(1, 3), (2, 1)])
+def test_an_archive_that_names_arms_is_split_only_if_each_row_is_whole(tmp_path, monkeypatch, arms, chunks):
+    monkeypatch.setattr("broker.spectra.readers.walk.MANY_SPECTRA_BYTES", 0)
+    rows = {name: np.split(np.array(PIXELS[name]), arms) * (600 // arms) for name in PIXELS.colnames}
+    parquet.write_table(pa.table(rows | {"id": np.arange(600) // arms, "arm": ["x"] * 600}), tmp_path / "a")
+    assert len(split([tmp_path / "a"], ReadOptions())) == chunks
+    assert [len(spectrum.flux) for spectrum in read_spectra(tmp_path / "a")] == [400] * (600 // arms)
+
+
+def test_columns_describes_only_the_table_of_pixels(tmp_path):
+    odd = Table([WAVELENGTH, FLUX, SIGMA, [0.25] * 400], names=("x", "y", "dy", "z"))
+    fits.HDUList([fits.PrimaryHDU(), hdu({"a": [1], "b": [2], "c": [3]}), hdu(odd)]).writeto(tmp_path / "a.fits")
+    [spectrum] = read_spectra(tmp_path / "a.fits", columns="wavelength,flux,sigma")
+    assert_plain(spectrum)
+    assert spectrum.redshift == 0.25

@@ -49,8 +49,6 @@ class Layout:
     details: list[Chosen]
     """The columns that describe a spectrum and not a pixel, in order of preference."""
     spectrum_per_row: bool
-    told: bool
-    """Whether the user said what the columns hold."""
 
     @property
     def pixel_places(self) -> list[int]:
@@ -67,23 +65,20 @@ def layout_of(columns: list[Column], told: str | None) -> Layout:
     headings = _as_told(columns, parse_roles(told)) if told else _as_named(columns)
     every = [Chosen(place, columns[place].name, heading) for place, heading in enumerate(headings)]
     per_row = any(each.heading.role == "flux" and columns[each.place].holds_arrays for each in every)
-    pixels = [
-        each for each in every if each.heading.role in PIXEL_ROLES and columns[each.place].holds_arrays == per_row
-    ]
-    parts = {part: [each for each in pixels if each.heading.part == part] for part in (e.heading.part for e in pixels)}
+    parts: dict[str, list[Chosen]] = {}
+    for each in every:
+        if each.heading.role in PIXEL_ROLES and columns[each.place].holds_arrays == per_row:
+            parts.setdefault(each.heading.part, []).append(each)
     whole = [part for part, own in parts.items() if {"wavelength", "flux"} <= {each.heading.role for each in own}]
     if not whole:
         names = ", ".join(column.name or "(no name)" for column in columns[:_NAMES_SHOWN])
         raise NoSpectrum(f"no wavelength and flux of one length among {names}: {SAY_COLUMNS}")
     # A joined spectrum or the best extraction stands alone. Arms are all read.
     read = next(([part] for part in ("", *EXTRACTIONS) if part in whole), whole)
-    details = (
-        each
-        for each in every
-        if each.heading.role in (*FIELD_NAMES, LABEL, ARM) and not columns[each.place].holds_arrays
-    )
+    single = (each for each in every if not columns[each.place].holds_arrays)
+    details = (each for each in single if each.heading.role in (*FIELD_NAMES, LABEL, ARM))
     arms = [_arm(parts[part]) for part in read]
-    return Layout(arms, sorted(details, key=lambda each: each.heading.rank), per_row, bool(told))
+    return Layout(arms, sorted(details, key=lambda each: each.heading.rank), per_row)
 
 
 def _as_named(columns: list[Column]) -> list[Heading]:
@@ -105,7 +100,11 @@ def _as_told(columns: list[Column], roles: list[str]) -> list[Heading]:
     for role, named in zip(roles, map(interpret, columns), strict=False):
         heading = named._replace(role=role, part="", rank=0, quantity=named.quantity if role == "flux" else "")
         headings.append(heading._replace(role="wavelength", at_rest=True) if role == "rest_wavelength" else heading)
-    return headings + [Heading(IGNORED)] * (len(columns) - len(roles))
+    # Past the end of the list, columns that describe the spectrum still count.
+    rest = map(interpret, columns[len(roles) :])
+    return headings + [
+        each if each.role in FIELD_NAMES and each.role not in roles else Heading(IGNORED) for each in rest
+    ]
 
 
 def _arm(columns: list[Chosen]) -> Arm:

@@ -46,6 +46,15 @@ class Source:
         """How many pieces it has, as far as can be told without reading it."""
         return self.sheet.length if self.layout.spectrum_per_row else 1
 
+    @property
+    def has_a_row_per_arm(self) -> bool:
+        """Whether a column names the arms, and the first rows share their objects."""
+        names = [place for place, _, heading in self.layout.details if heading.role == "object_id"][:1]
+        if not (names and self.layout.spectrum_per_row and self.layout.names_arms):
+            return False
+        [objects] = self.sheet.read([], names, slice(ROWS_AT_ONCE)).values()
+        return len(set(map(str, objects))) < len(objects)
+
     @cached_property
     def declared(self) -> keywords.Declared:
         return keywords.declared(self.sheet.own_header, self.sheet.header)

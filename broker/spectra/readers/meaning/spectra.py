@@ -1,33 +1,23 @@
 """The spectra in a file's sheets: one for each source, with its arms joined."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, pairwise
-from typing import NamedTuple
 
-import numpy as np
-
+from broker.spectra.readers.meaning.headings import names_a_spectrum
+from broker.spectra.readers.meaning.joining import Part, assembled, joined
 from broker.spectra.readers.meaning.layout import NoSpectrum, layout_of
-from broker.spectra.readers.meaning.pieces import MOST_OVERLAP, ROWS_AT_ONCE, Piece, Source, Span, overlap, pieces
-from broker.spectra.readers.meaning.pixels import flux_unit, read_arm, unit_ratio
+from broker.spectra.readers.meaning.pieces import ROWS_AT_ONCE, Piece, Source, pieces
+from broker.spectra.readers.meaning.pixels import flux_unit, read_arm
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.refusals import FILE_ERRORS, PartRejection, as_rejection
 from broker.spectra.readers.sheet import Sheet
 from broker.spectra.spectrum import Spectrum
+from broker.support.errors import Cause, Rejection
 
 # In a file of several sources, the file's own values for these are the field's or the first source's.
 _OF_ONE_OBJECT = ("object_id", "ra", "dec", "redshift", "redshift_warning", "spectral_class", "fiber")
-_SAME_END = 0.02  # a splice may be trimmed by this share of the wavelength
+MAX_ROWS_OF_ARMS = 20_000
+_LONGEST_LIST = 50
 _LONGEST_NAME = 240  # leaves room in an identifier for a digest
-
-
-class _Arm(NamedTuple):
-    spectrum: Spectrum
-    unit: str
-
-    @property
-    def span(self) -> Span:
-        wavelength = self.spectrum.wavelength[self.spectrum.wavelength > 0]
-        return (wavelength.min(), wavelength.max()) if len(wavelength) else (0, 0)
 
 
 def count_rows(sheets: Sequence[Sheet], options: ReadOptions) -> int:
@@ -58,10 +48,15 @@ def spectra_in(
                 if len(found) == 1:
                     raise
                 yield _refusal(piece, error)
-        yield from [_joined(arms)] if len(group) == 1 and arms else _assembled(arms)
+        yield from [joined(arms)] if len(group) == 1 and arms else assembled(arms)
 
 
 def _sources(sheets: Sequence[Sheet], options: ReadOptions) -> list[Source]:
+    """The sheets that hold spectra."""
+    if options.columns:  # it describes the likeliest sheet, and those like it
+        names = [[column.name for column in sheet.columns] for sheet in sheets]
+        likeliest = max(range(len(sheets)), key=lambda at: (names_a_spectrum(names[at]), _size(sheets[at])))
+        sheets = [sheet for sheet, own in zip(sheets, names, strict=True) if own == names[likeliest]]
     sources, refusals = [], []
     for sheet in sheets:
         try:
@@ -72,13 +67,26 @@ def _sources(sheets: Sequence[Sheet], options: ReadOptions) -> list[Source]:
         raise max(refusals, key=lambda pair: pair[0])[1]
     if not any(source.sheet.length for source in sources):
         raise ValueError("its tables of pixels are empty")
-    return [source for source in sources if source.sheet.length]
+    # A short table of wavelengths and fluxes beside a long one lists lines or photometry.
+    long = [source for source in sources if _size(source.sheet) > _LONGEST_LIST]
+    return long or [source for source in sources if source.sheet.length]
+
+
+def _size(sheet: Sheet) -> float:
+    """Its rows, where one that holds arrays outweighs any list."""
+    return sheet.length * (_LONGEST_LIST + 1 if any(column.holds_arrays for column in sheet.columns) else 1)
 
 
 def _is_archive(sources: list[Source]) -> bool:
     """An archive has many spectra, one in each row, and each can be read without the others."""
     rows = sum(source.count for source in sources if source.layout.spectrum_per_row)
-    return rows > ROWS_AT_ONCE and not any(source.layout.names_arms for source in sources)
+    if rows <= ROWS_AT_ONCE:
+        return False
+    if not any(source.has_a_row_per_arm for source in sources):
+        return True
+    if rows > MAX_ROWS_OF_ARMS:
+        raise Rejection(Cause.TOO_LARGE, f"{rows:,} rows of arms is over the limit of {MAX_ROWS_OF_ARMS:,}: split it")
+    return False
 
 
 def _streamed(
@@ -89,7 +97,7 @@ def _streamed(
         if own := range(max(wanted.start - first, 0), min(wanted.stop - first, source.count)):
             for piece in pieces(source, own):
                 try:
-                    yield _joined(_arms(piece, name, options, several=True))
+                    yield joined(_arms(piece, name, options, several=True))
                 except FILE_ERRORS as error:
                     yield _refusal(piece, error)
         first += source.count
@@ -103,15 +111,14 @@ def _target(piece: Piece) -> tuple[object, ...]:
     return target, own.get("spectrum_id"), piece.fields.get("fiber")
 
 
-def _arms(piece: Piece, name: str, options: ReadOptions, *, several: bool) -> list[_Arm]:
+def _arms(piece: Piece, name: str, options: ReadOptions, *, several: bool) -> list[Part]:
     """`several` says that the file has other sources too."""
     if piece.problem:
         raise ValueError(piece.problem)
     source, fields = piece.source, dict(piece.source.file_fields)
     for own, label in ((source.own_fields, source.label), (piece.fields, "")):
-        is_another = (label or "object_id" in own or "ra" in own) and own.get("object_id") != fields.get(
-            "object_id", ""
-        )
+        names_a_source = label or "object_id" in own or "ra" in own
+        is_another = names_a_source and own.get("object_id") != fields.get("object_id", "")
         if several and is_another:
             fields = {field: value for field, value in fields.items() if field not in _OF_ONE_OBJECT}
         fields |= own
@@ -120,7 +127,7 @@ def _arms(piece: Piece, name: str, options: ReadOptions, *, several: bool) -> li
     target = several and (fields.get("object_id") or source.label)
     fields["name"] = f"{name}-{target}"[:_LONGEST_NAME] if target else name
     return [
-        _Arm(read_arm(arm, piece.values, source.declared, options, fields), flux_unit(arm, source.declared, options))
+        Part(read_arm(arm, piece.values, source.declared, options, fields), flux_unit(arm, source.declared, options))
         for arm in source.layout.arms
     ]
 
@@ -129,46 +136,3 @@ def _refusal(piece: Piece, error: Exception) -> PartRejection:
     rejection, named = as_rejection(error), (piece.source.own_fields | piece.fields).get("object_id")
     where = ", ".join(filter(None, (piece.source.sheet.name, piece.where, named)))
     return PartRejection(rejection.cause, f"{where}: {rejection.detail}")
-
-
-def _assembled(arms: list[_Arm]) -> list[Spectrum]:
-    """One spectrum if the arms continue each other. Otherwise each is an observation of its own."""
-    arms = _without_spliced_arms(arms)
-    redshifts = {arm.spectrum.redshift for arm in arms} - {None}
-    overlaps = (overlap(*pair) for pair in pairwise(sorted(arm.span for arm in arms)))
-    if len(arms) < 2 or len(redshifts) > 1 or max(overlaps) > MOST_OVERLAP:
-        return [arm.spectrum for arm in arms]
-    return [_joined(arms)]
-
-
-def _without_spliced_arms(arms: list[_Arm]) -> list[_Arm]:
-    """Where a file has two arms and also their splice, as 6dFGS's do, the splice alone."""
-    spans = [arm.span for arm in arms]
-    spliced: set[Span] = set()
-    for one, other in combinations(sorted(set(spans)), 2):
-        if overlap(one, other) <= MOST_OVERLAP:
-            ends = (one[0], other[1])
-            if any(np.allclose(ends, whole, rtol=_SAME_END) for whole in set(spans) - {one, other}):
-                spliced |= {one, other}
-    return [arm for arm, span in zip(arms, spans, strict=True) if span not in spliced]
-
-
-def _joined(arms: list[_Arm]) -> Spectrum:
-    first = arms[0]
-    if len(arms) == 1:
-        return first.spectrum
-    parts = [arm.spectrum for arm in arms]
-    scales = [unit_ratio(arm.unit, first.unit) or 1 for arm in arms]
-    wavelength = np.concatenate([part.wavelength for part in parts])
-    order = np.argsort(wavelength, kind="stable")
-    flux = np.concatenate([part.flux * scale for part, scale in zip(parts, scales, strict=True)])[order]
-    ivar = np.concatenate([part.ivar / scale**2 for part, scale in zip(parts, scales, strict=True)])[order]
-    fields = {field: value for part in reversed(parts) for field, value in part if value is not None}
-    fields |= {
-        "wavelength": wavelength[order],
-        "flux": flux,
-        "ivar": ivar,
-        "noise_estimated": any(part.noise_estimated for part in parts),
-        "flux_calibrated": all(part.flux_calibrated for part in parts),
-    }
-    return type(first.spectrum)(**fields)

@@ -4,7 +4,6 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,11 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from broker.spectra.readers.fields import FIELD_NAMES
 from broker.spectra.readers.fits import Contents
-from broker.spectra.readers.meaning.headings import interpret
 from broker.spectra.readers.meaning.keywords import CUSTOMS, Keywords, survey_of
-from broker.spectra.readers.sheet import Column, Header, Sheet, Values, sheet_of
+from broker.spectra.readers.sheet import Column, Header, Sheet, Values
+from broker.spectra.readers.sheets.companions import has, with_details, with_wavelengths
 from broker.spectra.readers.sheets.images import NOT_THE_SOURCE, image_stacks
-from broker.spectra.readers.sheets.scales import wavelength_scale
 
 _BLOCK_BYTES = 2_000_000
 _SURVEY_SHOWS_WITHIN = 6  # images: 6dFGS puts five pictures before its spectra
@@ -59,15 +56,15 @@ def _sheets(hdus: list[Any], data: Contents) -> list[Sheet]:
     """First the sheets that have flux, then the other tables."""
     header = _header(hdus[0])
     tables = [_table(hdu, data, header) for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
-    beside = [table for table in tables if not _has(table, "flux")]
-    fluxes = (table for table in tables if _has(table, "flux") and not NOT_THE_SOURCE.fullmatch(table.name))
-    found = [*_images(hdus, header, beside), *(_with_wavelengths(table, hdus, beside) for table in fluxes)]
+    beside = [table for table in tables if not has(table, "flux")]
+    fluxes = (table for table in tables if has(table, "flux") and not NOT_THE_SOURCE.fullmatch(table.name))
+    found = [*_images(hdus, header, beside), *(with_wavelengths(table, hdus, beside) for table in fluxes)]
     if not found and not beside:
         raise ValueError(
             "a FITS file with no table of pixels, and no image of spectra with a wavelength scale. "
             "A spectrum must first be extracted from a frame or a cube"
         )
-    return [*(_with_details(sheet, beside) for sheet in found), *beside]
+    return [*(with_details(sheet, beside) for sheet in found), *beside]
 
 
 def _images(hdus: list[Any], header: Header, tables: list[Sheet]) -> Iterator[Sheet]:
@@ -85,10 +82,6 @@ def _images(hdus: list[Any], header: Header, tables: list[Sheet]) -> Iterator[Sh
 def _header(hdu: Any) -> Header:
     remarks = [str(card.value) for card in hdu.header.cards if card.keyword in ("COMMENT", "HISTORY")]
     return Header(_Cards(hdu.header), remarks)
-
-
-def _has(sheet: Sheet, role: str) -> bool:
-    return any(interpret(column).role == role for column in sheet.columns)
 
 
 def _table(hdu: Any, data: Contents, header: Header) -> Sheet:
@@ -109,9 +102,8 @@ def _table(hdu: Any, data: Contents, header: Header) -> Sheet:
         with warnings.catch_warnings(action="ignore"):
             places, blocks = (*numeric, *others), _blocks(hdu, data, range(length)[rows])
             parts = [[np.array(block.field(place)) for place in places] for block in blocks]
-        return dict(
-            zip(places, parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True)), strict=True)
-        )
+        arrays = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        return dict(zip(places, arrays, strict=True))
 
     length = hdu.header["NAXIS2"]
     return Sheet(columns, length, read, header, own, hdu.name)
@@ -128,59 +120,3 @@ def _blocks(hdu: Any, data: Contents, rows: range) -> Iterator[Any]:
         header["NAXIS2"] = count = min(step, rows.stop - first)
         part = data[start + first * width : start + (first + count) * width]
         yield type(hdu).fromstring(header.tostring().encode() + part, uint=True).data
-
-
-def _beside(sheet: Sheet, other: Sheet) -> Sheet:
-    """A sheet with another's columns after its own."""
-    width = len(sheet.columns)
-
-    def read(numeric: Sequence[int], others: Sequence[int], rows: slice) -> dict[int, Values]:
-        ours = sheet.read([at for at in numeric if at < width], [at for at in others if at < width], rows)
-        theirs = other.read([], [place - width for place in (*numeric, *others) if place >= width], rows)
-        return {**ours, **{place + width: values for place, values in theirs.items()}}
-
-    return replace(sheet, columns=sheet.columns + other.columns, read=read)
-
-
-def _with_wavelengths(table: Sheet, hdus: list[Any], beside: list[Sheet]) -> Sheet:
-    """A table of fluxes that share their wavelengths, which another extension or the header gives once."""
-    if _has(table, "wavelength") or not table.length:
-        return table
-    place = next(at for at, column in enumerate(table.columns) if interpret(column).role == "flux")
-    per_row = table.columns[place].holds_arrays
-    pixels = np.size(table.read([place], [], slice(1))[place][0]) if per_row else table.length
-    for column, values in _shared_wavelengths(table, hdus, beside, pixels):
-        if np.size(values) == pixels:
-            shape = (table.length, pixels) if per_row else (pixels,)
-            return _beside(
-                table, sheet_of([column._replace(holds_arrays=per_row)], [np.broadcast_to(np.ravel(values), shape)])
-            )
-    return table
-
-
-def _shared_wavelengths(
-    table: Sheet, hdus: list[Any], beside: list[Sheet], pixels: int
-) -> Iterator[tuple[Column, Any]]:
-    for hdu in hdus:
-        if hdu.is_image and hdu.size and interpret(Column(hdu.name)).role == "wavelength":
-            yield Column(hdu.name, str(hdu.header.get("BUNIT") or "")), hdu.data
-    for other in beside:
-        for place, column in enumerate(other.columns):
-            if interpret(column).role == "wavelength":
-                yield column, other.read([place], [], slice(None))[place]
-    yield from filter(None, (wavelength_scale(each.keywords, pixels) for each in (table.own_header, table.header)))
-
-
-def _with_details(sheet: Sheet, beside: list[Sheet]) -> Sheet:
-    """A sheet with what other tables say of its spectra, where those have one row for each."""
-    per_row = any(column.holds_arrays and interpret(column).role == "flux" for column in sheet.columns)
-    for table in beside:
-        places = [at for at, column in enumerate(table.columns) if interpret(column).role in FIELD_NAMES]
-        if not places or _has(table, "wavelength"):
-            continue
-        if per_row and table.length == sheet.length:
-            sheet = _beside(sheet, table)
-        elif not per_row and table.length == 1:
-            row = {table.columns[at].name: values[0] for at, values in table.read([], places, slice(None)).items()}
-            sheet = replace(sheet, header=sheet.header._replace(keywords={**sheet.header.keywords, **row}))
-    return sheet

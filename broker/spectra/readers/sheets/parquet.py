@@ -18,6 +18,7 @@ with needs_extra("parquet"):
 
 _BUFFER_BYTES = 1 << 20
 _ROWS_AT_ONCE = 256
+_CURSORS_KEPT = 2
 
 Route = tuple[str, ...]  # a column's name, then the names of the fields inside it
 
@@ -46,8 +47,8 @@ class _Cursor:
         return pa.Table.from_batches(taken)
 
 
-# Chunks of a file reach a process in order, so it keeps its place in the last file between them.
-_last_cursor: dict[object, _Cursor] = {}
+# Chunks of a file reach a process in order, so it keeps its place between them.
+_cursors: dict[object, _Cursor] = {}
 
 
 def parquet_sheet(path: Path, data: Contents) -> Sheet:
@@ -63,12 +64,14 @@ def parquet_sheet(path: Path, data: Contents) -> Sheet:
             table = file.read(names, use_threads=False)
         else:
             key = (path, path.stat().st_mtime_ns, *names)
-            cursor = _last_cursor.pop(key, None)
+            cursor = _cursors.pop(key, None)
             if not (cursor and cursor.is_best_start_for(wanted.start)):
                 cursor = _Cursor(file, names, wanted.start)
             table = cursor.take(wanted)
-            _last_cursor.clear()
-            _last_cursor.update({key: cursor} if wanted.stop < length else {})
+            if wanted.stop < length:
+                _cursors[key] = cursor
+            for oldest in list(_cursors)[:-_CURSORS_KEPT]:
+                _cursors.pop(oldest, None)
         return {place: _values(table[route[0]].combine_chunks(), route[1:]) for place, route in routes.items()}
 
     return Sheet([column for _, column in leaves], length, read, header)
