@@ -41,11 +41,18 @@ def score_chunk(chunk: Chunk, *, registry: str, version: str, alert_rate: float 
 
 
 def _assess(model: Model, spectra: list[Spectrum], alert_rate: float | None) -> list[Assessment]:
-    """An unexpected error rejects the spectrum behind it, and does not cost a run of millions."""
+    """An unexpected error rejects the spectrum behind it, and does not cost a run of millions.
+
+    If a good spectrum fails too, the fault lies with the machine or the install, and the run stops.
+    """
 
     def failed(spectrum: Spectrum, error: Exception) -> Assessment:
         if isinstance(error, BrokerError):  # in the options, not in the spectrum
             raise error
+        try:
+            model.assess(model.specimens(), alert_rate=1)
+        except Exception as own:
+            raise BrokerError(f"model {model.version} fails on a spectrum known to be good: {own!r}") from own
         return _rejected(spectrum.spectrum_id, Rejection(Cause.INTERNAL_ERROR, repr(error)), model)
 
     return isolating(partial(model.assess, alert_rate=alert_rate), spectra, failed)

@@ -1,4 +1,7 @@
-"""Tight groups that a reference sample lacks, as a scikit-learn estimator for any 2-D array."""
+"""Tight groups that a reference sample lacks, as a scikit-learn estimator for any 2-D array.
+
+`watch` does not use it: its own tests are in neighbours.py. The two share only the binomial tail in excess.py.
+"""
 
 from numbers import Integral
 from typing import ClassVar, Self
