@@ -13,6 +13,7 @@ from tests.parts import ROOT, program
 from tests.rig.kubernetes import CHART, EVERYTHING, render
 
 PREFIX = "NoveltyBroker"
+DRIFT = 'population_drift_ratio{population="sdss-galaxy",quantity="snr"}'
 HOUR = 60
 START = 30
 """Time is in minutes, and trouble begins at this one."""
@@ -29,14 +30,27 @@ class Instance:
         if role == "serve":
             quiet += ['inputs_total{verdict="normal"}', 'inputs_total{verdict="rejected"}']
             quiet += ['alerts_total{kind="misfit"}', "expected_alerts_total"]
-        else:
-            quiet += ['drift_ratio{quantity="snr"}', 'watched_records_total{outcome="counted"}']
+        elif role == "watch":
+            quiet += [DRIFT, 'watched_records_total{outcome="counted"}']
         self.series |= dict.fromkeys(quiet, lambda minute: 0)
 
-    def scores(self, spectra, alerts=0.01, rejected=0.02):
+    def scores(self, spectra, alerts=0.01, rejected=0.02, no_signal=0.15):
         shares = {'inputs_total{verdict="normal"}': 1 - rejected, 'inputs_total{verdict="rejected"}': rejected}
         shares |= {'alerts_total{kind="misfit"}': alerts, "expected_alerts_total": 0.01 * (1 - rejected)}
-        self.series |= {name: lambda minute, share=share: share * spectra(minute) for name, share in shares.items()}
+        shares |= {'unjudged_total{reason="rejected"}': rejected, 'unjudged_total{reason="no_signal"}': no_signal}
+        self.counts(spectra, shares)
+
+    def population(self, name, spectra, alerts=0.01, looks_like="unexplained"):
+        label = f'population="{name}"'
+        shares = {f"population_inputs_total{{{label}}}": 1, f"population_expected_alerts_total{{{label}}}": 0.01}
+        self.counts(spectra, shares | {f'named_alerts_total{{{label},looks_like="{looks_like}"}}': alerts})
+
+    def compares(self, epochs, changed=0.01):
+        shares = {'tracked_epochs_total{outcome="compared"}': 1, 'alerts_total{kind="changed"}': changed}
+        self.counts(epochs, shares | {"expected_changes_total": 0.01})
+
+    def counts(self, inputs, shares):
+        self.series |= {name: lambda minute, share=share: share * inputs(minute) for name, share in shares.items()}
 
     def samples(self, minutes):
         """For promtool. A counter's function gives what is added in each minute."""
@@ -81,7 +95,12 @@ def watch():
 
 
 @pytest.fixture
-def expect(rules, serve, watch, tmp_path):
+def track():
+    return Instance("track")
+
+
+@pytest.fixture
+def expect(rules, serve, watch, track, tmp_path):
     def check(minutes, *names, since=None, others=()):
         """These alerts fire at the end, and no others at any time. With `since`, they have fired from that minute."""
         firing = 'ALERTS{alertstate="firing"}'
@@ -92,7 +111,7 @@ def expect(rules, serve, watch, tmp_path):
         queries += [(f"group by (alertname) ({firing})", minute, expected) for minute in moments]
         test = {
             "interval": "1m",
-            "input_series": [series for each in (serve, watch, *others) for series in each.samples(minutes)],
+            "input_series": [series for each in (serve, watch, track, *others) for series in each.samples(minutes)],
             "promql_expr_test": [{"expr": e, "eval_time": f"{at}m", "exp_samples": found} for e, at, found in queries],
         }
         (tmp_path / "test.yaml").write_text(yaml.dump({"rule_files": [str(rules)], "tests": [test]}))
@@ -103,7 +122,9 @@ def expect(rules, serve, watch, tmp_path):
     return check
 
 
-def test_a_night_and_an_idle_day_raise_nothing(serve, watch, expect):
+def test_a_night_and_an_idle_day_raise_nothing(serve, watch, track, expect):
+    serve.population("sdss-galaxy", change(200, 0, at=8 * HOUR), looks_like="wrong_redshift")
+    track.compares(change(50, 0, at=8 * HOUR))
     serve.scores(change(200, 0, at=8 * HOUR))
     watch.series['watched_records_total{outcome="counted"}'] = change(200, 0, at=8 * HOUR)
     expect(32 * HOUR)
@@ -120,12 +141,12 @@ def test_a_burst_of_5000_raises_nothing(serve, watch, expect, every):
 
 def test_one_odd_exposure_at_dawn_is_no_drift(watch, expect):
     watch.series['watched_records_total{outcome="counted"}'] = burst(5000)
-    watch.series['drift_ratio{quantity="snr"}'] = change(0, 0.8)
+    watch.series[DRIFT] = change(0, 0.8)
     expect(6 * HOUR)
 
 
 def test_a_few_spectra_make_no_storm_and_no_wave_of_rejections(serve, expect):
-    serve.scores(burst(40), alerts=0.5, rejected=0.5)
+    serve.scores(burst(40), alerts=0.5, rejected=0.5, no_signal=0.5)
     expect(2 * HOUR)
 
 
@@ -142,16 +163,16 @@ def test_a_rollout_and_a_short_outage_raise_nothing(serve, watch, expect):
     [change(1, None), change(1, 0), lambda minute: int(minute < START or minute % 4 == 0)],
     ids=["gone", "unreachable", "crash loop"],
 )
-@pytest.mark.parametrize(("role", "name"), [("serve", "Down"), ("watch", "WatchDown")])
+@pytest.mark.parametrize(("role", "name"), [("serve", "Down"), ("watch", "WatchDown"), ("track", "TrackDown")])
 def test_dead(request, expect, role, name, up):
     request.getfixturevalue(role).up = up
     expect(START + 30, name, since=START + 15)
 
 
-def test_stalled_by_an_outage_of_kafka(serve, watch, expect):
-    for each in (serve, watch):
+def test_stalled_by_an_outage_of_kafka(serve, watch, track, expect):
+    for each in (serve, watch, track):
         each.series |= {"last_commit_timestamp_seconds": frozen, "ready": change(1, 0)}
-    expect(START + 13, "Stalled", "WatchDown")
+    expect(START + 13, "Stalled", "WatchDown", "TrackDown")
 
 
 @pytest.mark.parametrize("holds_partitions", [True, False])
@@ -177,11 +198,36 @@ def test_expired_spectra(serve, expect, at_start):
 
 @pytest.mark.parametrize(
     ("name", "shares"),
-    [("AlertStorm", {"alerts": 0.1}), ("Silent", {"alerts": 0}), ("ManyRejections", {"rejected": 0.3})],
+    [
+        ("AlertStorm", {"alerts": 0.1}),
+        ("Silent", {"alerts": 0}),
+        ("ManyRejections", {"rejected": 0.3}),
+        ("ManyUnjudged", {"no_signal": 0.98}),
+    ],
 )
 def test_a_burst_that_goes_wrong(serve, expect, name, shares):
     serve.scores(burst(5000), **shares)
     expect(START + 11, name)
+
+
+@pytest.mark.parametrize(
+    ("name", "shares"),
+    [
+        ("AlertStorm", {"alerts": 0.1}),
+        ("Silent", {"alerts": 0}),
+        ("WrongRedshifts", {"alerts": 0.05, "looks_like": "wrong_redshift"}),
+    ],
+)
+def test_trouble_in_one_population_is_not_hidden_by_the_others(serve, expect, name, shares):
+    serve.scores(burst(50_000))
+    serve.population("desi-galaxy", burst(45_000))
+    serve.population("desi-quasar", burst(5_000), **shares)
+    expect(START + 11, name)
+
+
+def test_a_missing_topic(serve, expect):
+    serve.series['topic_missing{role="epochs"}'] = change(0, 1)
+    expect(START + 30, "TopicMissing")
 
 
 def test_no_spectra_for_days(expect):
@@ -195,13 +241,37 @@ def test_failed_model_load(serve, expect):
 
 def test_drift(watch, expect):
     watch.series['watched_records_total{outcome="counted"}'] = burst(5000, every=15)
-    watch.series['drift_ratio{quantity="snr"}'] = change(0.1, 0.4)
+    watch.series[DRIFT] = change(0.1, 0.4)
     expect(START + 3 * HOUR, "Drift")
 
 
 def test_blind_watch(watch, expect):
     watch.series['watched_records_total{outcome="no_reference"}'] = burst(5000)
     expect(START + 10, "WatchBlind")
+
+
+def test_scores_that_expired_unread(watch, expect):
+    watch.series['kafka_errors_total{kind="data_expired"}'] = lambda minute: minute == START + 1
+    expect(START + 50, "WatchMissedScores", since=START + 1)
+
+
+@pytest.mark.parametrize("growing", [True, False], ids=["falling behind", "a burst"])
+def test_track_lagging(track, expect, growing):
+    track.compares(change(0, 1_000))
+    track.series["lag_messages"] = lambda minute: (
+        1_000 * max(0, minute - START if growing else (START + 20 - minute) * (minute > START))
+    )
+    expect(START + 50, *["TrackLagging"] * growing)
+
+
+def test_a_storm_of_changes(track, expect):
+    track.compares(burst(5000), changed=0.1)
+    expect(START + 11, "TrackStorm")
+
+
+def test_blind_track(track, expect):
+    track.series['tracked_epochs_total{outcome="unreadable"}'] = burst(5000)
+    expect(START + 10, "TrackBlind")
 
 
 def test_every_alert_has_a_runbook_entry(rules):
