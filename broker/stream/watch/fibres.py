@@ -22,7 +22,7 @@ EXPOSURES_REMEMBERED = 48  # for each fibre
 MOST_FIBRES, MOST_OPEN_EXPOSURES = 20_000, 1_000
 FEWEST_STRANGE = 5
 FEWEST_OTHERS = 5  # an exposure with fewer other fibres cannot show that a fault keeps to one
-SURE_SIZE = 50  # spectra, by which an exposure's own rate of strange ones is known
+SURE_SIZE = 10  # spectra, after which an exposure that is bad as a whole is left out of its fibres' histories
 SOUND_FIBRE = 3.0  # times the rate of strange spectra in the other fibres
 
 Key = TypeVar("Key")

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -135,5 +136,6 @@ def _exposure_number(record: Assessment) -> int:
     return _number(f"{survey_name(record.survey)}\n{record.exposure_id}") if record.exposure_id else NO_EXPOSURE
 
 
+@lru_cache(maxsize=1024)
 def _number(name: str) -> int:
     return int.from_bytes(blake2b(name.encode(), digest_size=7).digest())
