@@ -40,13 +40,13 @@ groups:
         # This happens as an instance starts, often before its first scrape, where increase() cannot see it.
         expr: |
           sum by (namespace, job) (
-            increase(novelty_broker_kafka_errors_total{job="novelty-broker-serve",kind="data_expired"}[1h]) > 0
-            or novelty_broker_kafka_errors_total{job="novelty-broker-serve",kind="data_expired"} > 0
-            unless last_over_time(novelty_broker_kafka_errors_total{job="novelty-broker-serve",kind="data_expired"}[1d] offset 1h)
+            increase(novelty_broker_kafka_errors_total{job="novelty-broker-serve",kind=~"data_expired|topic_recreated"}[1h]) > 0
+            or novelty_broker_kafka_errors_total{job="novelty-broker-serve",kind=~"data_expired|topic_recreated"} > 0
+            unless last_over_time(novelty_broker_kafka_errors_total{job="novelty-broker-serve",kind=~"data_expired|topic_recreated"}[1d] offset 1h)
           )
         labels: {severity: critical}
         annotations:
-          summary: Kafka deleted spectra before they were scored.
+          summary: Kafka deleted spectra that may not have been scored.
 
       - alert: NoveltyBrokerAlertStorm
         # The constant keeps a handful of spectra from making a storm. A population is named if it alone is the cause.
@@ -154,13 +154,13 @@ groups:
         # As for spectra, this often happens before the first scrape.
         expr: |
           sum by (namespace, job) (
-            increase(novelty_broker_kafka_errors_total{job="novelty-broker-watch",kind="data_expired"}[1h]) > 0
-            or novelty_broker_kafka_errors_total{job="novelty-broker-watch",kind="data_expired"} > 0
-            unless last_over_time(novelty_broker_kafka_errors_total{job="novelty-broker-watch",kind="data_expired"}[1d] offset 1h)
+            increase(novelty_broker_kafka_errors_total{job="novelty-broker-watch",kind=~"data_expired|topic_recreated"}[1h]) > 0
+            or novelty_broker_kafka_errors_total{job="novelty-broker-watch",kind=~"data_expired|topic_recreated"} > 0
+            unless last_over_time(novelty_broker_kafka_errors_total{job="novelty-broker-watch",kind=~"data_expired|topic_recreated"}[1d] offset 1h)
           )
         labels: {severity: warning}
         annotations:
-          summary: Kafka deleted score records before watch had read them.
+          summary: Kafka deleted score records that watch may not have read.
 
       - alert: NoveltyBrokerTrackDown
         expr: |

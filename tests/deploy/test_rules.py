@@ -250,8 +250,9 @@ def test_blind_watch(watch, expect):
     expect(START + 10, "WatchBlind")
 
 
-def test_scores_that_expired_unread(watch, expect):
-    watch.series['kafka_errors_total{kind="data_expired"}'] = lambda minute: minute == START + 1
+@pytest.mark.parametrize("kind", ["data_expired", "topic_recreated"])
+def test_scores_that_were_deleted_unread(watch, expect, kind):
+    watch.series[f'kafka_errors_total{{kind="{kind}"}}'] = lambda minute: minute == START + 1
     expect(START + 50, "WatchMissedScores", since=START + 1)
 
 

@@ -168,7 +168,7 @@ def test_kafka_restarts_and_sigterm_comes_while_it_is_down(registry):
             ledger.settle(more=50)
             survivor.ready()
             assert "rdkafka" not in survivor.log
-            wait_until(lambda: survivor.clients() <= 3, 30)  # The old ones are gone, but for one that may hang.
+            wait_until(lambda: survivor.clients() <= 4, 30)  # The old ones are gone, but for one that may hang.
 
 
 @pytest.mark.slow
@@ -240,6 +240,6 @@ def test_200_000_spectra_and_50_faults_with_flat_memory(registry):
                 seconds = ledger.settle(more=10)
                 megabytes.append(survivor.metric("process_resident_memory_bytes") / 1e6)
                 print(f"{number} {fault.__name__}: caught up in {seconds:.1f} s, {megabytes[-1]:.0f} MB", flush=True)
-            wait_until(lambda: survivor.clients() <= 3)
+            wait_until(lambda: survivor.clients() <= 4)
     print(ledger.sent, "sent;", {role: seen.total() for role, seen in ledger.seen.items()})
     assert max(megabytes[30:]) < 1.15 * max(megabytes[:20])

@@ -4,7 +4,6 @@ import logging
 import time
 from collections import Counter, deque
 from contextlib import closing
-from datetime import UTC, datetime
 from threading import Event
 
 from confluent_kafka import Message, TopicPartition
@@ -16,14 +15,14 @@ from broker.records.alert import Alert
 from broker.records.printed import one_line
 from broker.stream.kafka.bookmark import Bookmark, Offsets, position
 from broker.stream.kafka.connection import Connection
-from broker.stream.kafka.history import read_group_alert
 from broker.stream.kafka.reader import sent_at
 from broker.stream.runtime.following import Follower
 from broker.stream.runtime.health import Health
-from broker.stream.runtime.relay import STALL_MS, Output, Relay
-from broker.stream.watch.announcements import LIFETIMES, REMEMBERED, Announcements
+from broker.stream.runtime.relay import Output, Relay
+from broker.stream.watch.announcements import REMEMBERED, Announcements
 from broker.stream.watch.finder import GroupFinder, Outcome, read_score
 from broker.stream.watch.metrics import WatchMetrics
+from broker.stream.watch.recall import Recall
 from broker.stream.watch.references import tests_of
 
 log = logging.getLogger(__name__)
@@ -69,8 +68,9 @@ class Watch:
             health=self.health,
             on_assign=self._start_over,
         )
-        self._recalled: deque[Alert] = deque(maxlen=REMEMBERED)
-        self._recalled_to: Offsets = {}
+        self._recall, self._scores_id = Recall(connection, self.health, self.stop), ""
+        self._orphans: list[Alert] = []
+        """Unpublished alerts for records of a deleted `scores` topic, which reading it again cannot bring back."""
         self._gauges_due, self._finishing = 0.0, False
         self._forget()
 
@@ -122,6 +122,7 @@ class Watch:
             log.log(logging.WARNING if alert.kind == "instrument" else logging.INFO, "%s", one_line(alert))
         self.alerts += outbox
         outbox.clear()
+        self._orphans.clear()
         return True
 
     def _set_gauges(self) -> None:
@@ -130,35 +131,30 @@ class Watch:
         self.metrics.show(len(science.recent.arrivals) if science else 0, list(self._finder.populations()))
 
     def _forget(self) -> None:
-        self._announcements = Announcements(self._recalled)
+        published = {alert.alert_id for alert in self._recall.alerts}
+        self._orphans = [alert for alert in self._orphans if alert.alert_id not in published]
+        self._announcements = Announcements([*self._recall.alerts, *self._orphans])
+        self._announcements.outbox += self._orphans
         self._finder = GroupFinder(self._registry, self._announcements.report, self._window)
         self._read_to: Offsets = {}
         self._resumed_at: Offsets = {}
 
-    def _start_over(self, partitions: list[TopicPartition]) -> None:
-        """After any change of membership, another instance may have spoken, and a commit may have been lost."""
-        with closing(Bookmark(self._connection, self._connection.topic("scores"), self._group)) as scores:
-            saved, first = scores.saved(), scores.at("beginning")
-            back = OFFSETS_PER_RECORD * self._window
-            start = {partition: max(offset, saved.get(partition, 0) - back) for partition, offset in first.items()}
+    def _start_over(self, places: list[TopicPartition]) -> None:
+        """Rebuild all state from Kafka, since another instance may have run meanwhile, or a commit may have failed."""
+        resumed_at, back = {place.partition: place.offset for place in places}, OFFSETS_PER_RECORD * self._window
+        with closing(Bookmark(self._connection, self._connection.topic("scores"), None)) as scores:
+            first = scores.at("beginning")
+            start = {partition: max(first[partition], offset - back) for partition, offset in resumed_at.items()}
             with closing(scores.scan(start)) as replay:
                 oldest = next(map(sent_at, replay), None)
-        if 0 < len(partitions) < len(first):
+        if 0 < len(places) < len(first):
             log.error("another watch reads some partitions of the scores, so each sees only a part: run just one")
-        if partitions:
-            self._recall(oldest)
+        if scores.topic_id != self._scores_id:
+            self._finder.finish()
+            self._scores_id, self._orphans = scores.topic_id, self._announcements.outbox
+        if places:
+            self._recall.catch_up(oldest)
         self._forget()
-        self._resumed_at = saved
-        for place in partitions:
-            place.offset = start.get(place.partition, 0)
-
-    def _recall(self, oldest_score: datetime | None) -> None:
-        """Read the group alerts that may still matter, from where the last call left off."""
-        since = min(filter(None, [oldest_score, datetime.now(UTC) - max(LIFETIMES.values())]))
-        with closing(Bookmark(self._connection, self._connection.topic("alerts"), None)) as alerts:
-            end = alerts.settled_end(self.stop)
-            for message in alerts.scan(alerts.at(since) | self._recalled_to, end, self.stop):
-                self.health.tick(STALL_MS / 1000)
-                self._recalled.extend(filter(None, [read_group_alert(message)]))
-                partition, offset = position(message)
-                self._recalled_to[partition] = offset + 1
+        self._resumed_at = resumed_at
+        for place in places:
+            place.offset = start[place.partition]

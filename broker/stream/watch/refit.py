@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
@@ -60,7 +59,7 @@ class Verdicts:
 
 def topic_shards(stretch: TopicRange, registry: Registry, recipe: Recipe, folder: Path) -> list[Shard]:
     """Shards of a stretch of the spectra topic, without artefacts and repeats, and with its alerts marked."""
-    stretch = stretch._replace(until=stretch.until or datetime.now(UTC))  # so that both readings see the same
+    stretch = stretch.pinned()  # so that both readings see the same
     verdicts, left_out = Verdicts(stretch, registry), Counter[str]()
     shards = write_shards(_wanted(stretch, recipe.selection, verdicts, left_out), folder, recipe, verdicts.alerted)
     if not (shards or left_out):
@@ -88,7 +87,7 @@ def _wanted(
     stretch: TopicRange, selection: Selection, verdicts: Verdicts, left_out: Counter[str]
 ) -> Iterator[Spectrum]:
     seen = Objects()
-    for _, item in stretch.spectra():
+    for _, item in stretch.spectra(left_out):
         if isinstance(item, Rejection):
             left_out[str(item.cause)] += 1
         elif reason := unwanted(item, selection):

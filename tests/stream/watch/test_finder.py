@@ -98,6 +98,17 @@ def test_any_number_of_versions_can_score_side_by_side(registry, model, ordinary
     assert (alert.kind, alert.model_version) == ("emerging", model.version)
 
 
+def test_each_population_is_compared_with_its_own_reference(tmp_path):
+    surveys = ["a", "b", "c", "d", "e"]
+    training = [changed(simulate(300, seed=70 + n), survey=name) for n, name in enumerate(surveys)]
+    Registry(tmp_path).add(train(chain(*training)))
+    model = Registry(tmp_path).load()
+    stream = [changed(simulate(200, seed=80 + n), survey=name) for n, name in enumerate(surveys)]
+    family = changed(simulate(40, seed=85, novelties=40, kinds=["supernova"]), survey="d", exposure_id=None)
+    (alert,) = watched(tmp_path, model.assess(shuffled([*chain(*stream), *family])))
+    assert (len(model.populations), alert.kind, alert.population) == (5, "emerging", "d-galaxy")
+
+
 def test_a_group_gives_its_true_redshifts_its_name_and_its_common_residual(registry, model, ordinary):
     lined = changed(model.assess(line(5420, 12)(each, None) for each in simulate(25, seed=13)), exposure_id=None)
     (alert,) = watched(registry, shuffled(ordinary[:1000] + changed(lined, looks_like="quarry")))

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from confluent_kafka import TopicPartition
 
 from broker import Subscriber
 from broker.demo.embedded import embedded_cluster
@@ -12,11 +13,11 @@ from broker.model.training.trainer import train
 from broker.records.alert import Alert
 from broker.spectra.simulate import simulate
 from broker.stream.runtime.relay import Relay
-from broker.stream.watch import Watch
+from broker.stream.watch import Watch, monitor
 from tests.parts import run
 from tests.rig import alerts
 from tests.rig.groups import changed, ids, in_exposures, misplaced, scaled_arm, shuffled, without_units
-from tests.rig.kafka import create_topic, produce, read_all, wait_until
+from tests.rig.kafka import create_topic, forget_group, produce, read_all, recreate_topic, wait_until
 from tests.rig.service import Serve, drain, in_background, metric, send
 
 
@@ -99,6 +100,36 @@ def test_a_night_in_the_wrong_units_is_announced_and_logged(kafka, registry, cap
     assert any("check the units" in each.message for each in caplog.records if each.levelname == "WARNING")
 
 
+def test_a_recreated_topic_is_read_whole_and_the_old_ones_groups_are_kept(
+    kafka, registry, ordinary, hosts, monkeypatch
+):
+    monkeypatch.setattr(monitor, "QUIET_SECONDS", 600)  # so that the first group is still being followed
+    monkeypatch.setattr(monitor, "PATIENCE_SECONDS", 600)
+    alerts.publish(kafka, *shuffled(ordinary[:575] + hosts[:25]))
+    watch = Watch(kafka, str(registry))
+    with in_background(watch.run, watch.stop):
+        wait_until(lambda: watch.records.total() == 600)
+        recreate_topic(kafka, "scores")
+        alerts.publish(kafka, *ordinary[1000:1900])
+        wait_until(lambda: watch.records.total() >= 1500 and watch.alerts)
+    assert watch.records.total() == 1500
+    assert [alert.kind for alert in groups(kafka)] == ["emerging"]
+
+
+def test_a_gap_is_counted_and_logged_and_a_forgotten_group_keeps_its_place(kafka, registry, ordinary, caplog):
+    alerts.publish(kafka, *ordinary[:100])
+    catch_up(kafka, registry)
+    alerts.publish(kafka, *ordinary[100:1000])
+    admin = kafka.admin()
+    (deletion,) = admin.delete_records([TopicPartition(kafka.topic("scores"), 0, 700)]).values()
+    deletion.result()
+    watch = catch_up(kafka, registry)
+    assert (watch.records.total(), metric(watch, "kafka_errors_total", kind="data_expired")) == (300, 1)
+    assert "up to 600 records" in caplog.text
+    forget_group(kafka, f"{kafka.topic_prefix}novelty-broker-watch")
+    assert catch_up(kafka, registry, window=50).records.total() == 150
+
+
 def test_a_failed_commit_neither_loses_nor_doubles(kafka, registry, ordinary, hosts, monkeypatch):
     commit, failures = Relay.commit, []
 
@@ -150,6 +181,8 @@ def test_the_service_reports_and_speaks_in_a_pause(kafka, registry, model, hosts
         assert watch.metric("watched_records_total", outcome="unreadable") == 4
         assert watch.metric("window_spectra") == 625
         assert watch.metric("drift_ratio", quantity="redshift") > 0.5 > watch.metric("drift_ratio", quantity="snr")
+        assert watch.metric("population_window_spectra", population=model.population().name) == 625
+        assert watch.metric("population_drift_ratio", population=model.population().name, quantity="redshift") > 0.5
         assert watch.stop() == 0
     assert {json.loads(message.value())["role"] for message in read_all(kafka, "heartbeat")} == {"watch"}
 
