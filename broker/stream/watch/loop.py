@@ -4,6 +4,7 @@ import logging
 import time
 from collections import Counter, deque
 from contextlib import closing
+from datetime import UTC, datetime
 from threading import Event
 
 from confluent_kafka import Message, TopicPartition
@@ -15,14 +16,15 @@ from broker.records.alert import Alert
 from broker.records.printed import one_line
 from broker.stream.kafka.bookmark import Bookmark, Offsets, position
 from broker.stream.kafka.connection import Connection
+from broker.stream.kafka.history import read_group_alert
 from broker.stream.kafka.reader import sent_at
 from broker.stream.runtime.following import Follower
 from broker.stream.runtime.health import Health
+from broker.stream.runtime.recall import Recall
 from broker.stream.runtime.relay import Output, Relay
-from broker.stream.watch.announcements import REMEMBERED, Announcements
+from broker.stream.watch.announcements import LIFETIMES, REMEMBERED, Announcements
 from broker.stream.watch.finder import GroupFinder, Outcome, read_score
 from broker.stream.watch.metrics import WatchMetrics
-from broker.stream.watch.recall import Recall
 from broker.stream.watch.references import tests_of
 
 log = logging.getLogger(__name__)
@@ -69,6 +71,7 @@ class Watch:
             on_assign=self._start_over,
         )
         self._recall, self._scores_id = Recall(connection, self.health, self.stop), ""
+        self._recalled: deque[Alert] = deque(maxlen=REMEMBERED)
         self._orphans: list[Alert] = []
         """Unpublished alerts for records of a deleted `scores` topic, which reading it again cannot bring back."""
         self._gauges_due, self._finishing = 0.0, False
@@ -131,9 +134,9 @@ class Watch:
         self.metrics.show(len(science.recent.arrivals) if science else 0, list(self._finder.populations()))
 
     def _forget(self) -> None:
-        published = {alert.alert_id for alert in self._recall.alerts}
+        published = {alert.alert_id for alert in self._recalled}
         self._orphans = [alert for alert in self._orphans if alert.alert_id not in published]
-        self._announcements = Announcements([*self._recall.alerts, *self._orphans])
+        self._announcements = Announcements([*self._recalled, *self._orphans])
         self._announcements.outbox += self._orphans
         self._finder = GroupFinder(self._registry, self._announcements.report, self._window)
         self._read_to: Offsets = {}
@@ -153,7 +156,8 @@ class Watch:
             self._finder.finish()
             self._scores_id, self._orphans = scores.topic_id, self._announcements.outbox
         if places:
-            self._recall.catch_up(oldest)
+            since = min(filter(None, [oldest, datetime.now(UTC) - max(LIFETIMES.values())]))
+            self._recalled.extend(filter(None, map(read_group_alert, self._recall.alerts(since))))
         self._forget()
         self._resumed_at = resumed_at
         for place in places:
