@@ -6,15 +6,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, AliasChoices, Field, StringConstraints, ValidationError, model_validator
 
-from broker.spectra.classes import CLASSES, GALAXY, class_name
+from broker.spectra.classes import CLASSES, GALAXY, ClassName
 from broker.spectra.grid import Grid
 from broker.spectra.instruments import survey_name
 from broker.spectra.lines import LineList
 from broker.spectra.preprocess import Preprocessing
 from broker.support.errors import BrokerError, describe
 from broker.support.settings import Settings
-
-ClassName = Annotated[str, AfterValidator(lambda declared: class_name(declared) or GALAXY)]
 
 
 class Selection(Settings):

@@ -2,6 +2,9 @@
 
 import re
 from functools import lru_cache
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 GALAXY, QSO, STAR = CLASSES = ("GALAXY", "QSO", "STAR")
 
@@ -37,3 +40,7 @@ def population_name(survey: str, spectral_class: str) -> str:
     """Such as sdss-quasar. It is safe in a metric's label and a file's name, whatever the survey is called."""
     words = f"{survey[:32]} {noun(spectral_class) if spectral_class in CLASSES else spectral_class[:24]}"
     return "-".join(re.findall(r"[a-z0-9]+", words.lower())) or "object"
+
+
+ClassName = Annotated[str, AfterValidator(lambda declared: class_name(declared) or GALAXY)]
+"""A class in a recipe, which may be spelt in any way."""
