@@ -15,7 +15,7 @@ from broker.cli.kafka import topic_range, with_optional_connection
 from broker.cli.models import describe
 from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, OptionalPaths, RegistryUrl, Since, Until
 from broker.cli.reading import Refusals, map_files, reads_files
-from broker.support.errors import Cause, Rejection
+from broker.support.errors import Rejection
 
 if TYPE_CHECKING:
     from broker.model.recipe import Recipe
@@ -39,7 +39,7 @@ def read_shards(paths: list[Path], reading: "ReadOptions", recipe: "Recipe", cac
     prepared = list(map_files(partial(cached_shard, cache, recipe), paths, reading, "Reading"))
     refusals = Refusals()
     for source, cause, detail in (refusal for shard in prepared for refusal in shard.refused):
-        refusals.add(source, Rejection(Cause(cause), detail))
+        refusals.add(source, Rejection(cause, detail))
     refusals.report()
     return prepared
 

@@ -112,7 +112,7 @@ def study_spectra(shards: Sequence[Shard], recipe: Recipe, top: int, tell: Calla
     tell(f"Training the misfit test on {len(spectra):,} spectra.")
     # The broker's own mixture holds some spectra out, so it is not used, and one component costs the least.
     population = train_population(members._replace(components=1), recipe.model_copy(update={"rare_share": 0.0}))
-    spectra = replace(spectra, template=population.template)
+    spectra = replace(spectra, standard=population.standard)
     depth = max(top, *(last for *_, last in BANDS))
 
     size = members.components or default_components(len(spectra))
@@ -132,7 +132,7 @@ def study_spectra(shards: Sequence[Shard], recipe: Recipe, top: int, tell: Calla
         X = _filled(batch.flux, mixture)
         for name, scorer in scorers.items():
             scores[name].append(scorer(X))
-    for batch in replace(spectra, template=None).batches():
+    for batch in replace(spectra, standard=None).batches():
         scores[MISFIT].append(-population.p_values(population.measure(batch)).min(axis=0))
     rankings = runs[-1].rankings | {name: _leaders(np.concatenate(parts), depth) for name, parts in scores.items()}
 

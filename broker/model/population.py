@@ -16,6 +16,7 @@ from broker.model.recipe import Recipe
 from broker.spectra.grid import Grid
 from broker.spectra.lines import LineList
 from broker.spectra.preprocess import Batch, Preprocessing
+from broker.spectra.standard import Standard
 from broker.support.arrays import Floats
 
 
@@ -52,12 +53,16 @@ class Population:
         return preprocessing_for(self.summary, self.recipe)
 
     @cached_property
+    def standard(self) -> Standard:
+        return Standard.of(self.template, self.lines, self.preprocessing)
+
+    @cached_property
     def examiner(self) -> Examiner | None:
         return Examiner(self.misfit, self.lines, self.preprocessing) if self.misfit else None
 
     def measure(self, batch: Batch) -> Measured:
-        """The batch is scaled and mended in place."""
-        batch.scale_to(self.template)
+        """The batch is scaled, aligned and mended in place."""
+        self.standard.apply(batch)
         examination = self.examiner(batch) if self.examiner else None
         return Measured(batch, self.fisher.score(batch.flux), examination)
 

@@ -33,6 +33,7 @@ class Scores(NamedTuple):
     fisher_score_normalized: float | None = None
     cluster: int | None = None
     coverage: float | None = None
+    velocity_offset: float | None = None
     grid: tuple[float, float, int] | None = None
     embedding: list[float] | None = None
     residual_wavelength: float | None = None
@@ -80,6 +81,7 @@ def _scores(population: Population, measured: Measured) -> Iterator[tuple[Scores
         fisher.normalized.tolist(),
         fisher.cluster.tolist(),
         batch.coverage.round(3).tolist(),
+        batch.velocity.round().tolist() if population.standard.aligner else [None] * len(batch),
         [grid.extent] * len(batch),
     ]
     if examination:

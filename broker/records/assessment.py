@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from broker.spectra.observation import Observation
-from broker.support.errors import Cause, Rejection
+from broker.support.errors import Rejection
 
 Verdict = Literal["normal", "novel", "artefact", "out_of_scope", "rejected"]
 
@@ -82,7 +82,7 @@ class Match(Record):
     significance: float | None = None
     """How strongly the spectrum favours it over an ordinary object, in σ."""
     light_share: float | None = None
-    """Its light as a share of the ordinary object's, over the model's wavelengths. Absorption is negative."""
+    """Its share of all the light, over the model's wavelengths. Absorption is negative."""
     runner_up: str | None = None
     """The name that fits next best."""
     type: str | None = None
@@ -160,4 +160,4 @@ class Assessment(Judged):
         if self.verdict != "rejected" or self.reason is None:
             return None
         cause, _, detail = self.reason.partition(": ")
-        return Rejection(Cause(cause), detail)
+        return Rejection(cause, detail)

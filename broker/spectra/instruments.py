@@ -45,9 +45,16 @@ class Instrument(Settings):
     telluric_bands: tuple[Range, ...] = TELLURIC_BANDS
 
 
+# The resolving powers lie just above the sharpest that the surveys' own files give.
 INSTRUMENTS = {
-    "SDSS": Instrument(resolving_power=((3800, 1900), (5000, 2300)), arm_joins=((5750, 6250),)),
-    "DESI": Instrument(resolving_power=((3600, 2200), (9800, 5500)), arm_joins=((5660, 5930), (7470, 7720))),
+    "SDSS": Instrument(
+        resolving_power=((3800, 1900), (5000, 2300), (5700, 2500), (7500, 2500), (9000, 2900)),
+        arm_joins=((5750, 6250),),
+    ),
+    "DESI": Instrument(
+        resolving_power=((3600, 2400), (5780, 3900), (7570, 5100), (9050, 5600)), arm_joins=((5660, 5930), (7470, 7720))
+    ),
+    "LAMOST": Instrument(resolving_power=((3700, 1700), (5500, 2200), (9000, 2400)), arm_joins=((5700, 5900),)),
 }
 
 

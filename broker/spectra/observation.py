@@ -7,7 +7,6 @@ from pydantic_core import to_json
 
 MAX_IDENTIFIER_CHARACTERS = 256
 MAX_METADATA_BYTES = 8_000
-FIBER_DEGREES = 2 / 3600
 
 Identifier = Annotated[str, Field(min_length=1, max_length=MAX_IDENTIFIER_CHARACTERS)]
 Purpose = Literal["science", "test", "injected", "rescored"]
@@ -53,12 +52,6 @@ class Observation(BaseModel):
     def has_redshift(self) -> bool:
         """Pipelines write NaN, -1 or -9999 where they found none."""
         return self.redshift is not None and self.redshift > -1
-
-    def identity(self, cell: float = FIBER_DEGREES) -> str:
-        """The same for all observations of an object: its identifier, or else its `cell` of the sky, in degrees."""
-        if not self.object_id and self.ra and self.dec is not None:  # Senders write zeros for no position.
-            return f"{self.ra // cell} {self.dec // cell}"
-        return self.object_id or self.spectrum_id
 
     def observation(self) -> dict[str, Any]:
         """The fields above, for a record that repeats them."""

@@ -35,6 +35,8 @@ class Preprocessing(Settings):
     min_coverage: float = Field(default=0.5, gt=0, le=1)
     min_snr: float = Field(default=1.0, gt=0)
     mask_artefacts: bool = True
+    fit_velocity: bool = True
+    """Whether to fit and take out a small error in each redshift."""
     instruments: dict[str, Instrument] = INSTRUMENTS
     """By survey. Those given are added to those provided, and any other survey is treated as SDSS."""
 
@@ -55,6 +57,7 @@ class Batch(Columns):
     coverage: Floats
     instrument: Ints  # its place in Preprocessing.instruments
     faults: Ints  # Fault bits
+    velocity: Floats  # the km/s that were taken out of the given redshift
 
     @property
     def mask(self) -> Bools:
@@ -113,7 +116,8 @@ def preprocess(spectra: Sequence[Spectrum], settings: Preprocessing) -> tuple[Ba
 def normalised(flux: Floats, ivar: Floats, z: Floats, instrument: Ints, faults: Ints, settings: Preprocessing) -> Batch:
     """The batch of rows that are on the grid already. They are divided by their medians in place."""
     snr, coverage = _normalise_rows(flux, ivar)
-    return Batch(flux, ivar, z, snr, coverage, instrument, np.where(snr >= settings.min_snr, faults, Fault.NO_SIGNAL))
+    faults = np.where(snr >= settings.min_snr, faults, Fault.NO_SIGNAL)
+    return Batch(flux, ivar, z, snr, coverage, instrument, faults, np.zeros(len(z)))
 
 
 def on_lattice(cleaned: Cleaned, lattice: Grid) -> tuple[int, Floats, Floats]:

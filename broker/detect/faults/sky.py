@@ -13,6 +13,7 @@ SUSPICIOUS = 4.5  # σ; a weaker residual raises no alert, and is not worth a fl
 ON_SKY_LINE = 1.7  # pixels: a wavelength error of one, and the grid's rounding
 SKY_LINE_REACH = 4  # pixels masked on each side
 DISTINCT = 1.15  # a feature is narrow, or wide, if that scale sees it this much better than the other
+FLANKS = (-9, -6, 6, 9)  # pixels from a sky line, where it has left no residual
 FOREST = 8  # narrow residuals in the airglow forest that no galaxy has; half as many will do if two are dips
 
 
@@ -54,6 +55,8 @@ def mask_airglow(
     for j in places_of(suspicious):
         if abs(narrow[j]) < max(abs(narrow[j - 1]), abs(narrow[j + 1]), abs(medium[j // 4])):
             continue
+        if abs(narrow[j] - _surroundings(narrow, j)) < SUSPICIOUS:
+            continue
         nearest = np.inf
         for line in lines:
             nearest = min(nearest, abs(line - shift - j))
@@ -69,3 +72,12 @@ def mask_airglow(
     if on_sky >= max(3, elsewhere) or on_sky + elsewhere >= (FOREST // 2 if dips >= 2 else FOREST):
         found |= mask(ivar, first - SKY_LINE_REACH, len(ivar))
     return found
+
+
+@kernel
+def _surroundings(narrow: Floats, j: int) -> float:
+    """The level on which a narrow residual stands. A supernova raises it, and noise on top of that is no sky line."""
+    total = 0.0
+    for offset in FLANKS:
+        total += narrow[min(max(j + offset, 0), len(narrow) - 1)]
+    return total / len(FLANKS)

@@ -69,7 +69,9 @@ def _from_1(manifest: dict[str, Any], arrays: Arrays) -> Stored:
         for old, new in _RENAMED_IN_2.items()
         if key.startswith(old)
     }
-    return manifest | {"populations": [population]}, renamed
+    # A recipe that masks no faults is the paper's, which fits no velocity either.
+    preprocessing = recipe["preprocessing"] | {"fit_velocity": recipe["preprocessing"]["mask_artefacts"]}
+    return manifest | {"recipe": recipe | {"preprocessing": preprocessing}, "populations": [population]}, renamed
 
 
 _STEPS: dict[int, Callable[[dict[str, Any], Arrays], Stored]] = {1: _from_1}

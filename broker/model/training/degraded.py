@@ -27,7 +27,7 @@ def degraded(spectra: TrainingSet, seed: int, reach: float) -> Batch:
     ivar = batch.ivar / factor**2 * (np.arange(size) < ends)
     added = rng.standard_normal(ivar.shape, np.float32) * np.sqrt((1 - factor**-2) / np.where(ivar > 0, ivar, np.nan))
     copies = replace(batch, flux=batch.flux + added, ivar=ivar)
-    assert spectra.template is not None
+    assert spectra.standard
     for row in range(count):
-        copies.snr[row], copies.coverage[row] = rescale(copies.flux[row], copies.ivar[row], spectra.template)
+        copies.snr[row], copies.coverage[row] = rescale(copies.flux[row], copies.ivar[row], spectra.standard.template)
     return copies[(copies.snr >= settings.min_snr) & (copies.coverage >= settings.min_coverage)]

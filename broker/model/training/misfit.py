@@ -53,8 +53,8 @@ def train_misfit(spectra: TrainingSet, folds: Ints, scope: Scope, recipe: Recipe
 
 def _learn(spectra: TrainingSet, scope: Scope, recipe: Recipe) -> Examiner:
     batch = spectra.sample(MOST_FITTED, recipe.seed).whole()
-    assert spectra.template is not None
-    misfit = learn_misfit(batch, scope.grid, scope.lines, spectra.template, recipe.seed)
+    assert spectra.standard
+    misfit = learn_misfit(batch, scope.grid, scope.lines, spectra.standard.template, recipe.seed)
     return Examiner(misfit, scope.lines, spectra.settings)
 
 

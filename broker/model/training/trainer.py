@@ -20,6 +20,7 @@ from broker.model.manifest import (
     ClusterSummary,
     Manifest,
     PopulationSummary,
+    Scope,
     TrainingSummary,
     WholeTraining,
 )
@@ -35,6 +36,7 @@ from broker.model.training.shards import Shard, write_shards
 from broker.model.training.training_set import FluxBlocks, TrainingSet
 from broker.spectra.preprocess import Batch
 from broker.spectra.spectrum import Spectrum
+from broker.spectra.standard import Standard
 from broker.support.arrays import Floats, Ints
 
 TEMPLATE_SPECTRA = 2_000
@@ -67,8 +69,8 @@ def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
 
 
 def train_population(members: Members, recipe: Recipe) -> Population:
-    scope, template = members.scope, _template(members.spectra.sample(TEMPLATE_SPECTRA, recipe.seed))
-    spectra = replace(members.spectra, template=template)
+    scope, standard = members.scope, _standard(members.spectra.sample(TEMPLATE_SPECTRA, recipe.seed), members.scope)
+    spectra, template = replace(members.spectra, standard=standard), standard.template
     folds, alerted = _folds(spectra, recipe.seed), spectra.column("alerted")
     # Withholding alerts must not lower the threshold, so as many as chance explains still count, as highest scores.
     withheld = min(float(alerted.mean()), recipe.alert_rate)
@@ -127,17 +129,17 @@ def _folds(spectra: TrainingSet, seed: int) -> Ints:
     return (np.random.default_rng(seed).permutation(len(objects)) % FOLDS).astype(np.uint8)[which]
 
 
-def _template(spectra: TrainingSet) -> Floats:
-    """The mean spectrum, with a median of one. Partial spectra need it to be scaled, so it is found in steps."""
-    batch = spectra.whole()
-    observers = batch.mask.sum(axis=0)
-    pixels = np.flatnonzero(observers)
-    scaled = batch
+def _standard(spectra: TrainingSet, scope: Scope) -> Standard:
+    """The mean spectrum, with a median of one. Spectra are scaled and aligned by it, so it is found in steps."""
+    batch = scaled = spectra.whole()
     for _ in range(3):
+        observers = scaled.mask.sum(axis=0)
+        pixels = np.flatnonzero(observers)
         mean = np.nansum(scaled.flux.clip(-5, 50), axis=0, dtype=float)[pixels] / observers[pixels]
         template = np.interp(np.arange(len(observers)), pixels, mean / np.median(mean)).clip(0.01).astype(np.float32)
-        scaled = Batch.join([batch]).scale_to(template)
-    return np.asarray(template)
+        standard = Standard.of(template, scope.lines, spectra.settings)
+        scaled = standard.apply(Batch.join([batch]))
+    return standard
 
 
 def _training(spectra: TrainingSet) -> TrainingSummary:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from broker.model.training.shards import Shard
 from broker.spectra.preprocess import Batch, Preprocessing, normalised
+from broker.spectra.standard import Standard
 from broker.support.arrays import Bools, Floats, Ints
 
 # What is kept in memory of each spectrum: its row in its shard, and what no shard can know by itself.
@@ -26,12 +27,12 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Its length is the number of its spectra. With a template, batches come scaled to it."""
+    """Its length is the number of its spectra. With a standard, batches come scaled and aligned to it."""
 
     parts: tuple[Part, ...]
     settings: Preprocessing  # how batches are made
     first_pixel: int = 0  # where their grid begins among the shards' pixels
-    template: Floats | None = None
+    standard: Standard | None = None
 
     @classmethod
     def of(cls, shards: Sequence[Shard], settings: Preprocessing) -> Self:
@@ -76,7 +77,7 @@ class TrainingSet:
         cut = start - self.first_pixel, offset, length, self.settings.grid.size
         flux, ivar = _on_grid(part.shard.read("flux"), *cut), _on_grid(part.shard.read("ivar"), *cut)
         batch = normalised(flux, ivar, columns[0], columns[1], columns[2], self.settings)
-        return batch if self.template is None else batch.scale_to(self.template)
+        return self.standard.apply(batch) if self.standard else batch
 
     def whole(self) -> Batch:
         """Every row, filled in a shard at a time. Thousands of small parts, held at once, would fragment the heap."""
