@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, redirect_stdout
 from io import StringIO
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -90,10 +91,11 @@ def speed() -> Iterator[Figure]:
             yield Figure("  peak memory", memory, "MB")
 
 
-def drain(cluster: Cluster, registry: str, index: Path, arriving: Iterable[bytes]) -> tuple[float, float, float]:
+def drain(cluster: Cluster, registry: str, index: Path, arriving: Iterator[bytes]) -> tuple[float, float, float]:
     """CPU and wall microseconds per epoch after the first batch, and peak megabytes. CPU includes the last save."""
     kafka = cluster.fresh_topics(1)
-    produce(kafka, "epochs", arriving)
+    while some := list(islice(arriving, 10_000)):
+        produce(kafka, "epochs", some)
     with redirect_stdout(StringIO()), Serve(kafka, registry, "--index", index, subcommand="track") as track:
         wait_until(lambda: track.metric("tracked_epochs_total"), 240)
         first, start = track.metrics(), time.perf_counter()

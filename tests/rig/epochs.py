@@ -13,6 +13,8 @@ from broker import read_spectra
 from broker.detect.changes.alerts import changed_alert
 from broker.detect.changes.compact import compact
 from broker.detect.changes.history import Judge
+from broker.detect.changes.shapes import Shapes
+from broker.detect.phenomena.library import shipped_library
 from broker.records.epoch import Epoch
 from broker.spectra.lines import LIGHT_KM_S
 from broker.spectra.simulate import simulate
@@ -132,6 +134,22 @@ def supernovae():
 def with_supernova(spectrum, wavelength, flux, share):
     light = np.interp(spectrum.wavelength / (1 + spectrum.redshift), wavelength, flux)
     return edited(spectrum, flux=spectrum.flux + share * level(spectrum) * light / np.quantile(light, 0.9))
+
+
+def planted_supernovae(count, share, snr):
+    """The alert, if any, for each supernova planted in a real repeated galaxy. The library lacks that supernova."""
+    rng, hosts, alerts = np.random.default_rng(0), pairs("galaxy"), []
+    for _ in range(count):
+        row, wavelength, flux = supernovae()[rng.integers(len(supernovae()))]
+        earlier, later = (with_noise(each, snr, rng) for each in hosts[rng.integers(len(hosts))])
+        alerts.append(alert_of(earlier, with_supernova(later, wavelength, flux, share), _judge_without(row["object"])))
+    return alerts
+
+
+@cache
+def _judge_without(supernova):
+    examples = shipped_library()["supernovae"]
+    return Judge(0.01, shapes=Shapes([each for each in examples if each.source != supernova]))
 
 
 def cosmic_ray(spectrum, rng):

@@ -10,6 +10,8 @@ from broker.detect.changes.features import line_features, window_features
 from broker.detect.changes.history import Judgement
 from broker.detect.changes.naming import Explanation, explain
 from broker.detect.changes.pair import pair_up
+from broker.detect.changes.shapes import SUPERNOVA
+from broker.detect.phenomena.definitions import BROAD_LINES, UNEXPLAINED
 from broker.records.alert import Alert, alert_id
 from broker.records.assessment import Feature, Match, Preview
 from broker.records.change import Change, Visit
@@ -57,7 +59,7 @@ def changed_alert(
         summary=_summary(judgement, explanation, features),
         issued_at=datetime.now(UTC),
         received_at=received_at,
-        looks_like=explanation.shape.name if explanation else "unexplained",
+        looks_like=explanation.shape.name if explanation else UNEXPLAINED,
         match=explanation and _match(explanation, comparison),
         features=features,
         preview=preview,
@@ -149,9 +151,9 @@ def _summary(judgement: Judgement, explanation: Explanation | None, features: li
 
 def _named(explanation: Explanation) -> str:
     shape, appeared = explanation.shape, explanation.significance > 0
-    if shape.name == "supernova":
+    if shape.name == SUPERNOVA:
         kind = "superluminous" if shape.type == "SLSN" else f"type {shape.type}"
         return f"A {kind} supernova {'appeared' if appeared else 'faded'}"
-    if shape.name == "broad_lines":
+    if shape.name == BROAD_LINES:
         return f"Broad lines turned {'on' if appeared else 'off'}"
     return f"{shape.name.replace('_', ' ').capitalize()} {'appeared' if appeared else 'faded'}"

@@ -6,7 +6,8 @@ import numpy as np
 
 from broker.detect.changes.comparison import Comparison, Search
 from broker.detect.changes.pair import legendre
-from broker.detect.changes.shapes import Shape
+from broker.detect.changes.shapes import SUPERNOVA, Shape
+from broker.detect.phenomena.definitions import BROAD_LINES
 from broker.spectra.classes import QSO
 from broker.support.arrays import Floats
 
@@ -35,7 +36,7 @@ def explain(comparison: Comparison) -> Explanation | None:
         return broad
     size = len(comparison.pair.later)
     fits = [fit for search in comparison.searches.values() for fit in _best_of_each_name(search, size)]
-    fits.sort(key=lambda fit: -abs(fit.significance) / (SUPERNOVA_LEAD if fit.shape.name == "supernova" else 1))
+    fits.sort(key=lambda fit: -abs(fit.significance) / (SUPERNOVA_LEAD if fit.shape.name == SUPERNOVA else 1))
     least = max(LEAST_SIGMA, AGAINST_WINDOW * float(abs(comparison.windows[2]).max()))
     if not fits or abs(fits[0].significance) < least:
         return None
@@ -66,7 +67,7 @@ def _broad_lines_in_flux(comparison: Comparison) -> Explanation | None:
     difference, *shapes = rows - rows @ continuum @ continuum.T
     fits = []
     for shape, values, projected in zip(search.shapes, search.placed.values, shapes, strict=True):
-        if shape.name == "broad_lines" and (information := float(projected @ projected)) > 0:
+        if shape.name == BROAD_LINES and (information := float(projected @ projected)) > 0:
             amplitude = float(projected @ difference) / information
             scatter = max(float(np.std(difference - amplitude * projected)), 1)
             fits.append(Explanation(shape, amplitude * information**0.5 / scatter, amplitude * values, in_flux=True))

@@ -1,24 +1,27 @@
 """The known kinds of change, as shapes on the bins of an epoch."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from broker.detect.phenomena.definitions import BROAD_LINES, PROVIDED
+from broker.detect.phenomena.library import Example, shipped_library
 from broker.records.epoch import BIN_DEX, END_BIN, bin_wavelength
 from broker.spectra.lines import LIGHT_KM_S
 from broker.support.arrays import Floats
 
+SUPERNOVA, CORONAL_LINES = "supernova", "coronal_lines"
 SUPERNOVA_BINS = 4
 """A supernova's features are so broad that each value of its shape may span this many bins."""
 LINE_STEPS = 4
 """Lines are placed to this fraction of a bin."""
 BROAD_PROFILES = ((900, 0), (1800, 0), (3600, 0), (2400, -2000), (2400, 2000))  # σ and velocity, in km/s
 NARROW_WIDTH = 250  # σ in km/s, with that of a bin
-BROAD_HEIGHTS = {1215.7: 3, 1399.4: 0.6, 1549.5: 2, 1908.7: 0.7, 2799.1: 0.7, 4341.7: 0.15, 4862.7: 0.4, 6564.6: 1}
-CORONAL_HEIGHTS = {3760.0: 0.6, 4687.0: 0.8, 5304.3: 0.6, 5722.3: 0.5, 6088.7: 0.8, 6376.3: 1, 7894.0: 0.7}
+ULTRAVIOLET_HEIGHTS = {1215.7: 3, 1399.4: 0.6, 1549.5: 2, 1908.7: 0.7}
+"""The broad lines of a distant quasar, beside an Hα of 1. The provided list is for galaxies, and lacks them."""
 
 
 class Shape(NamedTuple):
@@ -40,21 +43,19 @@ class Placed(NamedTuple):
 
 
 class Shapes:
-    """Supernovae are given at rest, as wavelengths and fluxes."""
+    """Some example supernovae, and the provided broad and coronal lines."""
 
-    def __init__(self, supernovae: Iterable[tuple[Shape, Floats, Floats]]) -> None:
-        rest, listed = bin_wavelength(np.arange(0.5, END_BIN + 15 * SUPERNOVA_BINS - 1)), list(supernovae)
-        rest = rest[: len(rest) // SUPERNOVA_BINS * SUPERNOVA_BINS]
-        self.supernovae = [shape for shape, _, _ in listed]
-        fluxes = np.array(
-            [np.interp(rest, wavelength, flux / np.quantile(flux, 0.9)) for _, wavelength, flux in listed]
-        )
-        spans = fluxes.reshape(len(listed), len(rest) // SUPERNOVA_BINS, SUPERNOVA_BINS)
-        self._supernovae = spans.mean(axis=2, dtype=np.float32)
-        self.lines = [Shape("broad_lines")] * len(BROAD_PROFILES) + [Shape("coronal_lines")]
+    def __init__(self, supernovae: Sequence[Example]) -> None:
+        spans = END_BIN // SUPERNOVA_BINS + 15  # with room for a blueshift
+        rest = bin_wavelength(0.5 + np.arange(spans * SUPERNOVA_BINS))
+        self.supernovae = [Shape(SUPERNOVA, each.type or None, each.known_phase) for each in supernovae]
+        fluxes = [np.interp(rest, each.wavelength, each.flux / np.quantile(each.flux, 0.9)) for each in supernovae]
+        self._supernovae = np.reshape(fluxes, (-1, spans, SUPERNOVA_BINS)).mean(axis=2, dtype=np.float32)
+        self.lines = [Shape(BROAD_LINES)] * len(BROAD_PROFILES) + [Shape(CORONAL_LINES)]
         rest = bin_wavelength(0.5 + np.arange(len(rest) * LINE_STEPS) / LINE_STEPS)
-        broad = [_lines(rest / (1 + shift / LIGHT_KM_S), BROAD_HEIGHTS, width) for width, shift in BROAD_PROFILES]
-        self._lines = np.array([*broad, _lines(rest, CORONAL_HEIGHTS, NARROW_WIDTH)], np.float32)
+        heights = ULTRAVIOLET_HEIGHTS | _provided_heights(BROAD_LINES)
+        broad = [_lines(rest / (1 + shift / LIGHT_KM_S), heights, width) for width, shift in BROAD_PROFILES]
+        self._lines = np.array([*broad, _lines(rest, _provided_heights(CORONAL_LINES), NARROW_WIDTH)], np.float32)
 
     def supernovae_at(self, first: int, size: int, redshift: float) -> Placed:
         start, lead = divmod(round(first - _bins_of(redshift)), SUPERNOVA_BINS)
@@ -68,7 +69,11 @@ class Shapes:
 
 @cache
 def shipped_shapes() -> Shapes:
-    return Shapes([])
+    return Shapes(shipped_library()["supernovae"])
+
+
+def _provided_heights(name: str) -> dict[float, float]:
+    return {line.wavelength: line.height for each in PROVIDED if each.name == name for line in each.lines}
 
 
 def _bins_of(redshift: float) -> float:

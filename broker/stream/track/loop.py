@@ -24,7 +24,8 @@ from broker.stream.kafka.connection import Connection
 from broker.stream.kafka.reader import sent_at
 from broker.stream.runtime.following import Follower
 from broker.stream.runtime.health import Health
-from broker.stream.runtime.relay import STALL_MS, Output, Relay
+from broker.stream.runtime.recall import Recall
+from broker.stream.runtime.relay import Output, Relay
 from broker.stream.track.index import Index, default_path, explaining
 from broker.stream.track.metrics import TrackMetrics
 from broker.stream.track.tracker import Outcome, judge_of, track_epoch
@@ -80,7 +81,7 @@ class Track:
         self._read_to: Offsets = {}
         self._judged_to: Offsets = {}
         self._told: set[bytes | None] = set()
-        self._told_to: Offsets = {}
+        self._past_alerts = Recall(connection, self.health, self.stop)
         self._outbox: list[Alert] = []
         self._outcomes: Counter[Outcome] = Counter()
 
@@ -187,14 +188,9 @@ class Track:
 
     def _recall(self, since: datetime) -> None:
         """Note the changes that have been told since then. Were the group's offset lost, they would be told again."""
-        with closing(Bookmark(self._connection, self._connection.topic("alerts"), None)) as alerts:
-            end = alerts.settled_end(self.stop)
-            for message in alerts.scan(alerts.at(since) | self._told_to, end, self.stop):
-                self.health.tick(STALL_MS / 1000)
-                if b'"kind":"changed"' in (message.value() or b""):
-                    self._told.add(message.key())
-                partition, offset = position(message)
-                self._told_to[partition] = offset + 1
+        for message in self._past_alerts.alerts(since):
+            if b'"kind":"changed"' in (message.value() or b""):
+                self._told.add(message.key())
 
 
 def _failed(message: Message, error: Exception) -> Outcome:

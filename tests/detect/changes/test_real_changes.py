@@ -31,6 +31,13 @@ def test_what_is_not_the_object_is_forgiven(harmless, snr):
     assert share([alert_of(a, harmless(edited(b, redshift=b.redshift + 0.001), rng)) for a, b in noisy]) <= 0.03
 
 
+def test_a_supernova_of_a_tenth_of_the_light_alerts_and_is_named():
+    alerts = rig.planted_supernovae(200, 0.1, 1000)
+    assert share(alerts, looks_like="supernova") >= 0.8
+    named = [alert for alert in alerts if alert and alert.looks_like == "supernova"]
+    assert np.mean([alert.change.direction == "appeared" for alert in named]) >= 0.97
+
+
 def test_broad_lines_are_named_both_ways_and_drawn():
     for quiet, other in pairs("galaxy")[:8]:
         active = rig.with_broad_lines(other, 0.2)
