@@ -2,6 +2,7 @@
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
+from broker.detect.changes.calibration import ChangeCalibration
 from broker.model.recipe import Recipe
 from broker.spectra.grid import Grid
 from broker.spectra.lines import LineList
@@ -93,3 +94,5 @@ class Manifest(Section):
     training: WholeTraining
     populations: list[PopulationSummary]
     without_a_model: list[Shortfall] = []
+    changes: ChangeCalibration = ChangeCalibration()
+    """How much the training set's repeated objects differ between epochs, for `track`."""

@@ -3,13 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from broker.detect.calibration import TAIL_INDEX
-from broker.detect.changes.comparison import Comparison
 from broker.spectra.classes import GALAXY, QSO, STAR
 
 LEVEL_SHARE, FAR_SHARE = 0.1, 0.03
@@ -17,6 +16,17 @@ LEVEL_SHARE, FAR_SHARE = 0.1, 0.03
 FEWEST_PAIRS = 50
 DEFAULT_PAIRS = 100
 """The default tails count for as much as this many pairs."""
+LEEWAY = 0.25
+"""The share of its scale by which a tail may move down from the default."""
+
+
+class Measured(Protocol):
+    """A `Comparison`. A model's manifest holds a calibration, and must be readable without loading the kernels."""
+
+    @property
+    def spectral_class(self) -> str: ...
+    @property
+    def statistics(self) -> dict[str, float]: ...
 
 
 class Tail(BaseModel):
@@ -44,8 +54,10 @@ class Tail(BaseModel):
         level, far = np.quantile(statistics, [1 - LEVEL_SHARE, 1 - FAR_SHARE]).tolist()
         scale = (far - level) / math.log((1 / FAR_SHARE - 1) / (1 / LEVEL_SHARE - 1))
         trust = len(statistics) / (len(statistics) + DEFAULT_PAIRS)
-        scale = max(self.scale + trust * (scale - self.scale), self.scale / 2)
-        return Tail(level=self.level + trust * (level - self.level), scale=scale, share=self.share)
+        level, scale = self.level + trust * (level - self.level), self.scale + trust * (scale - self.scale)
+        # A training set's repeats may be quieter than a survey's: copies of one spectrum, or only days apart.
+        least_level, least_scale = self.level - LEEWAY * self.scale, (1 - LEEWAY) * self.scale
+        return Tail(level=max(level, least_level), scale=max(scale, least_scale), share=self.share)
 
 
 def _tails(**tests: tuple[float, float, float]) -> dict[str, Tail]:
@@ -70,7 +82,7 @@ class ChangeCalibration(BaseModel):
     """By class and test."""
 
     @classmethod
-    def fit(cls, comparisons: Iterable[Comparison]) -> Self:
+    def fit(cls, comparisons: Iterable[Measured]) -> Self:
         found: dict[str, list[dict[str, float]]] = defaultdict(list)
         for comparison in comparisons:
             found[comparison.spectral_class].append(comparison.statistics)
@@ -84,7 +96,7 @@ class ChangeCalibration(BaseModel):
         }
         return cls(pairs={name: len(found[name]) for name in sorted(found)}, tails=tails)
 
-    def p_value(self, comparison: Comparison) -> tuple[float, str]:
+    def p_value(self, comparison: Measured) -> tuple[float, str]:
         """The share of ordinary pairs that differ at least as much, and the test that set it."""
         statistics, name = comparison.statistics, comparison.spectral_class
         tails = self.tails.get(name) or DEFAULT_TAILS[name]

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from broker.detect.changes.compact import compact
 from broker.model.recipe import Recipe, Selection
 from broker.spectra.classes import class_name
 from broker.spectra.instruments import doubts_redshift, survey_name
@@ -38,6 +39,11 @@ class Shard(BaseModel):
     def read(self, name: str) -> NDArray[Any]:
         """An array, mapped so that only the part that is used is read."""
         return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
+
+    def epoch(self, row: int) -> bytes:
+        """The compact form of a spectrum, which is empty if it has none."""
+        ends = self.read("rows")["epoch_end"]
+        return self.read("epochs")[ends[row - 1] if row else 0 : ends[row]].tobytes()
 
 
 def write_shards(
@@ -70,10 +76,12 @@ def write_shard(
         except Rejection as rejection:
             refused.append((source, str(rejection.cause), rejection.detail))
     lengths = np.array([len(flux) for _, flux, _ in placed], np.int64)
+    epochs = [compact(each) or b"" for each in spectra]
     columns = {
         "start": np.array([start for start, _, _ in placed], np.int64),
         "offset": lengths.cumsum() - lengths,
         "length": lengths,
+        "epoch_end": np.cumsum([len(each) for each in epochs], dtype=np.int64),
         "redshift": np.array([each.redshift for each in cleaned], float),
         "instrument": np.array([each.instrument for each in cleaned], np.int64),
         "faults": np.array([each.faults for each in cleaned], np.int64),
@@ -88,7 +96,12 @@ def write_shard(
     rows = np.rec.fromarrays(list(columns.values()), np.dtype([(name, each.dtype) for name, each in columns.items()]))
     flux, ivar = (np.concatenate([np.empty(0, np.float32), *(each[k] for each in placed)]) for k in (1, 2))
     folder.mkdir(parents=True, exist_ok=True)
-    for name, array in (("flux", flux), ("ivar", ivar), ("rows", rows)):
+    for name, array in (
+        ("flux", flux),
+        ("ivar", ivar),
+        ("rows", rows),
+        ("epochs", np.frombuffer(b"".join(epochs), "u1")),
+    ):
         try:
             np.save(folder / f"{name}.npy", array)
         except OSError as error:

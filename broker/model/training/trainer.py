@@ -32,6 +32,7 @@ from broker.model.training.census import MIN_OBJECTS, Members, take_census
 from broker.model.training.degraded import degraded
 from broker.model.training.misfit import FOLDS, MOST_HELD_OUT, train_misfit
 from broker.model.training.reference import reference_sample
+from broker.model.training.repeats import calibrate_changes
 from broker.model.training.shards import Shard, write_shards
 from broker.model.training.training_set import FluxBlocks, TrainingSet
 from broker.spectra.preprocess import Batch
@@ -64,6 +65,7 @@ def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
         training=WholeTraining(**dict(_training(everything)), left_out=dict(census.left_out.most_common())),
         populations=[population.summary for population in populations],
         without_a_model=census.shortfalls,
+        changes=calibrate_changes(shards),
     )
     return sealed(Model(manifest, {population.name: population for population in populations}))
 

@@ -20,7 +20,7 @@ class Tracked(NamedTuple):
 
 def judge_of(manifest: Manifest, alert_rate: float | None) -> Judge:
     """A model gives only the alert rate and the calibration, so any survey's spectra can be compared."""
-    return Judge(manifest.recipe.alert_rate if alert_rate is None else alert_rate)
+    return Judge(manifest.recipe.alert_rate if alert_rate is None else alert_rate, manifest.changes)
 
 
 def track_epoch(epoch: Epoch, index: Index, judge: Judge) -> Tracked:
