@@ -19,6 +19,8 @@ ALONE = 20
 
 def exercise() -> None:
     """Train and score, since a kernel is compiled only when it is called, for the types that it is called with."""
+    from broker.detect.changes.compact import compact
+    from broker.detect.changes.warm import warm_up
     from broker.model.store.registry import Registry
     from broker.model.training.trainer import train
     from broker.records.wire import decode, encode
@@ -32,6 +34,8 @@ def exercise() -> None:
     for spectrum in spectra[:ALONE]:
         model.assess([spectrum])
     model.assess(decode(encode(spectrum)) for spectrum in spectra)
+    compact(decode(encode(spectra[0])))
+    warm_up()
 
 
 def signatures() -> dict[tuple[str, str], list[Any]]:
