@@ -35,7 +35,7 @@ def to_angstrom(values: Floats, unit: str) -> Floats:
     spelling = unit.strip().lower()
     for pattern, factor in _SPELLINGS:
         if re.fullmatch(pattern, spelling):
-            return values * factor
+            return values * factor if factor != 1 else values
     with np.errstate(over="ignore", divide="ignore"):
         if re.fullmatch(_LOGARITHMIC, spelling):
             return np.where(values == 0, 0, 10**values)  # zero is padding

@@ -55,7 +55,7 @@ def field_value(field: str, written: Any) -> Any:
     if isinstance(written, np.generic):
         written = written.item()
     if isinstance(written, bytes):
-        written = written.decode("latin-1")
+        written = written.partition(b"\0")[0].decode("latin-1")
     if isinstance(written, str) and is_missing(written := written.strip()):
         return None
     if written is None or written is np.ma.masked or (isinstance(written, float) and not isfinite(written)):

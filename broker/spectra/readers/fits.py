@@ -121,7 +121,7 @@ class Hdu:
 
     def image(self, rows: slice = slice(None)) -> NDArray[Any]:
         stored = np.ndarray(self.shape, _PIXEL_TYPES[self._bits], self._data, self._start)[rows]
-        return _scaled(stored, self.number("BSCALE") or 1, self.number("BZERO") or 0)
+        return scaled(stored, self.number("BSCALE") or 1, self.number("BZERO") or 0)
 
     def table(self) -> "Table":
         """The columns, of which an image has none."""
@@ -160,7 +160,8 @@ def _column_type(form: str) -> str:
     return _COLUMN_TYPES[code] if count == 1 else f"({count},){_COLUMN_TYPES[code]}"
 
 
-def _scaled(stored: NDArray[Any], scale: float, zero: float) -> NDArray[Any]:
+def scaled(stored: NDArray[Any], scale: float, zero: float) -> NDArray[Any]:
+    """The values that stored numbers stand for."""
     if (scale, zero) == (1, 0):
         return stored
     if stored.dtype.kind == "i" and (scale, zero) == (1, 2 ** (8 * stored.itemsize - 1)):  # how FITS stores unsigned
@@ -183,7 +184,7 @@ class Table:
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self:
             raise ValueError(f"a table lacks the column {name.upper()}")
-        return _scaled(self._rows[name], *self._scales.get(name, (1, 0)))
+        return scaled(self._rows[name], *self._scales.get(name, (1, 0)))
 
     def cell(self, *names: str, row: int = 0) -> Any:
         """The plain value in the first of these columns that has one, or None."""

@@ -43,7 +43,7 @@ def read_listing(path: Path, choose: Choose) -> Listing | None:
             names = [column.name for column in sheet.columns]
             if wanted := choose(names):
                 values = sheet.read([], list(map(names.index, wanted)), slice(None))
-                return Listing(names, {name: np.asanyarray(values[names.index(name)]) for name in wanted})
+                return Listing(names, {name: np.array(values[names.index(name)], subok=True) for name in wanted})
     return None
 
 

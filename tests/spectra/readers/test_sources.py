@@ -147,14 +147,14 @@ def test_spectra_that_nothing_tells_apart_are_refused_with_advice_that_works(tmp
 
 
 def write_archive(path, layout, count):
-    """Spectrum n has the identifier 2^60 + n, and n added to its flux."""
-    names, flux = 2**60 + np.arange(count), FLUX + np.arange(count)[:, None]
+    """Spectrum n has the identifier 2^63 + n, and n added to its flux."""
+    names, flux = 2**63 + np.arange(count, dtype="u8"), FLUX + np.arange(count)[:, None]
     pixels = {"wavelength": np.tile(WAVELENGTH, (count, 1)), "flux": flux, "sigma": np.tile(SIGMA, (count, 1))}
     if layout == "fits":
         Table({"TARGETID": names, "FLUX_R": np.ones(count), "mask": flux < 0, **pixels}).write(path, format="fits")
     elif layout == "fits of any length":
         columns = [fits.Column(name, "PD()", array=list(values)) for name, values in pixels.items()]
-        fits.BinTableHDU.from_columns([fits.Column("TARGETID", "K", array=names), *columns]).writeto(path)
+        fits.BinTableHDU.from_columns([fits.Column("TARGETID", "K", bzero=2**63, array=names), *columns]).writeto(path)
     elif layout == "fits with one grid":
         grid = fits.ImageHDU(pixels.pop("wavelength")[0], name="WAVELENGTH")
         fits.HDUList([fits.PrimaryHDU(), grid, hdu(pixels), hdu({"TARGETID": names})]).writeto(path)
@@ -178,7 +178,7 @@ def test_an_archive_is_read_in_chunks_in_any_order(tmp_path, monkeypatch, layout
     for at in (0, 1, 3, 2):
         spectra = [spectrum for _, spectrum in chunks[at].read()]
         rows = range(800)[256 * at : 256 * (at + 1)]
-        assert [(int(each.object_id) - 2**60, round(each.flux[0] - FLUX[0])) for each in spectra] == [
+        assert [(int(each.object_id) - 2**63, round(each.flux[0] - FLUX[0])) for each in spectra] == [
             (n, n) for n in rows
         ]
         assert_plain(spectra[-1], flux=FLUX + rows[-1])

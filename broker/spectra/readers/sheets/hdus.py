@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 from astropy.io import fits
+from numpy.typing import NDArray
 
-from broker.spectra.readers.fits import Contents
+from broker.spectra.readers.fits import Contents, scaled
 from broker.spectra.readers.meaning.keywords import CUSTOMS, Keywords, survey_of
 from broker.spectra.readers.sheet import Column, Header, Sheet, Values
 from broker.spectra.readers.sheets.companions import has, with_details, with_wavelengths
 from broker.spectra.readers.sheets.images import NOT_THE_SOURCE, image_stacks
 
-_BLOCK_BYTES = 2_000_000
 _SURVEY_SHOWS_WITHIN = 6  # images: 6dFGS puts five pictures before its spectra
 
 
@@ -100,23 +100,19 @@ def _table(hdu: Any, data: Contents, header: Header) -> Sheet:
 
     def read(numeric: Sequence[int], others: Sequence[int], rows: slice) -> dict[int, Values]:
         with warnings.catch_warnings(action="ignore"):
-            places, blocks = (*numeric, *others), _blocks(hdu, data, range(length)[rows])
-            parts = [[np.array(block.field(place)) for place in places] for block in blocks]
-        arrays = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        return dict(zip(places, arrays, strict=True))
+            return {place: _values(hdu, data, place, rows) for place in (*numeric, *others)}
 
     length = hdu.header["NAXIS2"]
     return Sheet(columns, length, read, header, own, hdu.name)
 
 
-def _blocks(hdu: Any, data: Contents, rows: range) -> Iterator[Any]:
-    """Some rows of a table. astropy copies all of one that it has touched, so a large one is given to it in parts."""
-    width, length = hdu.header["NAXIS1"], hdu.header["NAXIS2"]
-    if hdu.header["PCOUNT"] or not rows or width * length < _BLOCK_BYTES:  # arrays of any length lie outside the rows
-        yield hdu.data if len(rows) == length else hdu.data[rows.start : rows.stop]
-        return
-    header, start, step = hdu.header.copy(), hdu.fileinfo()["datLoc"], 1 + _BLOCK_BYTES // width
-    for first in rows[::step]:
-        header["NAXIS2"] = count = min(step, rows.stop - first)
-        part = data[start + first * width : start + (first + count) * width]
-        yield type(hdu).fromstring(header.tostring().encode() + part, uint=True).data
+def _values(hdu: Any, data: Contents, place: int, rows: slice) -> NDArray[Any]:
+    """Part of a column. astropy copies the whole of a table that it has read, so it gives only the layout if it can."""
+    column = hdu.columns[place]
+    if not isinstance(hdu, fits.BinTableHDU) or column.format.format in "PQX":  # arrays of any length, and bits
+        return np.array(hdu.data[rows].field(place))
+    row = hdu.columns.dtype.newbyteorder(">")
+    if row.itemsize != hdu.header["NAXIS1"]:
+        raise ValueError("a FITS table's columns do not add up to its width")
+    stored = np.ndarray(hdu.header["NAXIS2"], row, data, hdu.fileinfo()["datLoc"])[row.names[place]][rows]
+    return stored == ord("T") if column.format.format == "L" else scaled(stored, column.bscale or 1, column.bzero or 0)
