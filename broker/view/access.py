@@ -35,7 +35,8 @@ class Access:
         """In whose name marks are written, or None for a visitor who may only read."""
         peer = _address(request.client.host if request.client else "")
         if peer and any(peer in network for network in self._proxies):
-            return request.headers.get(self._user_header, "").strip() or None
+            # Proxies send names as UTF-8, and Starlette reads every header as Latin-1.
+            return request.headers.get(self._user_header, "").encode("latin-1").decode(errors="replace").strip() or None
         relayed = any(name in request.headers for name in _PROXY_HEADERS) or not _is_loopback(_host_name(request))
         return _local_user() if self._serves_loopback_only and not relayed else None
 

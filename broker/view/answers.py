@@ -15,7 +15,7 @@ from broker.review.marks import MarkFile, Marks
 from broker.review.sky import sky_links
 from broker.spectra.observation import Purpose
 from broker.support.errors import BrokerError
-from broker.view.selection import MARK_CHOICES, MOST_SCORES, Selection
+from broker.view.selection import MARK_CHOICES, Selection
 from broker.view.shelf import Shelf
 from broker.view.sources import Source
 
@@ -39,7 +39,7 @@ def listing(shelf: Shelf, mark_file: MarkFile, query: Mapping[str, str]) -> dict
         revision = f"{shelf.epoch} {shelf.revision} {selection.needs_scores and shelf.archive.added} {marks_revision}"
         if query.get("seen") == revision:
             return {}
-        order, alerts, has = selection.numbers(shelf, marks), shelf.alerts(), query.get("has", "")
+        (order, is_cut), has = selection.choose(shelf, marks), query.get("has", "")
         first = int(has) if has.isdecimal() and query.get("epoch") == shelf.epoch else 0
         marked = ((number, marks.of(shelf.brief(number))) for number in (order if len(marks) else ()))
         return {
@@ -47,8 +47,8 @@ def listing(shelf: Shelf, mark_file: MarkFile, query: Mapping[str, str]) -> dict
             "epoch": shelf.epoch,
             "rows": [_row(shelf.brief(number)) for number in range(first, len(shelf))],
             "order": order,
-            "alerts": len(alerts),
-            "cut": len(set(order).difference(alerts)) >= MOST_SCORES,
+            "alerts": len(shelf.alerts()),
+            "cut": is_cut,
             "suspects": list(filter(shelf.is_suspect, order)),
             "marks": {number: mark.label or "note" for number, mark in marked if mark},
             "choices": _choices(shelf),

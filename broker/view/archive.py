@@ -2,7 +2,7 @@
 
 import sqlite3
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -68,12 +68,11 @@ class Archive:
         source: str | None = self._column("source", wanted)
         return source
 
-    def search(self, verdicts: Collection[str], name: str, limit: int) -> Iterator[Assessment]:
-        """Those with any of the verdicts, if some are given, and the text in their names. The oddest come first."""
+    def search(self, verdicts: Collection[str], name: str, limit: int) -> list[str]:
+        """The identifiers of those with the text in their names and any of the verdicts given, the oddest first."""
         among = f"IN ({', '.join('?' * len(verdicts))})" if verdicts else "IS NOT NULL"
         query = f"SELECT id FROM scores WHERE instr(names, ?) AND verdict {among} ORDER BY p_value NULLS LAST LIMIT ?"
-        ids = self._database.execute(query, [name, *verdicts, limit]).fetchall()
-        return filter(None, (self.record(key) for (key,) in ids))
+        return [key for (key,) in self._database.execute(query, [name, *verdicts, limit])]
 
     def like(self, wanted: str, top: int) -> list[str]:
         """The identifiers of a record and of those most like it, nearest first."""

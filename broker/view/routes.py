@@ -26,6 +26,7 @@ from broker.review.marks import Label, MarkFile
 from broker.review.shortlist import shortlist_page
 from broker.review.targets import Target, choose_targets, marks_table, target_list
 from broker.support.errors import BrokerError, describe
+from broker.support.extras import needs_extra
 from broker.view import answers
 from broker.view.access import Access, is_from_own_page
 from broker.view.selection import Selection
@@ -64,7 +65,8 @@ class _Undo(BaseModel):
 class Routes:
     def __init__(self, shelf: Shelf, source: Source, marks: MarkFile, access: Access) -> None:
         self._shelf, self._source, self._marks, self._access = shelf, source, marks, access
-        plotly = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
+        with needs_extra("view"):
+            plotly = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
         routes = [
             Route(HEALTH_PATH, self.health),
             Route("/api/list", self.listing),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import ValidationError
 
@@ -37,6 +37,13 @@ _PLAIN_WORDS = {
     "literal_error": "give {expected}",
     "value_error": "{error}",
 }
+
+
+class Chosen(NamedTuple):
+    numbers: list[int]
+    """The places on the shelf of the records that pass, in order."""
+    is_cut: bool = False
+    """Whether more spectra that did not alert may pass."""
 
 
 @dataclass(frozen=True)
@@ -77,31 +84,30 @@ class Selection:
     def _searches(self) -> bool:
         return bool(self.name or self.where.verdict - {"novel"})
 
-    def numbers(self, shelf: Shelf, marks: Marks) -> list[int]:
-        """The places on the shelf of the records that pass, in order."""
+    def choose(self, shelf: Shelf, marks: Marks) -> Chosen:
         with shelf.lock:
+            passes = self._sieve(marks)
             if self.like:
                 near = filter(None, map(shelf.peek, shelf.archive.like(self.like, NEAREST_SEARCHED)))
-                return _shelved(islice(filter(self._sieve(marks), near), 1 + MOST_SIMILAR), shelf)
-            candidates = dict.fromkeys([*shelf.alerts(), *self._scores(shelf, marks)])
-            passes = self._sieve(marks)
+                return Chosen(_shelved(islice(filter(passes, near), 1 + MOST_SIMILAR), shelf))
+            found, is_cut = self._search(shelf, marks) if self._searches else ([], False)
+            marked = [mark.record for mark in marks if mark.label in self.labels]
+            candidates = dict.fromkeys([*shelf.alerts(), *_shelved([*found, *marked], shelf)])
             chosen = {number: record for number in candidates if passes(record := shelf.brief(number))}
             if self.sort == FOR_YOU:
-                numbers = list(chosen)
-                return [numbers[position] for position in for_you(list(chosen.values()), marks, shelf.traits(chosen))]
-        return sorted(chosen, key=lambda number: ORDERS[self.sort](chosen[number]))
+                numbers, positions = list(chosen), for_you(list(chosen.values()), marks, shelf.traits(chosen))
+                return Chosen([numbers[position] for position in positions], is_cut)
+        return Chosen(sorted(chosen, key=lambda number: ORDERS[self.sort](chosen[number])), is_cut)
 
     def records(self, shelf: Shelf, marks: Marks) -> list[Finding]:
         with shelf.lock:
-            return list(map(shelf.brief, self.numbers(shelf, marks)))
+            return list(map(shelf.brief, self.choose(shelf, marks).numbers))
 
-    def _scores(self, shelf: Shelf, marks: Marks) -> list[int]:
-        records: list[Finding] = []
-        if self._searches:
-            found = shelf.archive.search(self.where.verdict, self.name, MOST_SEARCHED)
-            records += islice(filter(self._sieve(marks), found), MOST_SCORES)
-        records += [mark.record for mark in marks if mark.label in self.labels]
-        return _shelved(records, shelf)
+    def _search(self, shelf: Shelf, marks: Marks) -> tuple[list[Finding], bool]:
+        """The score records that pass, and whether there may be more."""
+        ids = shelf.archive.search(self.where.verdict, self.name, MOST_SEARCHED)
+        found = list(islice(filter(self._sieve(marks), filter(None, map(shelf.peek, ids))), MOST_SCORES))
+        return found, len(found) == MOST_SCORES or len(ids) == MOST_SEARCHED
 
     def _sieve(self, marks: Marks) -> Callable[[Finding], bool]:
         meets_filter = self.where.sieve()

@@ -195,3 +195,12 @@ def test_alerts_are_matched_against_the_users_catalogue(tmp_path):
         wait_until(lambda: ask(url + "api/list")["source"]["state"] == "file")
         assert listed(url) == ["listed"]
         assert ask(f"{url}api/alert?id={alerts[0].alert_id}")["record"]["known"]["name"] == "SN 2027a"
+
+
+def test_a_search_says_when_it_stopped_short(tmp_path, monkeypatch):
+    monkeypatch.setattr("broker.view.selection.MOST_SEARCHED", 3)
+    records = [score(f"s{n}", p_value=0.9 - n / 10, redshift=n) for n in range(5)]
+    (tmp_path / "scores.jsonl").write_text("\n".join(map(json_line, records)))
+    with Viewer(FileSource(tmp_path / "scores.jsonl")) as viewer:
+        wait_until(lambda: listed(viewer.url, "verdict=normal&max_redshift=3") == ["s3", "s2"])
+        assert [ask(f"{viewer.url}api/list?{query}")["cut"] for query in ("verdict=normal", "name=s1")] == [True, False]

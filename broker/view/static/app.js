@@ -77,8 +77,9 @@ async function syncList() {
 /** Decide which record is open. Once the backlog is read, news never changes that. */
 function settle(isNewList, isComplete) {
   const before = list.selected;
-  const again = lost && list.rows.find((row) => row.subject === lost && row.id === list.selected);
-  const successor = again || (lost && list.rows.find((row) => row.subject === lost));
+  // A new model gives the same spectrum another id.
+  const namesakes = lost ? list.rows.filter((row) => row.subject === lost) : [];
+  const successor = namesakes.find((row) => row.id === list.selected) ?? namesakes[0];
   if (successor) [list.selected, lost] = [successor.id, null];
   else if (lost && isComplete && list.rows.length) [isChosen, lost] = [false, null];
   if (!isChosen && (isNewList || !isSettled)) list.selected = list.idAt(0) ?? null;
@@ -92,9 +93,10 @@ function showList({ order, alerts, cut, choices, problems }) {
   const hasScores = ["verdict", "name", "like"].some((name) => query.has(name)) || order.length > alerts;
   const total = order.length < alerts ? ` of ${count(alerts)}` : "";
   const amount = hasScores
-    ? `${cut ? "first " : ""}${count(order.length)} ${order.length === 1 ? "spectrum" : "spectra"}`
+    ? `${count(order.length)} ${order.length === 1 ? "spectrum" : "spectra"}`
     : `${count(order.length)}${total} alert${alerts === 1 ? "" : "s"}`;
   fill(byId("count"), amount);
+  byId("cut").hidden = !cut;
   byId("liking").hidden = !query.has("like");
   fill(byId("liking").firstChild, `Most like ${list.rows.find((row) => row.id === query.get("like"))?.subject ?? "it"}`);
   offerChoices(choices);
@@ -221,9 +223,9 @@ const KEYS = {
   z: () => plot.zoomToNext(),
   0: () => plot.zoomTo(-1),
   f: () => setFrame(!plot.observed),
-  i: () => mark("interesting"),
-  d: () => mark("dull"),
-  a: () => mark("artefact"),
+  i: ({ repeat }) => repeat || mark("interesting"),
+  d: ({ repeat }) => repeat || mark("dull"),
+  a: ({ repeat }) => repeat || mark("artefact"),
   n: () => byId("note").focus(),
   m: () => byId("like").click(),
   u: () => marking.undo(),
