@@ -3,7 +3,18 @@
 import sys
 from importlib import import_module
 
-TOPICS = ("scoring", "serving", "fitting", "training", "files", "formats", "subscribing", "watching", "tracking")
+TOPICS = (
+    "scoring",
+    "serving",
+    "messages",
+    "fitting",
+    "training",
+    "files",
+    "formats",
+    "subscribing",
+    "watching",
+    "tracking",
+)
 
 if __name__ == "__main__":
     for topic in sys.argv[1:] or TOPICS:

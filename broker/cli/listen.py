@@ -140,11 +140,12 @@ def listen(
 
 def _for_you(marks: Path) -> Callable[[list["Finding"]], list["Finding"]]:
     """A sort by the marks. They are read again each time, so that new ones count."""
-    from broker.review.marks import read_marks
+    from broker.review.marks import MarkFile, read_marks
     from broker.review.taste import for_you
 
     read_marks(marks)  # A missing file is refused before any alert is read.
-    return lambda batch: [batch[position] for position in for_you(batch, read_marks(marks))]
+    file = MarkFile(marks)
+    return lambda batch: [batch[position] for position in for_you(batch, file.read())]
 
 
 def _start_csv(output: "Lines", where: "Filter", scores: bool) -> Callable[["Finding"], str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal, Self
 
 import numpy as np
@@ -29,13 +30,10 @@ class RegularGrid(Record):
     count: int = Field(ge=0, le=MAX_PIXELS)
 
     def wavelength(self) -> NDArray[np.float32]:
-        with np.errstate(all="ignore"):  # Preprocessing refuses wavelengths that are not finite.
-            values = np.arange(self.count, dtype=np.float64)
-            values *= self.step
-            values += self.start
-            if self.scale == "log10_float32":
-                values[:] = values.astype(np.float32)
-            return (values if self.scale == "linear" else np.exp(math.log(10) * values)).astype("<f4")
+        """A view of immutable bytes, which a spectrum takes without a copy."""
+        # The spectra of a survey differ more in length than in start, so a few longer grids serve them all.
+        longer = _expanded(self.scale, self.start, self.step, 1024 * math.ceil(self.count / 1024))
+        return np.frombuffer(longer, "<f4", self.count)
 
     @classmethod
     def of(cls, wavelength: Floats) -> Self | None:
@@ -62,3 +60,12 @@ class RegularGrid(Record):
             yield cls(scale="log10_float32", start=round(start, 4), step=round(step, 6), count=count)
         yield cls(scale="linear", start=first, step=(last - first) / (count - 1), count=count)
         yield cls(scale="log10", start=start, step=step, count=count)
+
+
+@lru_cache(maxsize=128)
+def _expanded(scale: Scale, start: float, step: float, count: int) -> bytes:
+    with np.errstate(all="ignore"):  # Preprocessing refuses wavelengths that are not finite.
+        values = start + step * np.arange(count, dtype=np.float64)
+        if scale == "log10_float32":
+            values[:] = values.astype(np.float32)
+        return (values if scale == "linear" else np.exp(math.log(10) * values)).astype("<f4").tobytes()

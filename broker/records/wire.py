@@ -1,6 +1,8 @@
 """Spectra as the bytes of the `spectra` topic: Avro's single-object encoding, or JSON."""
 
 import math
+import struct
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -28,10 +30,7 @@ class SpectrumMessage(Spectrum):
     @field_validator("wavelength", mode="before", json_schema_input_type=list[float | None] | RegularGrid)
     @classmethod
     def _from_grid(cls, wavelength: object) -> object:
-        if not isinstance(wavelength, dict):
-            return wavelength
-        # As bytes, since a spectrum takes those without a copy.
-        return np.frombuffer(RegularGrid.model_validate(wavelength).wavelength().tobytes(), _FLOAT32)
+        return RegularGrid.model_validate(wavelength).wavelength() if isinstance(wavelength, dict) else wavelength
 
 
 def encode(spectrum: Spectrum) -> bytes:
@@ -41,7 +40,7 @@ def encode(spectrum: Spectrum) -> bytes:
     fields["metadata"] = to_json(spectrum.metadata).decode()
     fields["observed_at"] = spectrum.observed_at and spectrum.observed_at.isoformat()
     if grid := RegularGrid.of(spectrum.wavelength):
-        fields["wavelength"] = grid.__dict__
+        fields["wavelength"] = "novelty_broker.RegularGrid", grid.__dict__
     return avro.write(fields)
 
 
@@ -65,7 +64,7 @@ def decode(payload: bytes | None) -> Spectrum:
         raise Rejection(Cause.UNREADABLE, "the message has no value" if payload is None else "the message is empty")
     if len(payload) > MAX_MESSAGE_BYTES:
         raise Rejection(Cause.TOO_LARGE, f"a message of {len(payload):,} bytes is over the limit of 1 MB")
-    fields = _avro_fields(payload) if payload.startswith(avro.MARKER) else _json_object(payload, "the message")
+    fields = _avro_fields(payload) if payload.startswith(avro.MARKER) else _json_fields(payload)
     if (version := fields.pop("schema_version", 1)) not in avro.VERSIONS:
         known = f"this release reads versions 1 to {avro.VERSIONS[-1]}"
         raise Rejection(Cause.UNKNOWN_SCHEMA, f"schema version {version!r:.20}: {known}")
@@ -74,6 +73,15 @@ def decode(payload: bytes | None) -> Spectrum:
     except ValidationError as error:
         too_large = any(each["type"] == "string_too_long" or "over the limit" in each["msg"] for each in error.errors())
         raise Rejection(Cause.TOO_LARGE if too_large else Cause.INVALID, describe(error)) from None
+
+
+def _json_fields(payload: bytes) -> dict[str, Any]:
+    fields = _json_object(payload, "the message")
+    for name in ARRAYS:
+        if isinstance(values := fields.get(name), list):
+            with suppress(struct.error):  # This takes half of NumPy's time. A list with a null is left to NumPy.
+                fields[name] = np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
+    return fields
 
 
 def _json_object(text: bytes | str, what: str) -> dict[str, Any]:

@@ -28,6 +28,7 @@ from broker.view.sources import TopicSource
 from tests.parts import ROOT, program, run, shared
 from tests.rig.kafka import Cluster, environment, free_port, produce, read_all, wait_until
 from tests.rig.service import Serve, drain, send, serving
+from tests.rig.viewer import listed
 
 PASSWORD = "correct-horse"
 SPECTRUM = next(iter(simulate(1)))
@@ -142,7 +143,7 @@ def test_every_command_works_over_tls_and_scram_under_the_least_acls(secure, reg
     assert "example-0001" in command("listen", "--include=test", "--from-start", "--exit-when-idle", 0, user="view")
     source = TopicSource(Connection(secure.sasl, topic_prefix="least.", settings=secure.scram("view")))
     with Viewer(source) as viewer:
-        wait_until(lambda: b"example-0001" in viewer.answer("localhost", "/api/list").body)
+        wait_until(lambda: "example-0001" in listed(viewer.url, "include=test"))
     assert "unreadable" in command("rejected", "list")
     assert json.loads(command("summary", "--json")).items() >= {"inputs": 3, "waiting": 0}.items()
     assert command("rejected", "replay") == "1 sent again\n"

@@ -37,10 +37,12 @@ def resume(connection: Connection, topic: str, group: str, places: list[TopicPar
         if has_copy and (unknown := [partition for partition in end if end[partition] and partition not in saved]):
             saved |= _copied_offsets(connection, topic, bookmark.topic_id, group, unknown)
     from_end = connection.settings().get("auto.offset.reset") in ("latest", "largest", "end")
+    # The offset after a transaction's last record holds only its end, and `serve` writes scores in transactions.
+    harmless = 1 if topic == connection.topic("scores") else 0
     for place in places:
         oldest = first[place.partition]
         offset = saved.get(place.partition, end[place.partition] if from_end else oldest)
-        if offset < oldest:
+        if oldest - offset > harmless:
             connection.troubles.report(expired(topic, place.partition, offset, oldest - offset))
         place.offset = max(offset, oldest)
 

@@ -154,15 +154,20 @@ class Reader:
         """Start over if a topic has a new id. Kafka's client would carry on at the old offsets."""
         if not must_know and time.monotonic() < self._next_look:
             return
+        pause = LOOK_SECONDS
         try:
             seconds = CONNECT_SECONDS / 2 if must_know else LOOK_SECONDS
             topic_ids = {topic: self._connection.topic_id(topic, seconds) for topic in self._topics}
             if topic_ids != self.topic_ids:
                 self._start_over(topic_ids)
-        except KafkaTroubleError:
+        except KafkaTroubleError as trouble:
             if must_know:
                 raise
-        self._next_look = time.monotonic() + LOOK_SECONDS
+            if trouble.kind == "missing_topic":
+                self._connection.troubles.report(trouble)
+            else:
+                pause = CONNECT_SECONDS  # While Kafka is down, each look holds up the messages that are already here.
+        self._next_look = time.monotonic() + pause
 
     def _start_over(self, topic_ids: dict[str, str]) -> None:
         partitions = self._connection.check(*self._topics)

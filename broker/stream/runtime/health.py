@@ -21,7 +21,7 @@ DEFAULT_PORT = 9464
 
 
 class Health:
-    """What the poll loop says of itself. It keeps turning while Kafka is down, so only a stuck loop looks dead."""
+    """What /healthz and /readyz answer. The poll loop keeps turning while Kafka is down, so only a stuck one fails."""
 
     def __init__(self) -> None:
         self.ready = False

@@ -46,7 +46,10 @@ class Peers:
     def _check(self) -> None:
         if not (others := {version: host for version, host in self._members() if version not in self._ours}):
             return
-        self._ours.update(self._registry.versions())
+        try:
+            self._ours.update(self._registry.versions())
+        except BrokerError:  # A registry that is out of reach must not stop a running service.
+            return
         for version in others.keys() - self._ours:
             raise BrokerError(
                 f"a service at {printable(others[version])} is in the group {self._group} with the model {version}, "
@@ -55,7 +58,7 @@ class Peers:
             )
 
     def _members(self) -> list[tuple[str, str]]:
-        """Each member's version and host. None are known if Kafka will not tell, as the demo's cluster does not."""
+        """Each member's version and host. The list is empty if Kafka will not tell. The demo's cluster cannot."""
         admin = self._connection.admin()
         try:
             group = admin.describe_consumer_groups([self._group], request_timeout=CONNECT_SECONDS)[self._group].result()

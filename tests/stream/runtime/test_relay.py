@@ -91,6 +91,20 @@ def test_retention_that_passed_a_stopped_relay_is_counted_with_its_size(kafka, c
     assert "up to 5 records" in caplog.text
 
 
+def test_scores_that_expire_after_they_were_all_read_are_no_loss(kafka, registry):
+    first, second, admin = Copy(kafka), Copy(kafka), kafka.admin()
+    send(kafka, numbered(0, 1))
+    drain(kafka, registry)
+    with first.relay:
+        assert first.relay.commit(first.read(), [], "v1")
+    for deletion in admin.delete_records([TopicPartition(kafka.topic("scores"), 0, 2)]).values():
+        deletion.result()
+    write(kafka, [7])
+    with second.relay:
+        second.step(1)
+    assert metric(second, "kafka_errors_total", kind="data_expired") == 0
+
+
 def test_serve_scores_all_of_a_recreated_topic_once(kafka, registry):
     send(kafka, numbered(0, 30))
     with serving(kafka, registry) as service:
