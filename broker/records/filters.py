@@ -44,6 +44,7 @@ class Filter(Settings):
     not_like: Names = frozenset()
     """Names to leave out. A record without a name stays, and so does an instrument notice."""
     population: Names = frozenset()
+    """Whole names or parts of them: quasar stands for sdss-quasar and desi-quasar."""
     max_p: float | None = Field(default=None, ge=0, le=1)
     min_redshift: float | None = None
     max_redshift: float | None = None
@@ -103,7 +104,7 @@ class Filter(Settings):
             and (not self.kind or _among(self.kind, record.kind))
             and (not self.looks_like or _among(self.looks_like, record.looks_like))
             and not (self.not_like and _among(self.not_like, record.looks_like) and record.kind != "instrument")
-            and (not self.population or _among(self.population, record.population))
+            and (not self.population or any(_is_part(word, record.population) for word in self.population))
             and (self.max_p is None or (record.p_value is not None and record.p_value <= self.max_p))
             and (not self.from_survey or _among(self.from_survey, record.survey))
             and (not self.flag or _among(self.flag, *record.flags))
@@ -125,6 +126,10 @@ class Filter(Settings):
 
 def _among(words: frozenset[str], *values: str | None) -> bool:
     return any(value and as_name(value) in words for value in values)
+
+
+def _is_part(word: str, name: str | None) -> bool:
+    return f"_{word}_" in f"_{as_name(name or '')}_"
 
 
 def _members(record: Finding) -> list[Member]:

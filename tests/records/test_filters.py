@@ -23,6 +23,7 @@ def test_only_science_is_shown_unless_more_is_asked_for():
     ("options", "inside", "outside"),
     [
         ({"kind": "RARE,emerging"}, {"kind": "rare"}, {"kind": "misfit"}),
+        ({"population": "Galaxy"}, {"population": "sdss-galaxy-2"}, {"population": "sdss-galaxyish"}),
         ({"max_p": "1e-3"}, {"p_value": 0.001}, {"p_value": 0.0011}),
         ({"min_redshift": 0}, {"redshift": 0}, {"redshift": None}),
         ({"max_redshift": 0}, {"redshift": -0.001}, {"redshift": 0.001}),

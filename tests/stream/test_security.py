@@ -149,7 +149,7 @@ def test_every_command_works_over_tls_and_scram_under_the_least_acls(secure, reg
     assert command("rejected", "replay") == "1 sent again\n"
     command("watch", "--registry", registry, "--exit-when-idle", 0, "--metrics-port", 0)
     send(plain, simulate(60, seed=1))
-    assert "61 spectra" in command("train", "--registry", tmp_path)  # with the galaxy that was pushed
+    assert "60 spectra" in command("train", "--registry", tmp_path)
 
 
 def test_serve_runs_under_the_first_releases_acls_and_says_what_it_lacks(secure, registry, caplog):

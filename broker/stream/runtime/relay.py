@@ -1,24 +1,22 @@
 """From one topic to others, exactly once: a batch's outputs and its offsets go in one transaction."""
 
 import logging
-import socket
 import time
-import uuid
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
-from queue import Empty, SimpleQueue
-from threading import Event, Thread
+from queue import Empty
+from threading import Event
 from typing import NamedTuple, Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
-from broker.records.heartbeat import HEARTBEAT_SECONDS, Heartbeat
 from broker.stream.kafka.bookmark import Offsets, position, to_commit
 from broker.stream.kafka.connection import ANY_PARTITION, ROLES, Connection, Headers, Role, produce
 from broker.stream.kafka.progress import Progress, progress_key, resume
 from broker.stream.kafka.reader import Hook, Reader
+from broker.stream.kafka.transactions import CALL_SECONDS, send_offsets, transactional_producer
 from broker.stream.kafka.trouble import KafkaTroubleError, explain
 from broker.stream.runtime.health import Health
+from broker.stream.runtime.heartbeats import HeartbeatSchedule
 from broker.stream.runtime.metrics import Metrics
 from broker.stream.runtime.optional_topics import OptionalTopics
 from broker.support.errors import BrokerError
@@ -28,8 +26,6 @@ log = logging.getLogger(__name__)
 BATCH_MESSAGES = 1000
 GATHER_SECONDS = 0.05
 """Short batches start at least this far apart. A transaction costs about a millisecond of CPU."""
-CALL_SECONDS = 5
-"""The wait for one step of a transaction. It keeps the loop turning, and a stop quick, while Kafka is down."""
 RETRY_SECONDS = 0.5
 JOIN_SECONDS = 30
 """An instance that has been out of its group for this long starts over with new clients."""
@@ -40,13 +36,6 @@ STALL_MS = 60_000
 
 FETCH_BYTES = 4_000_000
 """The allocator reuses the memory of a fetch this small. A larger fetch needs fresh pages each time."""
-TRANSACTION_MS = 10_000
-"""A dead instance's open transaction holds up every reader until it expires."""
-LARGE_REQUEST_BYTES, SMALL_REQUEST_BYTES = 1_000_000, 100_000
-"""A batch should fit one request, because librdkafka spins while a partition's next request waits.
-
-But a topic's size limit applies to a whole request. If a topic refuses the large size, the small one is used.
-"""
 
 
 class Output(NamedTuple):
@@ -55,25 +44,6 @@ class Output(NamedTuple):
     value: bytes | None
     headers: Headers | None = None
     partition: int = ANY_PARTITION
-
-
-def _send_offsets(producer: Producer, offsets: list[TopicPartition], membership: object) -> None:
-    """Raises Empty if the call outlives its timeout, and the producer must not be used again.
-
-    librdkafka waits for ever if the group's coordinator goes down at this moment (its issues 5456 and 5511).
-    """
-    outcome: SimpleQueue[KafkaError | None] = SimpleQueue()
-
-    def send() -> None:
-        try:
-            producer.send_offsets_to_transaction(offsets, membership, CALL_SECONDS)
-            outcome.put(None)
-        except KafkaException as error:
-            outcome.put(error.args[0])
-
-    Thread(target=send, daemon=True).start()
-    if (error := outcome.get(timeout=CALL_SECONDS + 1)) is not None:
-        raise KafkaException(error)
 
 
 class Relay:
@@ -102,22 +72,21 @@ class Relay:
         on_too_large: Callable[[list[Output]], None] = lambda _: None,
         introduce: Callable[[], str] = lambda: "",
     ) -> None:
-        self._connection, self._role, self._group = connection, role, group
+        self._connection, self._group = connection, group
         self._source, self._sinks = connection.topic(source), [*sinks, "heartbeat"]
         self._optional = OptionalTopics(connection, ["progress", *optional_sinks], metrics)
         self._metrics, self._health = metrics, health
         self._on_assign, self._on_too_large, self._introduce = on_assign, on_too_large, introduce
-        self._instance = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
+        self._heartbeats = HeartbeatSchedule(role)
         try:
             self._stall_ms = int(connection.settings().get("max.poll.interval.ms", STALL_MS))
         except ValueError:
             raise BrokerError("bad Kafka settings: max.poll.interval.ms must be a whole number") from None
         self._clients: tuple[Reader, Producer] | None = None
         self._refusal: KafkaTroubleError | None = None
-        self._processed = self._lag = 0
         # Only serve writes enough to gain, and a user's own batch.size is final.
         self._large_requests = role == "serve" and "batch.size" not in connection.settings()
-        self._heartbeat_due = self._lag_due = self._join_due = 0.0
+        self._lag_due = self._join_due = 0.0
         connection.troubles.on_trouble = lambda kind: metrics.troubles[kind].inc()
         metrics.ready.set_function(lambda: health.ready and health.alive)
 
@@ -153,28 +122,30 @@ class Relay:
 
     def commit(self, batch: list[Message], outputs: list[Output], model_version: str) -> bool:
         """Publish the outputs and mark the batch as done, and return True. Or do neither, and return False."""
-        heartbeat = self._heartbeat(model_version, len(batch))
+        heartbeat = self._heartbeats.due(model_version, len(batch))
         if not (batch or outputs or heartbeat):
             return True
-        if trouble := self._transact(batch, [*outputs, *heartbeat]):
+        beat = (
+            [Output("heartbeat", heartbeat.instance.encode(), heartbeat.model_dump_json().encode())]
+            if heartbeat
+            else []
+        )
+        if trouble := self._transact(batch, [*outputs, *beat]):
             self._metrics.transactions["aborted"].inc()
             self._take_back(batch)
             self._react(self._refusal or trouble, outputs)  # A refusal's report may have come only with the abort.
             return False
-        self._processed += len(batch)
+        self._heartbeats.committed(len(batch), heartbeat)
         self._metrics.transactions["committed"].inc()
         self._metrics.last_commit.set_to_current_time()
-        if heartbeat:
-            self._heartbeat_due = time.monotonic() + HEARTBEAT_SECONDS
         return True
-
-    def writes(self, role: Role) -> bool:
-        """Whether outputs for this topic are published at present."""
-        return role not in self._optional.missing
 
     def rejoin(self) -> None:
         """Leave the group. The next batch comes after joining it again."""
         self._disconnect()
+
+    def _writes(self, role: Role) -> bool:
+        return role not in self._optional.missing
 
     def _react(self, trouble: KafkaTroubleError, outputs: list[Output]) -> None:
         if trouble.kind == "too_large" and self._large_requests:
@@ -192,7 +163,7 @@ class Relay:
         """The error is returned, not raised: the client leaks an exception that it raises inside an `except`."""
         assert self._clients
         reader, producer = self._clients
-        names = {role: self._connection.topic(role) for role in ROLES if self.writes(role)}
+        names = {role: self._connection.topic(role) for role in ROLES if self._writes(role)}
         topic_id = reader.topic_ids[self._source]
         ends = {partition: offset + 1 for partition, offset in dict(map(position, batch)).items()}
         self._refusal = None
@@ -202,7 +173,7 @@ class Relay:
                 if role in names:
                     produce(producer, names[role], key, value, headers, partition)
             if batch:
-                _send_offsets(producer, to_commit(self._source, topic_id, ends), reader.membership)
+                send_offsets(producer, to_commit(self._source, topic_id, ends), reader.membership)
             producer.commit_transaction(CALL_SECONDS)
         except KafkaException as error:
             return self._trouble(error)
@@ -239,16 +210,10 @@ class Relay:
         self._connection.check(self._source, seconds=CALL_SECONDS)
         self._optional.look()
         id_suffix = self._introduce()
-        reports = {"on_delivery": self._note_refusal, "delivery.report.only.error": True}
-        identity = {"transactional.id": f"{self._group}-{self._instance}"}
-        request_bytes = LARGE_REQUEST_BYTES if self._large_requests else SMALL_REQUEST_BYTES
-        sending = {
-            "transaction.timeout.ms": TRANSACTION_MS,
-            "batch.size": request_bytes,
-            "allow.auto.create.topics": False,
-        }
-        producer = self._connection.producer(sending, identity | reports)
-        producer.init_transactions(2 * CALL_SECONDS)
+        name = f"{self._group}-{self._heartbeats.instance}"
+        producer = transactional_producer(
+            self._connection, name, self._note_refusal, large_requests=self._large_requests
+        )
         defaults = {"max.poll.interval.ms": self._stall_ms}
         if "message.max.bytes" not in self._connection.settings():  # librdkafka refuses a fetch limit below that.
             defaults["fetch.max.bytes"] = FETCH_BYTES
@@ -267,7 +232,7 @@ class Relay:
 
     def _assigned(self, places: list[TopicPartition]) -> None:
         if places:
-            resume(self._connection, self._source, self._group, places, has_copy=self.writes("progress"))
+            resume(self._connection, self._source, self._group, places, has_copy=self._writes("progress"))
         self._on_assign(places)
 
     def _note_refusal(self, error: KafkaError, message: Message) -> None:
@@ -297,22 +262,9 @@ class Relay:
             raise KafkaTroubleError("other", f"a partition of {self._source} has not moved for {DEAF_SECONDS} s")
         self._health.ready = reader.joined
         if now >= self._lag_due:
-            self._lag, self._lag_due = reader.lag(), now + 1
-            self._metrics.lag.set(self._lag)
+            self._heartbeats.lag, self._lag_due = reader.lag(), now + 1
+            self._metrics.lag.set(self._heartbeats.lag)
         return batch
-
-    def _heartbeat(self, model_version: str, finishing: int) -> list[Output]:
-        if time.monotonic() < self._heartbeat_due:
-            return []
-        heartbeat = Heartbeat(
-            role=self._role,
-            instance=self._instance,
-            sent_at=datetime.now(UTC),
-            model_version=model_version,
-            processed=self._processed + finishing,
-            lag=self._lag,
-        )
-        return [Output("heartbeat", self._instance.encode(), heartbeat.model_dump_json().encode())]
 
     def _trouble(self, error: KafkaException | KafkaTroubleError) -> KafkaTroubleError:
         return error if isinstance(error, KafkaTroubleError) else explain(error.args[0], self._connection.bootstrap)
