@@ -1,12 +1,16 @@
 """What a model says of one spectrum."""
 
+from collections.abc import Iterator
 from enum import StrEnum
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from broker.spectra.observation import Observation
 from broker.support.errors import Rejection
+
+if TYPE_CHECKING:
+    from broker.records.plot import Plot
 
 Verdict = Literal["normal", "novel", "artefact", "out_of_scope", "rejected"]
 
@@ -65,6 +69,9 @@ class Preview(Record):
     """The light of what the spectrum looks like. It is added to `model`."""
     lines: list[tuple[str, float]] = Field(default_factory=list)
     """That component's lines, each with its place on this axis."""
+
+    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
+        yield "points", len(self.wavelength)
 
 
 class Explanation(Record):
@@ -137,6 +144,18 @@ class Judged(Observation):
     """That grid: the rest-frame Å of its first and last pixel, and how many it has, evenly spaced in the logarithm."""
     known: Counterpart | None = Field(default=None, exclude_if=lambda known: known is None)
     """Absent on the topics: `--known` sets it."""
+
+    def plot(self) -> "Plot":
+        """The spectrum over its model, as a Matplotlib figure."""
+        from broker.records.plot import plot_record
+
+        return plot_record(self)
+
+    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
+        """Only what fits on a line of a notebook."""
+        fields = vars(self) | vars(getattr(self, "explanation", None) or self)
+        names = "spectrum_id", "verdict", "kind", "p_value", "looks_like", "summary", "reason", "flags"
+        return ((name, fields[name]) for name in names if fields.get(name) not in (None, []))
 
 
 class Assessment(Judged):

@@ -3,6 +3,7 @@ import pytest
 from broker import BrokerError, table
 from broker.records.assessment import Explanation, Match
 from broker.records.plot import plot_record
+from broker.spectra.simulate import simulate
 from tests.rig.alerts import alert, feature, preview, score
 
 
@@ -28,3 +29,10 @@ def test_a_plot_draws_the_preview_and_a_senders_text_stays_text():
     assert figure._repr_png_().startswith(b"\x89PNG")
     with pytest.raises(BrokerError, match=r"model\.assess\(spectrum\)"):
         plot_record(score("without a preview"))
+
+
+def test_an_assessment_has_a_short_repr_and_a_plot_whatever_its_verdict(model):
+    assessment = model.assess(next(iter(simulate(1, seed=5))), alert_rate=0)
+    assert "verdict='normal'" in repr(assessment)
+    assert len(repr(assessment)) < 200
+    assert [line.get_label() for line in assessment.plot().axes[0].lines[:2]] == ["spectrum", "model"]
