@@ -13,7 +13,7 @@ test-slow: .venv/installed-dev
 	$(BIN)/pytest -m slow
 
 soak: .venv/installed-dev
-	$(BIN)/pytest -m soak -s tests/stream/test_faults.py
+	$(BIN)/pytest -m soak -s tests/stream/test_soak.py
 
 generated: .venv/installed
 	$(BIN)/python schemas/generate.py
