@@ -63,7 +63,9 @@ def plot(
         axes[1].set_ylabel("Residual")
         _limit_height(axes[1], wavelength, flux - model, features)
     _limit_height(axes[0], wavelength, flux, features)
-    axes[0].set(ylabel="Flux / median", xlim=(wavelength[0], wavelength[-1]))
+    axes[0].set_ylabel("Flux / median")
+    if len(seen := wavelength[np.isfinite(flux)]) > 1:
+        axes[0].set_xlim(seen[0], seen[-1])
     figure.legend(loc="lower right", ncols=4, fontsize=8, columnspacing=1, handlelength=1.2, frameon=False)
     figure.align_ylabels()
     axes[-1].set_xlabel("Rest wavelength (Å)", loc="left")

@@ -4,6 +4,7 @@ import { alertLink, badge, byId, count, element, fill, pValue, say } from "./dom
 
 const ROW_PIXELS = 70;
 const SPARE_ROWS = 5;
+const REDSHIFT = { minimumFractionDigits: 3, signDisplay: "negative" }; // A star's is never "-0.000".
 const SIGNS = { interesting: "★", dull: "○", artefact: "✕", note: "✎" };
 
 export class List {
@@ -117,7 +118,7 @@ export class List {
         element("span", { className: "name" }, record.subject),
         element("span", { className: "p" }, pValue(record.p_value)),
         element("span", { className: "story", title: record.summary }, badges.filter(Boolean).map(badge), record.summary),
-        element("span", { className: "z" }, record.redshift !== null && `z ${record.redshift.toFixed(3)}`),
+        element("span", { className: "z" }, record.redshift !== null && `z ${record.redshift.toLocaleString("en", REDSHIFT)}`),
         mark && element("span", { className: "sign", title: mark }, SIGNS[mark]),
       );
       row.style.height = `${ROW_PIXELS}px`;

@@ -17,6 +17,7 @@ export class Plot {
   #node = byId("plot");
   #record = null;
   #wavelength = []; // at rest
+  #seen = []; // those of the wavelengths that have a flux
   #curves = []; // what the upper panel draws: the spectrum, then its models
   #residuals = []; // what the lower panel draws
   #noise = [];
@@ -35,10 +36,11 @@ export class Plot {
   show(spectrum, record) {
     this.#record = record;
     this.#wavelength = spectrum?.preview.wavelength ?? [];
+    this.#seen = this.#wavelength.filter((_, i) => spectrum.preview.flux[i] !== null);
     this.#features = [];
-    byId("figure").hidden = !this.#wavelength.length;
+    byId("figure").hidden = !this.#seen.length;
     drawCommon(record);
-    if (this.#wavelength.length) {
+    if (this.#seen.length) {
       this.#redshift = spectrum.redshift;
       this.#noise = spectrum.preview.noise.map((value) => value ?? 0);
       [this.#curves, this.#residuals] = curvesOf(spectrum, record);
@@ -66,7 +68,7 @@ export class Plot {
     byId("rest").ariaPressed = !this.observed;
     byId("observed").ariaPressed = this.observed;
     byId("reset").disabled = !this.#span && !Object.keys(this.#heights).length;
-    if (!this.#wavelength.length || !this.#node.clientWidth) return;
+    if (!this.#seen.length || !this.#node.clientWidth) return;
     const focused = this.#features[this.#focus];
     say(byId("range"), focused && [`Range ${this.#focus + 1} of ${this.#features.length}: `, this.#caption(focused)]);
     this.#drawCloseups();
@@ -97,7 +99,7 @@ export class Plot {
   }
 
   #drawMain() {
-    const span = this.#span ?? [this.#wavelength[0], this.#wavelength.at(-1)];
+    const span = this.#span ?? [this.#seen[0], this.#seen.at(-1)];
     const [zoomed, hasModel] = [Boolean(this.#span), this.#residuals.length > 0];
     const pixels = this.#node.clientWidth - MARGIN.l - MARGIN.r;
     const named = this.#namedLines(span, pixels);
@@ -197,10 +199,9 @@ export class Plot {
 
   /** The wavelengths to show of a feature. */
   #around({ rest: [first, last] }) {
-    const seen = this.#wavelength.filter((_, i) => this.#curves[0].values[i] !== null);
     const context = Math.max(CONTEXT, 0.8 * (last - first));
-    const blue = seen.filter((rest) => rest < first).slice(-CONTEXT_POINTS);
-    const red = seen.filter((rest) => rest > last).slice(0, CONTEXT_POINTS);
+    const blue = this.#seen.filter((rest) => rest < first).slice(-CONTEXT_POINTS);
+    const red = this.#seen.filter((rest) => rest > last).slice(0, CONTEXT_POINTS);
     return [Math.min(first - context, ...blue), Math.max(last + context, ...red)];
   }
 
