@@ -77,6 +77,9 @@ def train(
     promote: Annotated[bool, Option("--promote", help="Make the new version current at once.")] = False,
     shards: Shards = None,
     cluster: Cluster = None,
+    marks: Annotated[
+        Path | None, Option(dir_okay=False, help="The viewer's marks: interesting objects and artefacts are left out.")
+    ] = None,
 ) -> None:
     """Fit a model to each population of ordinary spectra, and add them to the registry as one version.
 
@@ -85,11 +88,14 @@ def train(
     from broker.model.recipe import Recipe
     from broker.model.store.registry import Registry
     from broker.model.training.cache import SCRATCH
+    from broker.model.training.exclusion import without_objects
     from broker.model.training.trainer import train_on
+    from broker.review.marks import not_ordinary, read_marks
     from broker.support.parallel import on_cluster
 
     topic = topic_range(connection, since, until, files=bool(paths))
     settings = Recipe.read(recipe, components=components, alert_rate=alert_rate, seed=seed)
+    marked = list(not_ordinary(read_marks(marks))) if marks else []
     models = Registry(registry)
     models.versions()  # a registry that cannot be reached fails now, not after the fit
     with on_cluster(cluster), shard_cache(shards) as cache, TemporaryDirectory(prefix=SCRATCH, dir=cache) as scratch:
@@ -100,6 +106,8 @@ def train(
             prepared += topic_shards(topic, models, settings, Path(scratch))
         if paths:
             prepared += read_shards(paths, reading, settings, cache)
+        if marked:
+            prepared = without_objects(prepared, marked, "marked interesting or an artefact", Path(scratch))
         version = models.add(train_on(prepared, settings))
     if promote:
         models.promote(version)

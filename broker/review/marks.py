@@ -5,7 +5,7 @@ Each entry holds the record that was judged, which outlives the topic and the mo
 """
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -143,21 +143,12 @@ def read_marks(path: Path) -> Marks:
     return MarkFile(path).read()
 
 
-def not_ordinary(path: Path) -> Callable[[Observed], bool]:
-    """A picklable test for the objects that were marked interesting or an artefact, which a model must not learn."""
-    return _NotOrdinary(read_marks(path))
-
-
-class _NotOrdinary:
-    def __init__(self, marks: Marks) -> None:
-        self._objects = Objects()
-        for mark in marks:
-            if mark.label in ("interesting", "artefact"):
-                group = group_of(mark.record)
+def not_ordinary(marks: Marks) -> Iterator[Observed]:
+    """The objects that were marked interesting or an artefact, which a model must not learn from."""
+    for mark in marks:
+        if mark.label in ("interesting", "artefact"):
+            if group := group_of(mark.record):
                 # A member's own mark counts for more than its group's.
-                unmarked = [member for member in group.members if not marks.of_object(member)] if group else []
-                for observed in unmarked if group else [mark.record]:
-                    self._objects.add(observed)
-
-    def __call__(self, observed: Observed) -> bool:
-        return self._objects.find(observed) is not None
+                yield from (member for member in group.members if label_of(marks.of_object(member)) == UNMARKED)
+            else:
+                yield mark.record

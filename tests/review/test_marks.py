@@ -1,13 +1,19 @@
 import csv
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
-from broker import BrokerError
-from broker.review.marks import MarkFile, label_of, not_ordinary
+from broker import read_spectra
+from broker.model.recipe import Recipe
+from broker.model.training.exclusion import without_objects
+from broker.model.training.shards import write_shards
+from broker.model.training.training_set import TrainingSet
+from broker.review.marks import LABELS, MarkFile, label_of, not_ordinary
+from broker.spectra.simulate import simulate
 from tests.parts import run
-from tests.rig.alerts import alert, group_alert, preview, score
+from tests.rig.alerts import alert, group_alert, names, preview, score
+from tests.rig.files import write_specs
 
 
 @pytest.fixture
@@ -42,17 +48,31 @@ def test_writers_at_once_lose_nothing(file):
     assert len(file.read()) == 20
 
 
-def test_training_leaves_out_the_interesting_and_the_artefacts(file):
-    with pytest.raises(BrokerError, match="no marks"):
-        not_ordinary(file.path)
+def test_the_interesting_and_the_artefacts_are_not_ordinary(file):
     for label in ("interesting", "dull", "artefact"):
         mark(file, alert(label), label)
     mark(file, group_alert("emerging", [alert("member"), alert("dull")]), "interesting")
     mark(file, alert("taken off"), "interesting")
     mark(file, alert("taken off"), None)
-    names = ["interesting", "dull", "artefact", "member", "taken off", "unmarked"]
-    left_out = pickle.loads(pickle.dumps(not_ordinary(file.path)))
-    assert [name for name in names if left_out(score(name))] == ["interesting", "artefact", "member"]
+    assert names(not_ordinary(file.read())) == ["interesting", "artefact", "member"]
+
+
+def test_training_with_marks_learns_from_just_the_other_spectra(file, tmp_path):
+    spectra, recipe = list(simulate(300, seed=1)), Recipe()
+    marked = [score("seen again", object_id=spectra[n].object_id, survey=spectra[n].survey) for n in (3, 290)]
+    shards = without_objects(write_shards(spectra, tmp_path / "all", recipe), marked, "marked", tmp_path)
+    others = write_shards([each for n, each in enumerate(spectra) if n not in (3, 290)], tmp_path / "others", recipe)
+    ours, theirs = (TrainingSet.of(each, recipe.preprocessing).whole().flux for each in (shards, others))
+    np.testing.assert_array_equal(ours, theirs)
+    assert shards[0].epoch(10) == others[0].epoch(10) != b""
+
+    write_specs(tmp_path / "spectra", spectra)
+    assert "no marks" in run("train", "spectra", "--marks", file.path, cwd=tmp_path, check=False).stderr
+    for spectrum, label in zip(read_spectra(tmp_path / "spectra"), LABELS, strict=False):
+        mark(file, score(**spectrum.observation(), name=spectrum.spectrum_id), label)
+    printed = run("train", "spectra", "--marks", file.path, cwd=tmp_path).stdout
+    assert "298 spectra" in printed
+    assert "2 marked interesting or an artefact" in printed
 
 
 def test_the_commands_export_from_the_marks_alone(file, tmp_path):
