@@ -202,7 +202,8 @@ export class Plot {
     const context = Math.max(CONTEXT, 0.8 * (last - first));
     const blue = this.#seen.filter((rest) => rest < first).slice(-CONTEXT_POINTS);
     const red = this.#seen.filter((rest) => rest > last).slice(0, CONTEXT_POINTS);
-    return [Math.min(first - context, ...blue), Math.max(last + context, ...red)];
+    const [start, end] = [Math.min(first, this.#seen[0]) - CONTEXT, Math.max(last, this.#seen.at(-1)) + CONTEXT];
+    return [Math.max(start, Math.min(first - context, ...blue)), Math.min(end, Math.max(last + context, ...red))];
   }
 
   /** A vertical range for the view. Other lines may run off it, so that they don't flatten the feature in question. */
