@@ -1,5 +1,6 @@
 """The account of a night: its inputs, counted by where they came from and what became of them."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, get_args
@@ -10,6 +11,8 @@ from broker.support.text import printable, tally
 
 GROUPINGS = {"survey": "survey", "population": "population", "exposure": "exposure_id"}
 UNKNOWN = "(none)"
+MOST_REASONS = 5
+_NUMBER = re.compile(r"(?<![\w-])-?\d[\d.e+-]*")
 
 
 class Night:
@@ -20,6 +23,8 @@ class Night:
         self.groups: dict[str, dict[str, Counter[str]]] = {name: defaultdict(Counter) for name in GROUPINGS}
         self.looks_like: Counter[str] = Counter()
         self.rejections: Counter[str] = Counter()
+        self.set_aside: Counter[str] = Counter()
+        """The reasons of artefacts and of spectra out of scope, with their numbers left out."""
         self.flags: Counter[str] = Counter()
         self.purposes: Counter[str] = Counter()
         self.models: Counter[str] = Counter()
@@ -32,6 +37,8 @@ class Night:
             self.groups[name][getattr(fate, field) or UNKNOWN][fate.verdict] += 1
         if fate.verdict == "rejected":
             self.rejections[fate.reason.partition(":")[0] or UNKNOWN] += 1
+        elif fate.verdict in ("artefact", "out_of_scope") and fate.reason:
+            self.set_aside[_NUMBER.sub("#", fate.reason)] += 1
         if fate.verdict == "novel" and fate.looks_like:
             self.looks_like[fate.looks_like] += 1
         for flag in fate.flags:
@@ -42,7 +49,8 @@ class Night:
             self.models[fate.model_version] += 1
 
     def as_json(self) -> dict[str, Any]:
-        counts = {name: getattr(self, name) for name in ("looks_like", "rejections", "flags", "purposes", "models")}
+        names = ("looks_like", "rejections", "set_aside", "flags", "purposes", "models")
+        counts = {name: getattr(self, name) for name in names}
         tables = {f"by_{name}": rows for name, rows in self.groups.items()}
         return {"inputs": self.verdicts.total(), "verdicts": self.verdicts} | tables | counts
 
@@ -68,6 +76,8 @@ class Night:
         for title, counts in notes.items():
             if counts:
                 yield printable(f"{title}: {tally(counts.most_common())}.")
+        for reason, count in self.set_aside.most_common(MOST_REASONS):
+            yield printable(f"Set aside, {count:,}: {reason}.")
 
 
 def _at_most(rows: dict[str, Counter[str]], count: int) -> dict[str, Counter[str]]:

@@ -11,6 +11,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from broker import BrokerError, Filter, ScoreSubscriber, Subscriber
+from broker.records.alert import Scope
 from broker.records.heartbeat import Heartbeat
 from broker.stream.kafka import Connection
 from broker.stream.kafka.times import parse_start
@@ -249,6 +250,15 @@ def test_alerts_that_wait_are_marked_by_a_later_notice_whatever_the_filter(kafka
         ("faulty", notice.alert_id),
         ("sound", None),
     ]
+
+
+def test_a_notice_that_a_group_read_in_an_earlier_run_still_marks_the_alerts_in_its_scope(kafka, team):
+    notice, now = group_alert("instrument", [alert("first")]), datetime.now(UTC)
+    scope = Scope(since=now, until=now + timedelta(hours=1), flags=["arm_step"])
+    publish(kafka, notice.model_copy(update={"group": notice.group.model_copy(update={"scope": scope})}))
+    drain(kafka, team)
+    publish(kafka, alert("later", flags=["arm_step"]), "sound")
+    assert [each.instrument_notice for each in drain(kafka, team)] == [notice.alert_id, None]
 
 
 def test_a_notice_for_an_alert_already_handed_over_is_a_warning(kafka, caplog):
