@@ -11,7 +11,9 @@ from pathlib import Path
 import jsonschema
 import numpy as np
 import pytest
+from astropy.table import Table
 
+from broker.demo.cast import real_spectra
 from broker.model.store.registry import Registry
 from broker.model.training.trainer import train
 from broker.spectra.simulate import simulate
@@ -61,7 +63,8 @@ def follow(site, registry, receiver, tmp_path):
         "BROWSER": "echo",
     }
 
-    def run(guide):
+    def run(guide, **settings):
+        variables.update({f"NOVELTY_BROKER_{name.upper()}": str(value) for name, value in settings.items()})
         printed = []
         for language, code in re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / "docs" / guide).read_text(), re.M | re.S):
             code = re.sub(r"https://hooks\.slack\.com\S+", receiver.url, code.replace("localhost:9092", site.bootstrap))
@@ -102,6 +105,31 @@ def test_subscribers_and_viewer(follow, site, registry, receiver, tmp_path):
     assert [name in body["text"] for body in receiver.bodies] == [True]
     (opened,) = follow("viewer.md")
     assert opened.startswith("http://127.0.0.1:")
+
+
+def test_changes(follow, site, registry, tmp_path):
+    (tmp_path / "broker").symlink_to(ROOT / "broker")
+    send(site, real_spectra())
+    drain(site, registry)
+    in_files, in_the_stream, _ = follow("changes.md", registry=registry)
+    (shown,) = re.findall(r"^    changed .*(z=.*)", (ROOT / "docs/changes.md").read_text(), re.M)
+    assert shown in in_files
+    assert shown in in_the_stream
+    assert sum(b'"archived":true' in message.value() for message in read_all(site, "epochs")) == 12
+
+
+def test_known(follow, site, registry, tmp_path):
+    listed, other = novelties(2, seed=5)
+    send(site, [listed, other])
+    drain(site, registry)
+    for name in ("tns.csv", "my-targets.csv"):
+        (tmp_path / name).write_text(f"name,ra,dec\nmine,{listed.ra},{listed.dec}\n")
+    Table({"RA": [1.0], "DEC": [2.0]}).write(tmp_path / "quasars.fits")
+    printed, python = follow("known.md", from_start=1)
+    lines = {line.split()[2]: line for line in printed.splitlines()}
+    assert "mine" in lines[listed.spectrum_id]
+    assert "mine" not in lines[other.spectrum_id]
+    assert python == f"{listed.spectrum_id} mine 0.0\n"
 
 
 def test_foreign_clients_need_only_the_schemas(follow, tmp_path):

@@ -1,4 +1,4 @@
-"""Simulated galaxies, like those of the SDSS, for the demo and for tests. They are believable, not physical."""
+"""Simulated galaxies, quasars and stars like the SDSS's, for the demo and tests. They are believable, not physical."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from numpy.random import Generator
 
+from broker.spectra.classes import GALAXY, QSO, STAR, noun
 from broker.spectra.lines import ABSORPTION, LIGHT_KM_S, STRONG_EMISSION, WEAK_EMISSION
 from broker.spectra.spectrum import Spectrum
 from broker.support.arrays import Floats
@@ -31,6 +32,11 @@ _STRONG = (
 _WEAK = {"Hγ": (0.16, 0.16), "Hδ": (0.09, 0.09), "Hε": (0.05, 0.05), "[Ne III]": (0, 0.06), "[O I]": (0.02, 0.02)}
 _EMITTED = np.array([line.wavelength for line in STRONG_EMISSION + WEAK_EMISSION])
 _RATIOS = np.array([*_STRONG, *(_WEAK.get(name, (0.002, 0.008)) for name, _ in WEAK_EMISSION)])
+# A quasar's broad lines: their rest wavelengths, and heights above a continuum of one.
+_BROAD = np.array(
+    [(1215.7, 2.6), (1240.8, 0.7), (1399.4, 0.3), (1549.5, 1.2), (1640.4, 0.15), (1908.7, 0.45), (2799.1, 0.6)]
+).T
+_BALMER = np.array([3836.5, 3890.2, 3971.2, 4102.9, 4341.7, 4862.7, 6564.6])
 
 
 def _lines(rest: Floats, centres: Sequence[float] | Floats, heights: Sequence[float] | Floats, km_s: float) -> Floats:
@@ -62,8 +68,29 @@ def _galaxy(rest: Floats, rng: Generator) -> Floats:
     return np.asarray(flux / np.median(flux))
 
 
+def _quasar(rest: Floats, rng: Generator) -> Floats:
+    centres, heights = _BROAD[0], _BROAD[1] * rng.lognormal(0, 0.25) * rng.lognormal(0, 0.1, _BROAD.shape[1])
+    width = 1500 * rng.lognormal(0, 0.2)
+    lines = _lines(rest, centres, 0.6 * heights, width) + _lines(rest, centres, 0.4 * heights, 2.5 * width)
+    flux = (rest / 2000) ** rng.normal(-1.5, 0.3) * (1 + lines)
+    flux *= np.exp(-_lines(rest, rng.uniform(950, 1210, 150), rng.exponential(0.3, 150), 80))  # the Lyα forest
+    return np.asarray(flux / np.median(flux))
+
+
+def _star(rest: Floats, rng: Generator) -> Floats:
+    """A black body of type A to K. The hotter it is, the stronger is its hydrogen and the weaker its metals."""
+    heat, metals = rng.beta(2, 3), rng.lognormal(0, 0.25)
+    glow = rest**-5 / np.expm1(1.439e8 / rest / (4500 + 4500 * heat))
+    depth = _lines_of_area(rest, _ABSORBED, _WIDTHS[:, 0] * metals * (1 - heat), 200)
+    depth += _lines_of_area(rest, _BALMER, np.full(len(_BALMER), 1 + 12 * heat**2), 200 + 300 * heat)
+    flux = glow * np.exp(-depth)
+    return np.asarray(flux / np.median(flux))
+
+
 def _unknown_line(rest: Floats, rng: Generator) -> Floats:
-    return _lines(rest, [rng.uniform(5350, 5750)], [rng.uniform(2, 3)], 150)
+    """It is at a shorter wavelength in a quasar, whose optical light is not seen."""
+    place = rng.uniform(5350, 5750) * (1 if rest[0] > 1500 else 0.4)
+    return _lines(rest, [place], [rng.uniform(2, 3)], 150)
 
 
 def _supernova(rest: Floats, rng: Generator) -> Floats:
@@ -87,6 +114,8 @@ NOVELTIES: dict[str, Callable[[Floats, Generator], Floats]] = {
     "second_redshift": _second_redshift,
     "broad_lines": _broad_lines,
 }
+# Each class's light, and the lowest and the span of its redshifts.
+_CLASSES = {GALAXY: (_galaxy, 0.01, 0.28), QSO: (_quasar, 1.6, 1.2), STAR: (_star, -0.0003, 0.001)}
 # The sky and the instrument's falling response raise the noise at both ends, and under the bright sky lines.
 _NOISE = np.interp(WAVELENGTH, (3800, 4400, 5700, 5950, 6300, 7500, 9200), (2.2, 1.1, 0.9, 1.2, 0.85, 0.9, 1.7))
 _NOISE *= 1 + _lines(WAVELENGTH, (5578.9, 5894.6, 6302.0, 6365.5), (5, 1, 2, 0.7), 80)
@@ -100,25 +129,29 @@ def simulate(
     kinds: Sequence[str] = tuple(NOVELTIES),
     redshift: float | None = None,
     snr: float | None = None,
+    spectral_class: str = GALAXY,
 ) -> Iterator[Spectrum]:
-    """`count` galaxies, of which `novelties`, evenly spread, have one of `kinds` planted in them.
+    """`count` objects of one class, of which `novelties`, evenly spread, have one of `kinds` planted in them.
 
     The kind is in `metadata["planted"]`. Redshift and median signal-to-noise ratio vary unless they are given.
-    A galaxy depends only on the seed and its place in the sequence.
+    An object depends only on its class, the seed and its place in the sequence.
     """
     if novelties > count:
-        raise ValueError(f"cannot plant {novelties} novelties in {count} galaxies")
+        raise ValueError(f"cannot plant {novelties} novelties in {count} {noun(spectral_class, plural=True)}")
     planted = {(2 * n + 1) * count // (2 * novelties): kinds[n % len(kinds)] for n in range(novelties)}
     for serial in range(count):
-        yield _observe(seed, serial, planted.get(serial), redshift, snr)
+        yield _observe(seed, serial, planted.get(serial), redshift, snr, spectral_class)
 
 
-def _observe(seed: int, serial: int, kind: str | None, redshift: float | None, snr: float | None) -> Spectrum:
-    rng = np.random.default_rng([seed, serial])
-    drawn_redshift, drawn_snr = 0.01 + 0.28 * rng.beta(2.2, 5), np.clip(rng.lognormal(2.7, 0.4), 5, 50)
+def _observe(
+    seed: int, serial: int, kind: str | None, redshift: float | None, snr: float | None, spectral_class: str
+) -> Spectrum:
+    rng, (light, nearest, span) = np.random.default_rng([seed, serial]), _CLASSES[spectral_class]
+    name = "simulated" if spectral_class == GALAXY else f"simulated-{noun(spectral_class)}"
+    drawn_redshift, drawn_snr = nearest + span * rng.beta(2.2, 5), np.clip(rng.lognormal(2.7, 0.4), 5, 50)
     redshift, snr = drawn_redshift if redshift is None else redshift, snr or drawn_snr
     rest = WAVELENGTH / (1 + redshift)
-    flux = _galaxy(rest, rng)
+    flux = light(rest, rng)
     if kind:
         flux = flux + NOVELTIES[kind](rest, np.random.default_rng([seed, serial, 1]))
     sigma = _NOISE * np.sqrt(0.7 + 0.3 * flux) / snr
@@ -128,19 +161,19 @@ def _observe(seed: int, serial: int, kind: str | None, redshift: float | None, s
     ivar[gap : gap + rng.geometric(0.2)] = 0
     exposure, fiber = divmod(serial, FIBERS)
     return Spectrum(
-        spectrum_id=f"simulated-{seed}-{serial:06}",
+        spectrum_id=f"{name}-{seed}-{serial:06}",
         wavelength=WAVELENGTH,
         flux=level * (flux + sigma * rng.standard_normal(len(flux))),
         ivar=ivar,
         redshift=redshift,
-        object_id=f"simulated-galaxy-{seed}-{serial:06}",
+        object_id=f"simulated-{noun(spectral_class)}-{seed}-{serial:06}",
         survey="simulated",
-        exposure_id=f"simulated-{seed}-{exposure}",
+        exposure_id=f"{name}-{seed}-{exposure}",
         fiber=fiber + 1,
         observed_at=FIRST_EXPOSURE + timedelta(hours=exposure),
         ra=(150 + 37 * exposure + rng.uniform(-1, 1)) % 360,
         dec=(20 + 11 * exposure) % 60 + rng.uniform(-1, 1),
-        spectral_class="GALAXY",
+        spectral_class=spectral_class,
         redshift_warning=0,
         metadata={"planted": kind} if kind else {},
     )

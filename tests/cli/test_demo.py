@@ -18,12 +18,17 @@ def test_the_demo_finds_what_it_planted_and_shows_it_in_the_viewer(monkeypatch):
             demo.send_signal(signal.SIGINT)
         printed = demo.stdout.read()
     assert demo.returncode == 0
-    assert "In: 401 spectra. Out: 400 scores, 1 rejected." in printed
-    assert set(re.findall(r"planted (\w+)", printed)) == {"unknown_line", "second_redshift", "broad_lines", "supernova"}
-    assert len(re.findall(r"^emerging .* 2\d spectra", printed, re.MULTILINE)) == 1
+    assert sum(map(int, re.search(r"In: 401 spectra. Out: (\d+) scores, (\d+) rej", printed).groups())) == 401
+    planted = re.findall(r"planted .* in a (\w+) +(\d+) of (\d+)", printed)
+    assert {host for host, _, _ in planted} == {"galaxy", "quasar", "star"}
+    assert all(found == count for _, found, count in planted)
+    assert len(re.findall(r"2\d spectra +emerging", printed)) == 1
+    assert re.search(r"the real quasar +changed +Broad lines turned off", printed)
+    assert re.search(r"simulated\S+ +changed +Broad lines turned on", printed)
+    assert len(printed.splitlines()) <= 40
 
 
 def test_the_demo_runs_on_real_files():
     printed = run("demo", shared("data/sdss/galaxies")).stdout
     assert "In: 626 spectra. Out: 626 scores, 0 rejected." in printed
-    assert 1 <= len(re.findall(r"^misfit .* sdss-", printed, re.MULTILINE)) <= 20
+    assert 1 <= len(re.findall(r"^  \w+ +p=.* sdss-", printed, re.MULTILINE)) <= 8

@@ -19,3 +19,14 @@ def test_the_noise_is_what_ivar_says():
     pull = (noisy.flux - clean.flux * 10 / 1e6) * noisy.ivar**0.5
     assert pull.std() == pytest.approx(1, abs=0.05)
     assert np.median(noisy.flux * noisy.ivar**0.5) == pytest.approx(10, rel=0.2)
+
+
+@pytest.mark.parametrize(("spectral_class", "line", "sign"), [("QSO", 1549.5, 1), ("STAR", 4862.7, -1)])
+def test_quasars_and_stars_have_their_own_lines_and_names(spectral_class, line, sign):
+    for spectrum, galaxy in zip(simulate(10, spectral_class=spectral_class, snr=100), simulate(10), strict=True):
+        rest = spectrum.wavelength / (1 + spectrum.redshift)
+        centre, beside = np.interp([line, line + 150], rest, spectrum.flux)
+        assert sign * (centre / beside - 1) > 0.1
+        assert spectrum.spectral_class == spectral_class
+        assert spectrum.spectrum_id != galaxy.spectrum_id
+        assert spectrum.object_id != galaxy.object_id
