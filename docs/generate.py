@@ -11,10 +11,11 @@ SUFFIXES = {"counter": "_total", "info": "_info"}
 INTRODUCTION = """\
 # Metrics
 
-<!-- Written by `make generated` from broker/stream/metrics.py. -->
+<!-- Written by `make generated` from the metrics.py files under broker/stream. -->
 
 Prometheus scrapes `/metrics` on the port given by `--metrics-port` (see [Running the service](service.md#health)).
-Labels take only the values listed, so no sender can multiply the series. The usual `process_*` metrics are there too.
+Labels take the values listed, or names from the model, so no sender can multiply the series.
+The usual `process_*` metrics are there too.
 """
 
 
@@ -25,7 +26,8 @@ def section(command: str, metrics) -> str:
             pairs = dict.fromkeys(
                 pair for sample in family.samples for pair in sample.labels.items() if pair[0] != "le"
             )
-            label = f"`{next(iter(pairs))[0]}`: {', '.join(value for _, value in pairs)}" if pairs else ""
+            label = ", ".join(f"`{name}`" for name in metrics.label_names.get(family.name, ()))
+            label += f": {', '.join(value for _, value in pairs)}" if pairs else ""
             name, kind = family.name + SUFFIXES.get(family.type, ""), family.type.replace("info", "gauge")
             rows.append(f"| `{name}` | {kind} | {label} | {family.documentation} |")
     return "\n".join(rows) + "\n"

@@ -41,6 +41,8 @@ class Metrics:
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
+        self.label_names: dict[str, tuple[str, ...]] = {}
+        """Of each gauge and counter, for the manual."""
         ProcessCollector(registry=self.registry)
         self.ready = self.gauge("ready", "1 while the instance has a model and its place in the consumer group.")
         self.lag = self.gauge("lag_messages", "Messages that wait in this instance's partitions.")
@@ -70,9 +72,11 @@ class Metrics:
         self.model_load_failures = self.counter("model_load_failures", "Failed attempts to read or load a model.")
 
     def gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        self.label_names[f"{PREFIX}_{name}"] = labels
         return Gauge(name, meaning, labels, namespace=PREFIX, registry=self.registry)
 
     def counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        self.label_names[f"{PREFIX}_{name}"] = labels
         return Counter(name, meaning, labels, namespace=PREFIX, registry=self.registry)
 
     def counters(self, name: str, meaning: str, label: str, values: Iterable[str]) -> dict[str, Counter]:
