@@ -18,6 +18,7 @@ from broker.detect.fisher.em import MIN_MEMBERS, ROOM, default_components, fit_f
 from broker.detect.fisher.scores import FisherModel, FisherScores
 from broker.model.recipe import Recipe
 from broker.model.training.census import take_census
+from broker.model.training.examples import gather_phenomena
 from broker.model.training.shards import Shard
 from broker.model.training.trainer import train_population
 from broker.model.training.training_set import FluxBlocks, TrainingSet
@@ -111,7 +112,9 @@ def study_spectra(shards: Sequence[Shard], recipe: Recipe, top: int, tell: Calla
     spectra = members.spectra
     tell(f"Training the misfit test on {len(spectra):,} spectra.")
     # The broker's own mixture holds some spectra out, so it is not used, and one component costs the least.
-    population = train_population(members._replace(components=1), recipe.model_copy(update={"rare_share": 0.0}))
+    population = train_population(
+        members._replace(components=1), recipe.model_copy(update={"rare_share": 0.0}), gather_phenomena(recipe)
+    )
     spectra = replace(spectra, standard=population.standard)
     depth = max(top, *(last for *_, last in BANDS))
 

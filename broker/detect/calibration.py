@@ -13,7 +13,7 @@ TAIL_INDEX = 0.05  # a little heavier than exponential: few points cannot fit it
 KNOTS = 400  # ranks stored, evenly spaced in ln p
 FEWEST_POINTS = 5  # from which to judge a statistic's tail
 LEAST_SCALE = 0.1  # of the scores' spread, in case the few highest happen to be alike
-TAIL_GROWTH = 0.35  # tails widen as this power of S/N, since less of what they hold is noise
+TAIL_GROWTH = 0.5  # tails widen as this power of S/N, since less of what they hold is noise
 RIDGE = 0.5  # about ten spectra's worth of doubt in each slope
 REWEIGHTINGS = 60  # quantile regression converges slowly, and each step is cheap
 
@@ -27,8 +27,11 @@ class Tail:
     scale: Floats  # the rise in score that makes the tail e times rarer
 
     @classmethod
-    def fit(cls, scores: Floats, withheld: float = 0) -> Self:
-        """A further share of spectra was `withheld` for having alerted: they rank above all of these."""
+    def fit(cls, scores: Floats, withheld: float = 0, *, robust: bool = False) -> Self:
+        """A further share of spectra was `withheld` for having alerted: they rank above all of these.
+
+        With `robust`, a few real finds among the scores do not stretch the fitted tail.
+        """
         alerted = round(withheld * len(scores))
         count = len(scores) + alerted
         ranked = np.sort(scores)[::-1]
@@ -36,6 +39,9 @@ class Tail:
         ranks = np.unique(np.geomspace(last, len(scores) - 1, KNOTS).astype(int))[::-1]
         knots, distinct = np.unique(ranked[ranks], return_index=True)
         above = min(3 * last, len(scores) - 1)
+        if robust:
+            usual = (ranked[above // 2] - ranked[above]) / np.log(2)
+            ranked = np.minimum(ranked, max(ranked[above] + np.log(2 * above) * usual, knots[-1]))
         # The mean excess, as it is estimated when the withheld scores are known only to exceed the highest.
         excess = (ranked[:above] - ranked[above]).sum() + alerted * (ranked[0] - ranked[above])
         scale = max(excess / above, LEAST_SCALE * float(np.std(scores)), 1e-9)
@@ -63,6 +69,7 @@ class Combiner:
     level: Floats  # the regression on the conditions of where each statistic's tail begins
     scale: Floats  # each tail's mean excess
     log_shares: Floats
+    growth: Floats  # the power of S/N as which the tails widen
     shift: Floats  # the same regression for the combined score
 
     @classmethod
@@ -72,17 +79,18 @@ class Combiner:
         design, roots = _design(conditions, limits), _root(statistics)
         terms = np.column_stack([np.ones(len(depends_on), bool), depends_on, depends_on])
         level = np.column_stack([_quantile_regression(design * on, y) for y, on in zip(roots.T, terms, strict=True)])
-        excess = np.sort(roots - design @ level, axis=0)[-max(int(TAIL_SHARE * len(roots)), FEWEST_POINTS) :]
+        excess = (roots - design @ level) / _widening(conditions, limits, TAIL_GROWTH)
+        excess = np.sort(excess, axis=0)[-max(int(TAIL_SHARE * len(roots)), FEWEST_POINTS) :]
         scale = np.maximum((excess[1:] - excess[0]).mean(axis=0), LEAST_SCALE * roots.std(axis=0) + 1e-3)
-        unshifted = cls(limits, level, scale, np.log(shares), np.zeros(design.shape[1]))
+        unshifted = cls(limits, level, scale, np.log(shares), np.array(TAIL_GROWTH), np.zeros(design.shape[1]))
         shift = _quantile_regression(design * terms.all(axis=0), unshifted.score(statistics, conditions))
         return replace(unshifted, shift=shift)
 
     def surprise(self, statistics: Floats, conditions: Floats) -> Floats:
         """Each statistic as about −ln of its own tail probability over its share, up to a constant."""
         level = (_design(conditions, self.limits)[:, :, None] * self.level).sum(axis=1)
-        depth = conditions[:, :1].clip(*self.limits[:, 0]) - self.limits[:, 0].mean()
-        return np.asarray((_root(statistics) - level) / self.scale / np.exp(TAIL_GROWTH * depth) + self.log_shares)
+        widening = _widening(conditions, self.limits, float(self.growth))
+        return np.asarray((_root(statistics) - level) / self.scale / widening + self.log_shares)
 
     def score(self, statistics: Floats, conditions: Floats) -> Floats:
         total = np.logaddexp.reduce(self.surprise(statistics, conditions), axis=1)
@@ -92,6 +100,11 @@ class Combiner:
 def _root(statistics: Floats) -> Floats:
     """On this scale the statistics' tails are about exponential."""
     return np.sqrt(np.maximum(statistics, 0, dtype=np.float64))
+
+
+def _widening(conditions: Floats, limits: Floats, growth: float) -> Floats:
+    """A column: each row's tails beside those at a middling S/N. The first condition is ln S/N."""
+    return np.asarray(np.exp(growth * (conditions[:, :1].clip(*limits[:, 0]) - limits[:, 0].mean())))
 
 
 def _design(conditions: Floats, limits: Floats) -> Floats:

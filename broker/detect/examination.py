@@ -1,14 +1,16 @@
 """Test a batch for misfit, mending its faults and testing again."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from broker.detect.faults.mending import Places, mend, weak_places
+from broker.detect.faults.mending import mend
+from broker.detect.faults.places import Places
 from broker.detect.misfit.embedding import embed
-from broker.detect.misfit.scan import Misfit, scan_row
-from broker.detect.misfit.statistics import CONDITIONS, STATISTICS, Zones, conditions, measure
+from broker.detect.misfit.scan import Misfit, Scan, scan_row
+from broker.detect.misfit.statistics import CONDITIONS, CONTINUUM_STATISTICS, STATISTICS, Zones, conditions, measure
+from broker.detect.phenomena.searches import RANKING_SNR, KnownThings, Searches, run_searches
 from broker.jit import kernel
 from broker.records.embedding import SIZE
 from broker.spectra.faults import Fault
@@ -17,54 +19,104 @@ from broker.spectra.preprocess import Batch, Preprocessing, rescale
 from broker.support.arrays import Floats, Ints
 
 MOST_REPAIRS = 3  # a spectrum that still seems faulty after these is more likely not of its class at all
+FLATTENINGS = 2  # the smooth continuum lags behind a steep response, so it is divided out again
+DIMMEST_RESPONSE = 0.02  # of the usual; below this a spectrograph sees nothing
 
-_NO_SIGNAL = int(Fault.NO_SIGNAL)
+_NO_SIGNAL, _ROUGHNESS = int(Fault.NO_SIGNAL), CONDITIONS.index("roughness")
 
 
 class Examination(NamedTuple):
-    """One entry of each for every row."""
+    """One entry of each array for every row."""
 
-    statistics: Floats
-    conditions: Floats
+    statistics: dict[str, Floats]
+    conditions: dict[str, Floats]
     embedding: Floats
     residual_pixel: Ints
     residual_strength: Floats
 
     def columns(self, statistics: Sequence[str], conditions: Sequence[str]) -> tuple[Floats, Floats]:
         """Some statistics and conditions, by name."""
-        chosen = [STATISTICS.index(name) for name in statistics], [CONDITIONS.index(name) for name in conditions]
-        return self.statistics[:, chosen[0]], self.conditions[:, chosen[1]]
+        chosen = [self.statistics[name] for name in statistics], [self.conditions[name] for name in conditions]
+        return np.array(chosen[0]).T.copy(), np.array(chosen[1]).T.copy()
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """The statistics and conditions of them all. The rest, which calibration does not need, is left empty."""
+
+        def joined(tables: list[dict[str, Floats]]) -> dict[str, Floats]:
+            return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+        statistics, conditions = (
+            joined([each.statistics for each in parts]),
+            joined([each.conditions for each in parts]),
+        )
+        return cls(statistics, conditions, np.empty(0), np.empty(0, int), np.empty(0))
+
+
+class _Found(NamedTuple):
+    """The same, as a kernel fills it in."""
+
+    statistics: Floats  # STATISTICS, and then the searches
+    conditions: Floats
+    embedding: Floats
+    residual_pixel: Ints
+    residual_strength: Floats
 
 
 class Examiner:
-    """Examines batches against one misfit model."""
+    """Examines batches against one misfit model. `slack` is that of the examples that are searched for."""
 
-    def __init__(self, misfit: Misfit, lines: LineList, settings: Preprocessing) -> None:
-        self.misfit, self.zones, self._grid = misfit, Zones.on(settings.grid, lines), settings.grid
-        self._places = [weak_places(instrument, settings.grid) for instrument in settings.instruments.values()]
+    def __init__(
+        self, misfit: Misfit, lines: LineList, settings: Preprocessing, known: KnownThings, slack: Mapping[str, Floats]
+    ) -> None:
+        self.misfit, self.known, self.slack, self.zones = misfit, known, slack, Zones.on(settings.grid, lines)
+        self._places = [Places.of(instrument, lines, settings.grid) for instrument in settings.instruments.values()]
         self._repairs = MOST_REPAIRS if settings.mask_artefacts else 0
+        template = misfit.split.template
+        self._searches = known.searches(slack, scan_row(misfit, template, np.full_like(template, RANKING_SNR**2)))
+        of_examples = (each.statistic for each in known.searched_for if each.spectra)
+        self.continuum_statistics = (*CONTINUUM_STATISTICS, *of_examples)
+        self._names = (*STATISTICS, *(each.statistic for each in known.searched_for))
 
-    def __call__(self, batch: Batch, *, mending: bool = True) -> Examination:
-        """The batch is mended in place."""
+    def __call__(self, batch: Batch, *, mending: bool = True, misfit: Misfit | None = None) -> Examination:
+        """The batch is mended in place. Another `misfit` may stand in for the examiner's own."""
         count, repairs = len(batch), self._repairs * mending
-        found = Examination(
-            np.empty((count, len(STATISTICS)), np.float32),
+        found = _Found(
+            np.empty((count, len(self._names)), np.float32),
             np.empty((count, len(CONDITIONS))),
             np.zeros((count, SIZE), np.float32),
             np.empty(count, np.int64),
             np.empty(count, np.float32),
         )
-        shifts = np.log10(1 + batch.redshift) / self._grid.step
-        columns = batch.flux, batch.ivar, batch.snr, batch.coverage, batch.faults
-        for index, places in enumerate(self._places):
-            if len(rows := np.flatnonzero(batch.instrument == index)):
-                _examine(found, rows, *columns, shifts, self.misfit, self.zones, places, repairs)
-        return found
+        columns = batch.flux, batch.ivar, batch.snr, batch.coverage, batch.faults, self.shifts(batch)
+        for index in set(batch.instrument.tolist()):
+            rows, places = np.flatnonzero(batch.instrument == index), self._places[index]
+            _examine(found, rows, *columns, misfit or self.misfit, self.zones, places, self._searches, repairs)
+        statistics: dict[str, Floats] = {}
+        for name, column in zip(self._names, found.statistics.T, strict=True):
+            statistics[name] = np.maximum(statistics[name], column) if name in statistics else column
+        return Examination(statistics, dict(zip(CONDITIONS, found.conditions.T, strict=True)), *found[2:])
+
+    def give_usual_continuum(self, flux: Floats, ivar: Floats) -> tuple[float, float]:
+        """Divide an unknown response out of a row, in place, and return its new S/N and coverage."""
+        for _ in range(FLATTENINGS):
+            response = self.scan(flux, ivar).continuum / self.misfit.split.guide
+            usable = response > DIMMEST_RESPONSE
+            flux /= np.where(usable, response, np.nan)
+            ivar *= np.where(usable, response, 0) ** 2
+        return rescale(flux, ivar, self.misfit.split.template)
+
+    def scan(self, flux: Floats, ivar: Floats) -> Scan:
+        return scan_row(self.misfit, flux, ivar)
+
+    def shifts(self, batch: Batch) -> Floats:
+        """The pixels by which each row's redshift has moved it."""
+        return np.asarray(np.log10(1 + batch.redshift) / self.known.grid.step)
 
 
 @kernel
 def _examine(
-    found: Examination,
+    found: _Found,
     rows: Ints,
     flux: Floats,
     ivar: Floats,
@@ -75,6 +127,7 @@ def _examine(
     misfit: Misfit,
     zones: Zones,
     places: Places,
+    searches: Searches,
     repairs: int,
 ) -> None:
     for n in rows:
@@ -90,4 +143,6 @@ def _examine(
             found.statistics[n, k] = value
         for k, value in enumerate(conditions(scan, snr[n], coverage[n])):
             found.conditions[n, k] = value
+        roughness = found.conditions[n, _ROUGHNESS]
+        run_searches(searches, scan, zones.clear, shifts[n], roughness, found.statistics[n, len(STATISTICS) :])
         found.residual_pixel[n], found.residual_strength[n] = embed(scan, found.embedding[n])

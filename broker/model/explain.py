@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.detect.misfit.scan import BROAD, MEDIUM, NARROW, Misfit, Residual, scan_row
+from broker.detect.misfit.scan import BROAD, MEDIUM, NARROW, Misfit, Residual
 from broker.detect.misfit.statistics import systems
 from broker.detect.misfit.windows import Window, by_fours, evidence_under, significance
+from broker.detect.phenomena.definitions import WRONG_REDSHIFT
 from broker.jit import kernel
-from broker.model.novelty_tests import MisfitTest
+from broker.model.headlines import headline as named_headline
+from broker.model.naming import Naming, State
 from broker.model.population import Population
 from broker.model.preview import preview
 from broker.records.assessment import Explanation, Feature
@@ -22,7 +24,10 @@ MOST_FEATURES = 6  # enough for a second galaxy's lines
 NOTABLE = 4.0  # σ; the strongest feature is listed however weak
 MINOR_SHARE = 0.25  # of the strongest feature's strength, below which another is only its side effect
 MAIN_SHARE = 0.6  # and above which it might have raised the alert alone
-USUAL = 2.0  # σ within which an ordinary continuum's coefficients lie
+USUAL_VECTORS, USUAL = 3, 2.0  # an ordinary continuum is drawn from so many vectors, each within so many σ
+BESIDE_A_CONTINUUM = 8.0  # σ that a narrower feature needs, to be listed in an alert about the continuum
+AT_THE_PEAK = 2.5  # pixels within which a line must lie to give its name to a narrow feature
+LINE_BYTES = 30  # of a marked line in JSON
 RIM = 2  # pixels from a mask within which a peak may be the rest of what was masked
 BROAD_PIXELS = 30  # a wider feature is called broad, and needs no close-up
 
@@ -46,20 +51,27 @@ class Account(NamedTuple):
     def is_remnant(self, observed: Bools) -> bool:
         """Whether every main feature is narrow and peaks right beside masked pixels, as the rim of a fault does."""
         main = [span for span in self.spans if abs(span.strength) > MAIN_SHARE * abs(self.spans[0].strength)]
-        return not self.headline and all(
-            span.stop - span.start <= BROAD_PIXELS and not observed[max(span.peak - RIM, 0) : span.peak + RIM + 1].all()
-            for span in main
+        return (
+            not self.headline
+            and bool(main)
+            and all(
+                span.stop - span.start <= BROAD_PIXELS
+                and not observed[max(span.peak - RIM, 0) : span.peak + RIM + 1].all()
+                for span in main
+            )
         )
 
 
-def misfit_account(row: Batch, population: Population, test: MisfitTest) -> Account:
+def misfit_account(state: State, population: Population) -> Account:
     """The windows where the score test fails."""
+    row, scan, misfit, _ = state
     examiner, grid = population.examiner, population.grid
     assert examiner
-    misfit, zones = examiner.misfit, examiner.zones
-    scan, leading = scan_row(misfit, row.flux[0], row.ivar[0]), test.leading(examiner(row, mending=False))
+    assert population.misfit
+    zones, leading = examiner.zones, population.misfit.general_test.leading(examiner(row, mending=False, misfit=misfit))
     tested = np.where(scan.narrow > 0, scan.narrow, scan.narrow * zones.unabsorbed)
-    headline, continuum, broad = None, scan.shape.fit.model, scan.broad
+    tested[: grid.pixels_below(population.lines.forest_below)] = 0
+    headline, continuum, medium, broad = None, scan.shape.fit.model, scan.medium, scan.broad
     if leading == "absorption_system":
         shift = systems(scan.narrow, zones.absorption_lines).argmax() - grid.size
         redshift = (1 + row.redshift[0]) * 10 ** (shift * grid.step) - 1
@@ -67,16 +79,17 @@ def misfit_account(row: Batch, population: Population, test: MisfitTest) -> Acco
     elif leading in ("continuum_misfit", "extreme_continuum"):
         headline = f"a continuum unlike any ordinary {noun(population.summary.classes[0])}'s"
         continuum, broad = _against_an_ordinary_continuum(misfit, scan.shape)
+        tested, medium = (np.where(abs(each) > BESIDE_A_CONTINUUM, each, np.float32(0)) for each in (tested, medium))
     model = misfit.split.join(continuum, scan.lines.fit.model)
-    return Account(_spans({NARROW: tested, MEDIUM: scan.medium, BROAD: broad}, grid, row.mask[0]), model, headline)
+    return Account(_spans({NARROW: tested, MEDIUM: medium, BROAD: broad}, grid, row.mask[0]), model, headline)
 
 
 def _against_an_ordinary_continuum(misfit: Misfit, shape: Residual) -> tuple[Floats, Floats]:
     """The best fit follows even a strange continuum. This gives the nearest usual one, and the departures from that."""
-    *coefficients, _ = shape.fit.coefficients
+    leading = shape.fit.coefficients[:-1][:USUAL_VECTORS]
     (mean, vectors), weights = misfit.shape, shape.weights
     values = shape.fit.model + shape.weighted / np.where(weights > 0, weights, np.inf)
-    usual = mean + np.clip(coefficients, -USUAL, USUAL) @ vectors[:-1]
+    usual = mean + leading.clip(-USUAL, USUAL) @ vectors[: len(leading)]
     level = vectors[-1]
     usual = (usual + level * (weights * level @ (values - usual)) / (weights * level @ level + 1)).astype(np.float32)
     return usual, significance(evidence_under(BROAD, weights * (values - usual), weights), misfit.broad, 0.0)
@@ -96,20 +109,22 @@ def rare_account(row: Batch, population: Population, cluster: int) -> Account:
     return Account(_spans({MEDIUM: departure}, population.grid, row.mask[0]), mean.astype(np.float32), headline)
 
 
-def explain(account: Account, row: Batch, population: Population, room: int) -> Explanation:
-    """An explanation whose preview takes at most `room` bytes."""
-    grid = population.grid
-    features = [_feature(span, population, row.redshift[0]) for span in account.spans]
-    phrases = [_phrase(span, feature, grid) for span, feature in zip(account.spans, features, strict=True)]
-    said = [account.headline, *phrases[:1]] if account.headline else phrases[:2]
-    if more := len(phrases) - len(said) + bool(account.headline):
-        said.append(f"and {more} more")
-    close_ups = [span.peak for span in account.spans if span.stop - span.start <= BROAD_PIXELS]
-    summary = "; ".join(said)
+def explain(account: Account, naming: Naming, row: Batch, population: Population, room: int) -> Explanation:
+    """An explanation whose preview takes at most `room` bytes. It leads with the name, if there is one."""
+    grid, spans, lead = population.grid, account.spans, named_headline(naming)
+    lines = [(name, pixel) for name, pixel in naming.lines if 0 <= pixel < grid.size]
+    features = [_feature(span, population, row.redshift[0], naming) for span in spans]
+    phrases = [_phrase(span, feature, grid) for span, feature in zip(spans, features, strict=True)]
+    leads = [lead] if naming.host is not None else [lead, account.headline]
+    shown = 1 if any(leads) else 2
+    more = [f"and {len(phrases) - shown} more"] if len(phrases) > shown else []
+    summary = "; ".join(filter(None, [*leads, *phrases[:shown], *more])) or "nothing in particular stands out"
+    close_ups = [span.peak for span in spans if span.stop - span.start <= BROAD_PIXELS]
+    model = account.model if naming.host is None else naming.host
+    drawn = preview(row.flux[0], row.ivar[0], model, grid, close_ups, room - LINE_BYTES * len(lines), naming.light)
+    marked = [(name, round(float(grid.wavelength(pixel)), 1)) for name, pixel in lines]
     return Explanation(
-        summary=summary[:1].upper() + summary[1:],
-        features=features,
-        preview=preview(row.flux[0], row.ivar[0], account.model, grid, close_ups, room),
+        summary=summary[:1].upper() + summary[1:], features=features, preview=drawn.model_copy(update={"lines": marked})
     )
 
 
@@ -136,7 +151,7 @@ def _peaks(values: Floats, width: int, grid: Grid) -> Iterator[Span]:
     heights = abs(values)
     for rank in range(MOST_FEATURES):
         peak = int(heights.argmax())
-        if rank and heights[peak] < NOTABLE:
+        if not heights[peak] > (NOTABLE if rank else 0):
             return
         start, stop = _half_height(values, peak)
         heights[start:stop] = 0
@@ -158,16 +173,31 @@ def _half_height(values: Floats, peak: int) -> tuple[int, int]:
     return start, stop
 
 
-def _feature(span: Span, population: Population, redshift: float) -> Feature:
+def _feature(span: Span, population: Population, redshift: float, naming: Naming) -> Feature:
     first, last = population.grid.wavelength([span.start - 0.5, span.stop - 0.5]).tolist()
-    line = population.lines.within(first, last, emission=span.strength > 0, broad=span.stop - span.start > BROAD_PIXELS)
     return Feature(
         rest=(round(first, 1), round(last, 1)),
         observed=(round(first * (1 + redshift), 1), round(last * (1 + redshift), 1)),
         sign="excess" if span.strength > 0 else "deficit",
         strength=round(abs(span.strength), 1),
-        line=line.name if line else None,
+        line=_line(span, population, naming),
     )
+
+
+def _line(span: Span, population: Population, naming: Naming) -> str | None:
+    """The line at a feature's peak. Another object's lines come first, then the object's own, then rarer ones."""
+    grid, width, emission = population.grid, span.stop - span.start, span.strength > 0
+    reach = max(AT_THE_PEAK, width / 4)
+    if matched := [(abs(pixel - span.peak), name) for name, pixel in naming.lines if abs(pixel - span.peak) <= reach]:
+        return min(matched)[1]
+    if naming.looks_like == WRONG_REDSHIFT:
+        return None
+    first, last = grid.wavelength([span.peak - reach, span.peak + reach]).tolist()
+    line = population.lines.within(first, last, emission=emission, broad=width > BROAD_PIXELS)
+    if line or not emission or width > BROAD_PIXELS:
+        return line and line.name
+    at_rest = (each for each in population.phenomena.definitions if each.is_at_rest and not each.one_line_is_enough)
+    return next((line.name for each in at_rest for line in each.lines if first <= line.wavelength <= last), None)
 
 
 def _phrase(span: Span, feature: Feature, grid: Grid) -> str:

@@ -9,6 +9,7 @@ from typing import overload
 
 import numpy as np
 
+from broker.detect.phenomena.definitions import UNEXPLAINED, WRONG_REDSHIFT
 from broker.model.manifest import Manifest
 from broker.model.population import Population
 from broker.model.preview import plain_preview
@@ -30,6 +31,11 @@ class Model:
     @property
     def version(self) -> str:
         return self.manifest.version
+
+    @property
+    def phenomena_names(self) -> tuple[str, ...]:
+        """Every value that `looks_like` can have."""
+        return *dict.fromkeys(each.name for each in self.manifest.phenomena), WRONG_REDSHIFT, UNEXPLAINED
 
     def population(self, name: str | None = None) -> Population:
         """By its name. The records of a version that holds only one need not name it."""

@@ -3,6 +3,7 @@
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 from broker.detect.changes.calibration import ChangeCalibration
+from broker.detect.phenomena.definitions import Phenomenon
 from broker.model.recipe import Recipe
 from broker.spectra.grid import Grid
 from broker.spectra.lines import LineList
@@ -47,13 +48,17 @@ class CalibrationSummary(Section):
     """Below this, p-values come from the fitted tail."""
 
 
-class MisfitTestSummary(Section):
-    name: str
+class GeneralTestSummary(Section):
     share: float
     """Of the alerts."""
     statistics: tuple[str, ...]
     conditions: tuple[str, ...]
     """These two name the columns and rows of the test's arrays."""
+
+
+class SearchTestSummary(Section):
+    statistic: str
+    share: float
 
 
 class Scope(Section):
@@ -72,7 +77,8 @@ class PopulationSummary(Scope):
     components: int
     training: TrainingSummary
     calibration: CalibrationSummary
-    misfit_tests: tuple[MisfitTestSummary, ...]
+    general_test: GeneralTestSummary | None
+    search_tests: tuple[SearchTestSummary, ...] = ()
     clusters: list[ClusterSummary]
 
 
@@ -92,6 +98,8 @@ class Manifest(Section):
     """SHA-256 of the arrays and of everything below, which the same data, seed and machine repeat."""
     recipe: Recipe
     training: WholeTraining
+    phenomena: tuple[Phenomenon, ...]
+    """Those provided and the recipe's own. Their example spectra are among the arrays."""
     populations: list[PopulationSummary]
     without_a_model: list[Shortfall] = []
     changes: ChangeCalibration = ChangeCalibration()

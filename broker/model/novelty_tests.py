@@ -8,7 +8,7 @@ import numpy as np
 from broker.detect.calibration import Combiner, Tail
 from broker.detect.examination import Examination
 from broker.detect.fisher.scores import FisherScores
-from broker.model.manifest import MisfitTestSummary
+from broker.model.manifest import GeneralTestSummary, SearchTestSummary
 from broker.spectra.preprocess import Batch
 from broker.support.arrays import Floats
 
@@ -20,7 +20,7 @@ class Measured(NamedTuple):
     """All that the tests look at, for each row of a batch."""
 
     batch: Batch
-    fisher: FisherScores
+    fisher: FisherScores | None  # None where only the misfit tests are asked
     examination: Examination | None  # None where the recipe gives every alert to Eq. 14
 
 
@@ -46,6 +46,7 @@ class RareTest:
     partial_tail: Tail  # for spectra that lack much of the grid, which often land in other clusters
 
     def log_p(self, measured: Measured) -> Floats:
+        assert measured.fisher
         scores = rarity(measured.fisher, printed=self.printed)
         whole, partial = self.tail.log_p(scores), self.partial_tail.log_p(scores)
         return np.where(measured.batch.coverage < PARTIAL, np.maximum(whole, partial), whole)
@@ -57,11 +58,11 @@ def rarity(fisher: FisherScores, *, printed: bool) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class MisfitTest:
-    """Do some of the statistics of the residual stand out, for a spectrum observed in these conditions?"""
+class GeneralTest:
+    """Does any statistic of the residual stand out, for a spectrum observed in these conditions?"""
 
     kind: ClassVar[str] = "misfit"
-    summary: MisfitTestSummary
+    summary: GeneralTestSummary
     combiner: Combiner
     tail: Tail
 
@@ -79,3 +80,25 @@ class MisfitTest:
 
     def _columns(self, examination: Examination) -> tuple[Floats, Floats]:
         return examination.columns(self.summary.statistics, self.summary.conditions)
+
+
+@dataclass(frozen=True, eq=False)
+class SearchTest:
+    """Is one thing there, such as a supernova? With a tail of its own, it is not outranked by commoner oddities."""
+
+    kind: ClassVar[str] = "misfit"
+    summary: SearchTestSummary
+    tail: Tail
+
+    @property
+    def share(self) -> float:
+        return self.summary.share
+
+    def log_p(self, measured: Measured) -> Floats:
+        assert measured.examination
+        return self.tail.log_p(search_score(measured.examination, self.summary.statistic))
+
+
+def search_score(examination: Examination, statistic: str) -> Floats:
+    """The logarithm of the likelihood ratio, whose tail is about exponential."""
+    return np.square(examination.statistics[statistic], dtype=float) / 2

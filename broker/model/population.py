@@ -1,5 +1,6 @@
 """The model of one population: a class of object, in a survey, over a range of redshifts."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +12,8 @@ from broker.detect.fisher.scores import FisherModel
 from broker.detect.groups.sample import Sample
 from broker.detect.misfit.scan import Misfit
 from broker.model.manifest import PopulationSummary, Scope
-from broker.model.novelty_tests import Measured, MisfitTest, NoveltyTest, RareTest
+from broker.model.novelty_tests import GeneralTest, Measured, NoveltyTest, RareTest, SearchTest
+from broker.model.phenomena import Phenomena
 from broker.model.recipe import Recipe
 from broker.spectra.grid import Grid
 from broker.spectra.lines import LineList
@@ -21,16 +23,25 @@ from broker.support.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
+class MisfitParts:
+    """What the misfit tests of a population need."""
+
+    model: Misfit
+    general_test: GeneralTest
+    search_tests: tuple[SearchTest, ...]
+    search_slack: Mapping[str, Floats]  # by the name of a set of examples
+    reference: Sample  # ordinary spectra, with which `watch` compares the stream
+
+
+@dataclass(frozen=True, eq=False)
 class Population:
     summary: PopulationSummary
     recipe: Recipe
-    template: Floats  # the training mean, against which partial spectra are scaled
+    phenomena: Phenomena
+    template: Floats  # the training mean, against which spectra are scaled and aligned
     fisher: FisherModel
     rare_test: RareTest
-    # The recipe may give every alert to Eq. 14, and then there is none of these.
-    misfit: Misfit | None = None
-    misfit_tests: tuple[MisfitTest, ...] = ()
-    reference: Sample | None = None  # ordinary spectra, with which `watch` compares the stream
+    misfit: MisfitParts | None = None  # None where the recipe gives every alert to Eq. 14
 
     @property
     def name(self) -> str:
@@ -45,8 +56,14 @@ class Population:
         return self.summary.lines
 
     @property
+    def reference(self) -> Sample | None:
+        return self.misfit.reference if self.misfit else None
+
+    @cached_property
     def tests(self) -> tuple[NoveltyTest, ...]:
-        return self.rare_test, *self.misfit_tests
+        if not self.misfit:
+            return (self.rare_test,)
+        return self.rare_test, self.misfit.general_test, *self.misfit.search_tests
 
     @cached_property
     def preprocessing(self) -> Preprocessing:
@@ -58,12 +75,21 @@ class Population:
 
     @cached_property
     def examiner(self) -> Examiner | None:
-        return Examiner(self.misfit, self.lines, self.preprocessing) if self.misfit else None
+        if not self.misfit:
+            return None
+        known = self.phenomena.in_population(self.summary)
+        return Examiner(self.misfit.model, self.lines, self.preprocessing, known, self.misfit.search_slack)
 
-    def measure(self, batch: Batch) -> Measured:
-        """The batch is scaled, aligned and mended in place."""
+    def measure(self, batch: Batch, uncalibrated: Sequence[int] = ()) -> Measured:
+        """The batch is scaled, aligned and mended in place. Rows that are `uncalibrated` are judged by their lines."""
         self.standard.apply(batch)
-        examination = self.examiner(batch) if self.examiner else None
+        if not (examiner := self.examiner):
+            return Measured(batch, self.fisher.score(batch.flux), None)
+        for n in uncalibrated:
+            batch.snr[n], batch.coverage[n] = examiner.give_usual_continuum(batch.flux[n], batch.ivar[n])
+        examination = examiner(batch)
+        for name in examiner.continuum_statistics if uncalibrated else ():
+            examination.statistics[name][list(uncalibrated)] = 0
         return Measured(batch, self.fisher.score(batch.flux), examination)
 
     def p_values(self, measured: Measured) -> Floats:

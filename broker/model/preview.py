@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from broker.detect.misfit.scan import scan_row
 from broker.jit import kernel
 from broker.model.population import Population
 from broker.records.assessment import Preview
@@ -11,40 +10,56 @@ from broker.spectra.preprocess import Preprocessing, on_own_grid, preprocess
 from broker.spectra.spectrum import Spectrum
 from broker.support.arrays import Floats, Ints
 
-BYTES_PER_POINT = 28  # four numbers in JSON
+BYTES_PER_NUMBER = 7  # in JSON
 MOST_POINTS = 900
 CLOSE_UPS, CLOSE_UP_PIXELS = 6, 40  # the strongest features keep every pixel this near
 LINE, LINE_HEIGHT = 4.0, 0.1  # σ, and share of the median, by which a line's peak stands out from nearby bins
 
 
-def preview(flux: Floats, ivar: Floats, model: Floats, grid: Grid, close_ups: list[int], room: int) -> Preview:
+def preview(
+    flux: Floats,
+    ivar: Floats,
+    model: Floats,
+    grid: Grid,
+    close_ups: list[int],
+    room: int,
+    component: Floats | None = None,
+) -> Preview:
     """Every pixel near the `close_ups`, and elsewhere one point a bin: its mean, or the peak of a line in it."""
-    pixels, points = np.arange(grid.size), min(room // BYTES_PER_POINT, MOST_POINTS)
+    pixels, points = (
+        np.arange(grid.size),
+        min(room // (BYTES_PER_NUMBER * (4 if component is None else 5)), MOST_POINTS),
+    )
     whole = np.zeros(grid.size, bool)
     reach = min(CLOSE_UP_PIXELS, points // 4 // max(len(close_ups), 1))  # half of the points are kept for the rest
     for middle in close_ups[:CLOSE_UPS]:
         whole[max(middle - reach, 0) : middle + reach + 1] = True
     width = -(-grid.size // max(points - int(whole.sum()) - CLOSE_UPS, 1))
     starts = np.flatnonzero(whole | np.roll(whole, 1) | (pixels % width == 0))
-    places, *columns = _points(flux, ivar, model, np.append(starts, grid.size))
+    edges = np.append(starts, grid.size)
+    places, *columns = _points(flux, ivar, model.astype(np.float32), edges)
     fluxes, models, noises = np.round(columns, 3)
     return Preview(
         wavelength=grid.wavelength(places).round(1).tolist(),
         flux=_listed(fluxes),
         model=models.tolist(),
         noise=_listed(noises),
+        component=None
+        if component is None
+        else _points(flux, ivar, component.astype(np.float32), edges)[2].round(3).tolist(),
     )
 
 
 def plain_preview(spectrum: Spectrum, population: Population | None) -> Preview:
     """A spectrum with nothing singled out. With no population, or one that cannot take it, it has no model."""
-    room = MOST_POINTS * BYTES_PER_POINT
+    room = MOST_POINTS * 4 * BYTES_PER_NUMBER
     if population and len(row := preprocess([spectrum], population.preprocessing)[0]) and row.snr[0] > 0:
-        cluster = population.measure(row).fisher.cluster[0]
+        population.measure(row)
+        cluster = population.fisher.score(row.flux).cluster[0]
         model = population.fisher.means[cluster].astype(np.float32)
-        if misfit := population.misfit:
-            scan = scan_row(misfit, row.flux[0], row.ivar[0])
-            model = misfit.split.join(scan.shape.fit.model, scan.lines.fit.model)
+        if examiner := population.examiner:
+            scan = examiner.scan(row.flux[0], row.ivar[0])
+            model = examiner.misfit.split.join(scan.shape.fit.model, scan.lines.fit.model)
         if np.isfinite(model).all():
             return preview(row.flux[0], row.ivar[0], model, population.grid, [], room)
     if (own := on_own_grid(spectrum, Preprocessing().grid)) is None:

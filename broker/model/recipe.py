@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, AliasChoices, Field, StringConstraints, ValidationError, model_validator
 
+from broker.detect.phenomena.definitions import PROVIDED, Phenomenon
 from broker.spectra.classes import CLASSES, GALAXY, ClassName
 from broker.spectra.grid import Grid
 from broker.spectra.instruments import survey_name
@@ -13,6 +14,8 @@ from broker.spectra.lines import LineList
 from broker.spectra.preprocess import Preprocessing
 from broker.support.errors import BrokerError, describe
 from broker.support.settings import Settings
+
+MOST_FOR_SEARCHES = 0.8  # of the misfit tests' alerts, so that the general test can still find what nobody listed
 
 
 class Selection(Settings):
@@ -58,6 +61,13 @@ class Recipe(Settings):
     preprocessing: Preprocessing = Preprocessing()
     populations: tuple[PopulationRecipe, ...] = ()
     """With none, they are found in the spectra."""
+    phenomena: tuple[Phenomenon, ...] = ()
+    """They are added to those provided, and take the place of any of the same name."""
+
+    @property
+    def all_phenomena(self) -> tuple[Phenomenon, ...]:
+        replaced = {each.name for each in self.phenomena}
+        return *(each for each in PROVIDED if each.name not in replaced), *self.phenomena
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -69,6 +79,8 @@ class Recipe(Settings):
             listed = tuple(PopulationRecipe(spectral_class=name, grid=self.preprocessing.grid) for name in names)
         if any(each.grid and each.grid.step != self.preprocessing.grid.step for each in listed):
             raise ValueError("every population's grid must have the step of preprocessing.grid")
+        if (searching := sum(each.share for each in self.all_phenomena)) > MOST_FOR_SEARCHES:
+            raise ValueError(f"the phenomena take {searching:g} of the alerts, and may take {MOST_FOR_SEARCHES}")
         if listed and not classes_given:
             classes = tuple(dict.fromkeys(each.spectral_class for each in listed))
         vars(self).update(populations=listed, selection=self.selection.model_copy(update={"classes": classes}))
@@ -79,10 +91,17 @@ class Recipe(Settings):
         """A TOML file, or the defaults, with any overrides that are not None."""
         try:
             settings = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
-            return cls.model_validate(
+            recipe = cls.model_validate(
                 settings | {name: value for name, value in overrides.items() if value is not None}
             )
+            return recipe.model_copy(update={"phenomena": tuple(_beside(path, each) for each in recipe.phenomena)})
         except ValidationError as error:
             raise BrokerError(f"{path or 'recipe'}: {describe(error)}") from None
         except ValueError as error:
             raise BrokerError(f"{path} is not a TOML recipe: {error}") from None
+
+
+def _beside(recipe: Path | None, phenomenon: Phenomenon) -> Phenomenon:
+    """A folder of examples is named from where the recipe is."""
+    folder = recipe and phenomenon.spectra and recipe.parent / phenomenon.spectra
+    return phenomenon.model_copy(update={"spectra": str(folder)}) if folder and folder.is_dir() else phenomenon

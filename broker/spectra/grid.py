@@ -44,8 +44,10 @@ class Grid(Settings):
         first, last = self.wavelength([start, stop - 0.5]).tolist()
         return Grid(first=first, last=last, step=self.step)
 
-    def pixels_in(self, km_s: float) -> int:
-        return round(km_s / LIGHT_KM_S / math.log(10) / self.step)
+    @property
+    def km_s(self) -> float:
+        """The width of a pixel."""
+        return LIGHT_KM_S * math.log(10) * self.step
 
     def wavelength(self, pixel: ArrayLike) -> Floats:
         """Å at pixel positions, which may be fractional."""
@@ -54,6 +56,9 @@ class Grid(Settings):
     def pixel(self, wavelength: ArrayLike) -> Floats:
         """Fractional pixel positions of wavelengths, on or off the grid."""
         return np.asarray(np.log10(np.asarray(wavelength) / self.first) / self.step)
+
+    def pixels_below(self, wavelength: float) -> int:
+        return min(round(float(self.pixel(max(wavelength, self.first)))), self.size)
 
     def pixels_of(self, lines: Iterable[Line]) -> Ints:
         """The nearest pixel to each line, on or off the grid."""

@@ -94,6 +94,8 @@ class LineList(Settings):
     """Bluer than this, gas along the line of sight absorbs at random, so narrow features mean nothing."""
     troughs_below: float = 0
     """Bluer than this, the object itself may have deep, flat troughs, which are no faults of the detector."""
+    features_anywhere: bool = False
+    """Whether narrow dips and broad bumps may be real at any wavelength, so that neither is taken for a fault."""
 
     @property
     def emission(self) -> tuple[Line, ...]:
@@ -131,6 +133,7 @@ QUASAR_LINES = LineList(
     broad_wings_km_s=4000,
     forest_below=1260,
     troughs_below=1560,
+    features_anywhere=True,
 )
 _BALMER = (Line("H9", 3836.5), Line("H8", 3890.2), Line("Hδ", 4102.9), Line("Hγ", 4341.7), Line("Hβ", 4862.7), H_ALPHA)
 STAR_LINES = LineList(

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from broker.detect.misfit.scan import Residual
+from broker.detect.misfit.scan import Residual, score_test
 from broker.detect.misfit.split import BIN
-from broker.jit import kernel, summing_kernel
+from broker.jit import kernel
 from broker.support.arrays import Floats
 
 RAMPS = (24.0, 150.0, 400.0)  # pixels over which one arm gives way to the next
@@ -27,11 +27,12 @@ def mend_step(
     shift: float,
     edge: int,
     dips: bool,
+    highest_bump: float,
 ) -> bool:
     """Level the step, or mask the dip, that best explains one row's broad residual, if any does.
 
     `absorbable` is what the fit could absorb. The fault lies at an `edge` other than 0, or in one of the `joins`, which
-    the redshift has moved by `shift` pixels.
+    the redshift has moved by `shift` pixels. A bump is no fault if it is above `highest_bump`, as a share.
     """
     misfit, weighted, weights = 0.0, residual.weighted, residual.weights
     for b in range(len(weights)):
@@ -49,9 +50,9 @@ def mend_step(
     for place, width, dip in candidates:
         for b in range(len(shape)):
             shape[b] = _form(np.float32(b * BIN + BIN // 2 - place), np.float32(width or BIN), dip)
-        score, information = _test(shape, weighted, weights, absorbable)
+        score, information = score_test(shape, weighted, weights, absorbable)
         gain = score * score / information * (1 if width else SURE_EDGE)
-        if information > 1 and gain > best:
+        if information > 1 and gain > best and not (dip and score > highest_bump * information):
             best, size, fault = gain, score / information, (place, width, dip)
     if abs(size) < LEAST_STEP:
         return False
@@ -72,18 +73,3 @@ def _form(distance: np.float32, width: np.float32, dip: bool) -> np.float32:
     x = np.float32(0.5) if x > np.float32(0.5) else np.float32(-0.5) if x < np.float32(-0.5) else x
     ramp = x * (np.float32(1.5) - np.float32(2) * x * x)
     return (bump * bump * bump if bump > 0 else np.float32(0)) if dip else ramp
-
-
-@summing_kernel
-def _test(shape: Floats, weighted: Floats, weights: Floats, absorbable: Floats) -> tuple[float, float]:
-    """The score for adding a shape to the model, and the information on it that the fit has not used."""
-    score = information = np.float32(0)
-    for b in range(len(shape)):
-        score += shape[b] * weighted[b]
-        information += shape[b] * shape[b] * weights[b]
-    for k in range(len(absorbable)):
-        used = np.float32(0)
-        for b in range(len(shape)):
-            used += shape[b] * absorbable[k, b]
-        information -= used * used
-    return float(score), float(information)

@@ -1,43 +1,27 @@
 """Faults that show once the galaxy is subtracted. Each is masked or mended, so that the rest can be scored."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from broker.detect.faults.edges import find_box
 from broker.detect.faults.joins import mend_step
+from broker.detect.faults.places import Places
 from broker.detect.faults.sky import SUSPICIOUS, mask, mask_airglow, mask_bands
-from broker.detect.misfit.scan import Misfit, Scan, absorbable
+from broker.detect.misfit.scan import Misfit, Scan
 from broker.detect.misfit.split import FAINTEST
 from broker.jit import kernel
 from broker.jit.searches import strongest
 from broker.spectra.faults import Fault
-from broker.spectra.grid import Grid
-from broker.spectra.instruments import Instrument
 from broker.support.arrays import Floats
 
 LEVEL_ERROR = np.float32(0.02)  # how flat an ordinary galaxy is, once its model is divided out
 WORTH_MENDING = 5.0  # σ; a change of level that shows less raises no alert
 SIDE_EFFECT = 0.5  # of the strongest feature; a weaker residual in a telluric band may be that feature's doing
 DIP_LIKE = 0.6  # broad over medium significance; an absorption line, even a wide one, has less
+HIGHEST_BUMP = 0.25  # of the continuum; a dichroic leaves less, so a higher one is a broad line
 DEEPEST_LINE = np.float32(0.3)  # dividing by less would only magnify noise
 
 _SKY, _TELLURIC = int(Fault.SKY_RESIDUAL), int(Fault.TELLURIC_RESIDUAL)
 _ARM_STEP, _DROPOUT = int(Fault.ARM_STEP), int(Fault.DROPOUT)
-
-
-class Places(NamedTuple):
-    """An instrument's weak places, in pixels of the grid at redshift zero."""
-
-    sky_lines: Floats
-    airglow_from: float
-    bands: Floats
-    joins: Floats
-
-
-def weak_places(instrument: Instrument, grid: Grid) -> Places:
-    bands, joins = (grid.pixel(ranges).reshape(-1, 2) for ranges in (instrument.telluric_bands, instrument.arm_joins))
-    return Places(grid.pixel(instrument.sky_lines), float(grid.pixel(instrument.airglow_from)), bands, joins)
 
 
 @kernel
@@ -49,16 +33,19 @@ def mend(flux: Floats, ivar: Floats, scan: Scan, misfit: Misfit, clear: Floats, 
         return 0
     if max(wide, broad) > WORTH_MENDING:
         line_model, line_weights, shape = scan.lines.fit.model, scan.lines.weights, scan.shape
-        start, stop = find_box(*_level(flux, scan.continuum, line_model, line_weights, misfit.split.guide))
+        level, precision = _level(flux, scan.continuum, line_model, line_weights, misfit.split.guide)
+        precision[: places.troughs_end] = 0
+        start, stop = find_box(level, precision)
         # A false level leaves residuals of its own, so the sky waits for the next scan.
         if mask(ivar, start, stop):
             return _DROPOUT
         edge, dips = start if start == stop else 0, broad > DIP_LIKE * wide
-        if mend_step(flux, ivar, shape, absorbable(misfit.shape, shape), places.joins, shift, edge, dips):
+        highest_bump = 0.0 if places.features_anywhere else HIGHEST_BUMP
+        if mend_step(flux, ivar, shape, scan.absorbable, places.joins, shift, edge, dips, highest_bump):
             return _ARM_STEP
     least = max(SUSPICIOUS, SIDE_EFFECT * max(sharp, wide, broad))
-    faults = _TELLURIC * mask_bands(ivar, narrow, medium, misfit.split.line_free, places.bands, shift, least)
-    return faults | _SKY * mask_airglow(ivar, narrow, medium, clear, places.sky_lines, places.airglow_from, shift)
+    faults = _TELLURIC * mask_bands(ivar, narrow, medium, misfit.split.line_free, places, shift, least)
+    return faults | _SKY * mask_airglow(ivar, narrow, medium, clear, places, shift)
 
 
 @kernel

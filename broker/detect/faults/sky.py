@@ -1,10 +1,11 @@
 """What the atmosphere leaves in a spectrum.
 
-Places are in pixels of the grid at redshift zero, `shift` pixels to the red of where they fall in the spectrum.
+The sky's places lie `shift` pixels to the red of where they fall in a spectrum at rest.
 """
 
 import numpy as np
 
+from broker.detect.faults.places import Places
 from broker.jit import kernel
 from broker.jit.searches import places_of
 from broker.support.arrays import Floats
@@ -28,29 +29,29 @@ def mask(ivar: Floats, start: int, stop: int) -> bool:
 
 @kernel
 def mask_bands(
-    ivar: Floats, narrow: Floats, medium: Floats, line_free: Floats, bands: Floats, shift: float, least: float
+    ivar: Floats, narrow: Floats, medium: Floats, line_free: Floats, places: Places, shift: float, least: float
 ) -> bool:
     """Mask each telluric band that holds a dip or a wide residual of `least` σ. Narrow emission is left alone."""
     found = False
-    for band in bands:
+    for band in places.bands:
         start, stop = max(int(band[0] - shift), 0), min(int(band[1] - shift) + 1, len(ivar))
         sharp = wide = dip = 0.0
         for j in range(start, stop):
             if line_free[j] and ivar[j] > 0:
-                sharp, dip, wide = max(sharp, narrow[j]), max(dip, -narrow[j]), max(wide, abs(medium[j // 4]))
+                sharp, dip, wide = max(sharp, narrow[j]), max(dip, -narrow[j]), max(wide, -medium[j // 4])
+                wide = wide if places.features_anywhere else max(wide, medium[j // 4])
         if dip > max(least, sharp / 2) or wide > max(least, DISTINCT * sharp):
             found |= mask(ivar, start, stop)
     return found
 
 
 @kernel
-def mask_airglow(
-    ivar: Floats, narrow: Floats, medium: Floats, clear: Floats, lines: Floats, forest: float, shift: float
-) -> bool:
+def mask_airglow(ivar: Floats, narrow: Floats, medium: Floats, clear: Floats, places: Places, shift: float) -> bool:
     """Mask narrow residuals on sky lines and sharp dips in the forest, or all of the forest if it is full of them."""
     on_sky = elsewhere = dips = 0
+    forest = places.airglow_from
     found, first, suspicious = False, len(ivar), np.zeros(len(narrow), np.bool_)
-    for j in range(1, len(narrow) - 1):
+    for j in range(max(places.forest_end, 1), len(narrow) - 1):
         suspicious[j] = abs(narrow[j]) >= np.float32(SUSPICIOUS)
     for j in places_of(suspicious):
         if abs(narrow[j]) < max(abs(narrow[j - 1]), abs(narrow[j + 1]), abs(medium[j // 4])):
@@ -58,8 +59,10 @@ def mask_airglow(
         if abs(narrow[j] - _surroundings(narrow, j)) < SUSPICIOUS:
             continue
         nearest = np.inf
-        for line in lines:
+        for line in places.sky_lines:
             nearest = min(nearest, abs(line - shift - j))
+        if nearest >= ON_SKY_LINE and narrow[j] < 0 and places.features_anywhere:
+            continue
         if ivar[j] > 0 and j + shift > forest and clear[j]:
             first = min(first, j)
             on_sky += nearest < ON_SKY_LINE

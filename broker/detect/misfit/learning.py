@@ -55,7 +55,7 @@ def learn_misfit(batch: Batch, grid: Grid, known: LineList, template: Floats, se
 
     def needed(features: Narrow, continuum: Broad) -> list[Floats]:
         _, narrow, medium = line_residual(lines, features)
-        _, broad = shape_residual(shape, scatter, continuum)
+        *_, broad = shape_residual(shape, scatter, continuum)
         return [_needed_slack(evidence) for evidence in (narrow, medium, broad)]
 
     needs = _stacked(starmap(needed, splits()), count)

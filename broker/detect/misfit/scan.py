@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from broker.detect.misfit.basis import Basis, Fit, add_vectors, fit_row
-from broker.detect.misfit.split import BIN, Broad, Narrow, Splitter, split
+from broker.detect.misfit.split import BIN, SHAPE_KNEE, Broad, Narrow, Splitter, split
 from broker.detect.misfit.windows import Evidence, Slack, by_fours, convolve, evidence_under, gaussian, significance
-from broker.jit import kernel
+from broker.jit import kernel, summing_kernel
 from broker.support.arrays import Floats
 
 NARROW = gaussian(1.5)  # σ of 100 km/s on the default grid: one line
@@ -45,6 +45,7 @@ class Scan(NamedTuple):
     emission: float
     lines: Residual
     shape: Residual
+    absorbable: Floats  # see the function of that name
     narrow: Floats
     medium: Floats
     broad: Floats
@@ -55,12 +56,13 @@ def scan_row(misfit: Misfit, flux: Floats, ivar: Floats) -> Scan:
     """A spectrum is taken through every step by itself, so that its arrays stay in the processor's cache."""
     features, continuum = split(misfit.split, flux, ivar)
     lines, narrow, medium = line_residual(misfit.lines, features)
-    shape, broad = shape_residual(misfit.shape, misfit.shape_scatter, continuum)
+    shape, used, broad = shape_residual(misfit.shape, misfit.shape_scatter, continuum)
     return Scan(
         features.continuum,
         features.emission,
         lines,
         shape,
+        used,
         significance(narrow, misfit.narrow, features.emission),
         significance(medium, misfit.medium, features.emission),
         significance(broad, misfit.broad, features.emission),
@@ -81,8 +83,8 @@ def line_residual(basis: Basis, narrow: Narrow) -> tuple[Residual, Evidence, Evi
 
 
 @kernel
-def shape_residual(basis: Basis, scatter: Floats, broad: Broad) -> tuple[Residual, Evidence]:
-    """With the evidence under the broad window."""
+def shape_residual(basis: Basis, scatter: Floats, broad: Broad) -> tuple[Residual, Floats, Evidence]:
+    """With what the fit can absorb, and the evidence under the broad window."""
     values, precision = broad
     weighted, weights = np.empty_like(values), np.empty_like(values)
     for b in range(len(values)):
@@ -98,7 +100,7 @@ def shape_residual(basis: Basis, scatter: Floats, broad: Broad) -> tuple[Residua
         for b in range(len(values)):
             left = information[b] - spent[k, b] * spent[k, b]
             information[b] = left if left > 0 else np.float32(0)
-    return residual, Evidence(score, information)
+    return residual, used, Evidence(score, information)
 
 
 @kernel
@@ -118,3 +120,28 @@ def _fill_absorbable(rows: Floats, root: Floats, vectors: Floats, weights: Float
         add_vectors(rows[k], root[k, : k + 1], vectors)
         for b in range(len(weights)):
             rows[k, b] *= weights[b]
+
+
+@summing_kernel
+def score_test(shape: Floats, weighted: Floats, weights: Floats, absorbable: Floats) -> tuple[float, float]:
+    """The score for adding a shape to the continuum's model, and the information on it that the fit has not used."""
+    score = information = np.float32(0)
+    for b in range(len(shape)):
+        score += shape[b] * weighted[b]
+        information += shape[b] * shape[b] * weights[b]
+    for k in range(len(absorbable)):
+        used = np.float32(0)
+        for b in range(len(shape)):
+            used += shape[b] * absorbable[k, b]
+        information -= used * used
+    return float(score), float(information)
+
+
+@kernel
+def response(scan: Scan) -> Floats:
+    """How much each bin of the continuum's model rises, on its own scale, for a unit of added light."""
+    gain = np.empty_like(scan.shape.fit.model)
+    for b in range(len(gain)):
+        growth = np.exp(scan.shape.fit.model[b])
+        gain[b] = np.float32(2 / SHAPE_KNEE) / (growth + _ONE / growth)
+    return gain

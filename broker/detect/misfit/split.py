@@ -60,9 +60,18 @@ class Splitter(NamedTuple):
 
     def join(self, shape: Floats, contrast: Floats) -> Floats:
         """The flux that has these values of Broad and Narrow."""
-        continuum = _unbin(np.sinh(shape) * SHAPE_KNEE / _bin_means(self.guide), self.guide)
-        lines = np.where(contrast > KNEE, KNEE * ((contrast / KNEE + 3) / 4) ** 4, contrast)
-        return np.asarray(continuum + np.maximum(continuum, FAINTEST) * lines)
+        return with_lines(_unbin(np.sinh(shape) * SHAPE_KNEE / _bin_means(self.guide), self.guide), contrast)
+
+
+@kernel
+def with_lines(continuum: Floats, contrast: Floats) -> Floats:
+    """The flux that has this contrast with a continuum."""
+    flux = np.empty_like(continuum)
+    for j in range(len(flux)):
+        root = (contrast[j] / KNEE + np.float32(3)) / np.float32(4)
+        height = KNEE * (root * root) * (root * root) if contrast[j] > KNEE else contrast[j]
+        flux[j] = continuum[j] + (continuum[j] if continuum[j] > FAINTEST else FAINTEST) * height
+    return flux
 
 
 @kernel

@@ -4,8 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from broker.detect.misfit.scan import Scan
-from broker.detect.misfit.windows import by_fours
+from broker.detect.misfit.scan import BROAD, MEDIUM, Scan
 from broker.jit import kernel, summing_kernel
 from broker.jit.searches import bits, from_bits, strongest
 from broker.spectra.grid import Grid
@@ -18,6 +17,7 @@ LINE_CAP = np.float32(5)  # σ that one line may add to a system, so that it tak
 SAME_SYSTEM = 4  # pixels of shift within which a system is the galaxy's own
 ROUGHNESS_CAP = np.float32(1.5)  # σ; a few strong features then add nothing to a spectrum's roughness
 
+_MEDIUM_IN_BROAD = BROAD.width // MEDIUM.width
 
 # Models store these names, so a statistic that changes its meaning needs a new one.
 STATISTICS = (
@@ -29,9 +29,11 @@ STATISTICS = (
     "broad_feature",
     "continuum_misfit",  # the mean size of the broad residual
     "extreme_continuum",  # how far the continuum's coefficients lie from an ordinary object's
+    "broad_excess",  # the strongest wide bump away from known lines, which the broad and medium scales each see part of
 )
+CONTINUUM_STATISTICS = ("broad_feature", "continuum_misfit", "extreme_continuum", "broad_excess")
 # What an ordinary spectrum's statistics depend on.
-CONDITIONS = ("depth", "coverage", "roughness", "emission")
+CONDITIONS = ("depth", "coverage", "roughness", "emission", "colour")
 
 
 class Zones(NamedTuple):
@@ -39,6 +41,7 @@ class Zones(NamedTuple):
 
     clear: Floats
     clear_bins: Floats
+    clear_broad_bins: Floats
     unabsorbed: Floats
     absorption_lines: Ints
 
@@ -46,21 +49,24 @@ class Zones(NamedTuple):
     def on(cls, grid: Grid, lines: LineList) -> Self:
         near = (
             grid.near(lines.strong_emission, WINGS)
-            | grid.near(lines.broad_emission, grid.pixels_in(lines.broad_wings_km_s))
+            | grid.near(lines.broad_emission, round(lines.broad_wings_km_s / grid.km_s))
             | grid.near(lines.weak_emission, WEAK_CORE)
         )
         absorbed = grid.near(lines.strong_emission + lines.absorption, CORE)
-        masks = ~near, by_fours(near.astype(np.float32)) == 0, ~absorbed
-        clear, clear_bins, unabsorbed = (mask.astype(np.float32) for mask in masks)
+        near[: grid.pixels_below(lines.forest_below)] = absorbed[: grid.pixels_below(lines.forest_below)] = True
+        binned = (np.logical_or.reduceat(near, np.arange(0, grid.size, each.width)) for each in (MEDIUM, BROAD))
+        clear, clear_bins, clear_broad_bins, unabsorbed = (
+            (~mask).astype(np.float32) for mask in (near, *binned, absorbed)
+        )
         pixels = grid.pixels_of(lines.absorption)
-        return cls(clear, clear_bins, unabsorbed, pixels[grid.holds(pixels)])
+        return cls(clear, clear_bins, clear_broad_bins, unabsorbed, pixels[grid.holds(pixels)])
 
 
 @kernel
 def measure(zones: Zones, scan: Scan) -> tuple[float, ...]:
     """Each of STATISTICS, in order. None is below zero."""
     narrow, medium, broad = scan.narrow, scan.medium, scan.broad
-    clear, clear_bins, unabsorbed, absorption_lines = zones
+    clear, clear_bins, clear_broad_bins, unabsorbed, absorption_lines = zones
     emission = clear_emission = medium_feature = absorption = system = np.int32(0)
     for j in range(len(narrow)):
         emission, clear_emission = max(emission, bits(narrow[j])), max(clear_emission, bits(narrow[j] * clear[j]))
@@ -70,8 +76,12 @@ def measure(zones: Zones, scan: Scan) -> tuple[float, ...]:
     shifted = systems(narrow, absorption_lines)
     for j in range(len(shifted)):
         system = max(system, bits(shifted[j]))
-    total = observed = extremity = 0.0
+    total = observed = extremity = bump = 0.0
     for b in range(len(broad)):
+        under = 0.0
+        for j in range(b * _MEDIUM_IN_BROAD, min((b + 1) * _MEDIUM_IN_BROAD, len(medium))):
+            under += medium[j]
+        bump = max(bump, clear_broad_bins[b] * (broad[b] + under / _MEDIUM_IN_BROAD))
         total, observed = total + abs(broad[b]), observed + (scan.shape.weights[b] > 0)
     for coefficient in scan.shape.fit.coefficients:
         extremity += coefficient * coefficient
@@ -84,16 +94,21 @@ def measure(zones: Zones, scan: Scan) -> tuple[float, ...]:
         strongest(broad),
         total / max(observed, 1),
         np.sqrt(extremity),
+        bump,
     )
 
 
 @summing_kernel
 def conditions(scan: Scan, snr: float, coverage: float) -> tuple[float, ...]:
-    """Each of CONDITIONS: ln S/N, coverage, the roughness of the residual, and the height of the emission lines."""
+    """Each of CONDITIONS: ln S/N, coverage, the residual's roughness, the emission lines' height, and redness."""
     narrow, total = scan.narrow, np.float32(0)
     for j in range(len(narrow)):
         total += abs(narrow[j]) if abs(narrow[j]) < ROUGHNESS_CAP else ROUGHNESS_CAP
-    return np.log(max(snr, 0.1)), coverage, float(total) / len(narrow) / max(coverage, 0.01), np.log1p(scan.emission)
+    shape, blue, red = scan.shape.fit.model, 0.0, 0.0
+    for b in range(len(shape) // 3):
+        blue, red = blue + shape[b], red + shape[len(shape) - 1 - b]
+    roughness = float(total) / len(narrow) / max(coverage, 0.01)
+    return np.log(max(snr, 0.1)), coverage, roughness, np.log1p(scan.emission), (red - blue) / (len(shape) // 3)
 
 
 @kernel

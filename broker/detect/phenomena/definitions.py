@@ -43,6 +43,8 @@ class Phenomenon(Settings):
 
     spectra: str | None = None
     """A folder of example spectra, or a set of the shipped library."""
+    sharp_features: bool = False
+    """Whether the examples are deep and fine enough for their narrow lines to be matched too."""
     rare_types: tuple[str, ...] = ()
     """Types among the examples that are so much rarer than the others that they need more evidence."""
     rivals: tuple[str, ...] = ()
@@ -52,7 +54,7 @@ class Phenomenon(Settings):
     def _sound(self) -> Self:
         if bool(self.lines) == bool(self.spectra):
             raise ValueError("a phenomenon has either lines or spectra")
-        if self.name in (UNEXPLAINED, WRONG_REDSHIFT, "general"):
+        if self.name in (UNEXPLAINED, WRONG_REDSHIFT):
             raise ValueError(f"the name {self.name} is taken")
         if self.velocities_km_s[0] > self.velocities_km_s[1] or self.widths_km_s[0] > self.widths_km_s[1]:
             raise ValueError("give the lower end of a range first")
@@ -67,6 +69,17 @@ class Phenomenon(Settings):
     @property
     def is_searched_for(self) -> bool:
         return bool(self.share or self.weight)
+
+    @property
+    def statistic(self) -> str:
+        """The name under which its search stands among the statistics."""
+        return f"search.{self.name}"
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether its lines may lie at their own wavelengths in the object's frame."""
+        low, high = self.velocities_km_s
+        return self.frame == "object" and low < 0 < high and not self.least_velocity_km_s
 
     @property
     def has_own_redshift(self) -> bool:
@@ -113,6 +126,7 @@ PROVIDED = (
         label="a second galaxy",
         share=0,
         spectra="passive_galaxies",
+        sharp_features=True,
         velocities_km_s=(-100_000, 150_000),
         least_velocity_km_s=1000,
     ),
@@ -138,7 +152,7 @@ PROVIDED = (
         name=BROAD_LINES,
         label="broad emission lines",
         share=0,
-        weight=1,
+        weight=2,
         lines=_lines(
             ("Mg II", 2799.1, 0.6),
             ("Hδ", 4102.9, 0.08),
@@ -188,6 +202,7 @@ PROVIDED = (
         classes=(GALAXY, QSO),
         share=0,
         spectra="stars",
+        sharp_features=True,
         frame="observer",
         velocities_km_s=(-700, 700),
     ),
@@ -195,7 +210,7 @@ PROVIDED = (
         name="star",
         label="a star of the Milky Way",
         share=0,
-        weight=1,
+        weight=2,
         lines=_lines(
             ("H9", 3836.5, -0.4),
             ("H8", 3890.2, -0.5),

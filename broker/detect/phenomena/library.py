@@ -40,20 +40,20 @@ def library_arrays(library: Library) -> dict[str, NDArray[Any]]:
     """The stored form: a row for each example, and all their pixels end to end."""
     examples = [example for examples in library.values() for example in examples]
     return {
-        "set": np.array([name for name, examples in library.items() for _ in examples], str),
-        "source": np.array([each.source for each in examples], str),
-        "type": np.array([each.type for each in examples], str),
-        "phase": np.array([each.phase for each in examples], np.float32),
-        "length": np.array([len(each.flux) for each in examples], np.int64),
-        "wavelength": np.concatenate([[], *(each.wavelength for each in examples)]).astype(np.float32),
-        "flux": np.concatenate([[], *(each.flux for each in examples)]).astype(np.float32),
+        "examples.set": np.array([name for name, examples in library.items() for _ in examples], str),
+        "examples.source": np.array([each.source for each in examples], str),
+        "examples.type": np.array([each.type for each in examples], str),
+        "examples.phase": np.array([each.phase for each in examples], np.float32),
+        "examples.length": np.array([len(each.flux) for each in examples], np.int64),
+        "examples.wavelength": np.concatenate([[], *(each.wavelength for each in examples)]).astype(np.float32),
+        "examples.flux": np.concatenate([[], *(each.flux for each in examples)]).astype(np.float32),
     }
 
 
 def library_from(arrays: Mapping[str, NDArray[Any]]) -> Library:
-    ends, library = np.cumsum(arrays["length"])[:-1], dict[str, list[Example]]()
-    pixels = np.split(arrays["wavelength"], ends), np.split(arrays["flux"], ends)
-    columns = (arrays[name].tolist() for name in ("set", "source", "type", "phase"))
+    ends, library = np.cumsum(arrays["examples.length"])[:-1], dict[str, list[Example]]()
+    pixels = np.split(arrays["examples.wavelength"], ends), np.split(arrays["examples.flux"], ends)
+    columns = (arrays[f"examples.{name}"].tolist() for name in ("set", "source", "type", "phase"))
     for name, *fields in zip(*columns, *pixels, strict=False):
         library.setdefault(name, []).append(Example(*fields))
     return library

@@ -17,8 +17,9 @@ from broker.detect.misfit.scan import Misfit
 from broker.detect.misfit.split import Splitter
 from broker.detect.misfit.windows import Slack
 from broker.model.manifest import PopulationSummary
-from broker.model.novelty_tests import MisfitTest, RareTest
-from broker.model.population import Population
+from broker.model.novelty_tests import GeneralTest, RareTest, SearchTest
+from broker.model.phenomena import Phenomena
+from broker.model.population import MisfitParts, Population
 from broker.model.recipe import Recipe
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -26,12 +27,13 @@ Arrays = Mapping[str, NDArray[Any]]
 MEMBERS: dict[type, tuple[str, ...]] = {
     FisherModel: ("weights", "means", "variances", "score_mean", "score_std"),
     Tail: ("scores", "log_shares", "scale"),
-    Combiner: ("limits", "level", "scale", "log_shares", "shift"),
+    Combiner: ("limits", "level", "scale", "log_shares", "growth", "shift"),
     Basis: ("mean", "vectors"),
     Slack: ("base", "rise"),
     Sample: ("embedding", "residual_pixel", "residual_strength", "redshift", "snr", "coverage", "cluster", "faults"),
 }
 """The arrays of each kind of part. `to_arrays` names the parts."""
+_SEARCH_SLACK = "search_slack."
 
 
 def to_arrays(population: Population) -> Arrays:
@@ -39,26 +41,28 @@ def to_arrays(population: Population) -> Arrays:
     rare = population.rare_test
     parts: dict[str, object] = {"mixture": population.fisher, "rare.tail": rare.tail, "rare.partial": rare.partial_tail}
     if misfit := population.misfit:
-        arrays["continuum_scatter"] = misfit.shape_scatter
-        parts |= {"line_basis": misfit.lines, "continuum_basis": misfit.shape, "reference": population.reference}
-        parts |= {"slack.narrow": misfit.narrow, "slack.medium": misfit.medium, "slack.broad": misfit.broad}
-    for test in population.misfit_tests:
-        parts |= {f"tests.{test.summary.name}.combiner": test.combiner, f"tests.{test.summary.name}.tail": test.tail}
+        model, general = misfit.model, misfit.general_test
+        arrays["continuum_scatter"] = model.shape_scatter
+        arrays |= {f"{_SEARCH_SLACK}{examples}": slack for examples, slack in misfit.search_slack.items()}
+        parts |= {"line_basis": model.lines, "continuum_basis": model.shape, "reference": misfit.reference}
+        parts |= {"slack.narrow": model.narrow, "slack.medium": model.medium, "slack.broad": model.broad}
+        parts |= {"general.combiner": general.combiner, "general.tail": general.tail}
+        parts |= {f"{test.summary.statistic}.tail": test.tail for test in misfit.search_tests}
     for name, part in parts.items():
         arrays |= {f"{name}.{member}": getattr(part, member) for member in MEMBERS[type(part)]}
     return {f"{population.name}/{name}": array for name, array in arrays.items()}
 
 
-def from_arrays(summary: PopulationSummary, recipe: Recipe, arrays: Arrays) -> Population:
+def from_arrays(summary: PopulationSummary, recipe: Recipe, phenomena: Phenomena, arrays: Arrays) -> Population:
     def part(kind: type, name: str) -> Any:
         return kind(**{member: arrays[f"{summary.name}/{name}.{member}"] for member in MEMBERS[kind]})
 
     template, fisher = arrays[f"{summary.name}/template"], part(FisherModel, "mixture")
     printed = recipe.rare_score == "printed"
     rare = RareTest(recipe.rare_share, printed, part(Tail, "rare.tail"), part(Tail, "rare.partial"))
-    if not summary.misfit_tests:
-        return Population(summary, recipe, template, fisher, rare)
-    misfit = Misfit(
+    if not summary.general_test:
+        return Population(summary, recipe, phenomena, template, fisher, rare)
+    model = Misfit(
         split=Splitter.on(summary.grid, summary.lines, template),
         lines=part(Basis, "line_basis"),
         shape=part(Basis, "continuum_basis"),
@@ -67,8 +71,12 @@ def from_arrays(summary: PopulationSummary, recipe: Recipe, arrays: Arrays) -> P
         medium=part(Slack, "slack.medium"),
         broad=part(Slack, "slack.broad"),
     )
-    tests = tuple(
-        MisfitTest(test, part(Combiner, f"tests.{test.name}.combiner"), part(Tail, f"tests.{test.name}.tail"))
-        for test in summary.misfit_tests
+    prefix = f"{summary.name}/{_SEARCH_SLACK}"
+    misfit = MisfitParts(
+        model,
+        GeneralTest(summary.general_test, part(Combiner, "general.combiner"), part(Tail, "general.tail")),
+        tuple(SearchTest(test, part(Tail, f"{test.statistic}.tail")) for test in summary.search_tests),
+        {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)},
+        part(Sample, "reference"),
     )
-    return Population(summary, recipe, template, fisher, rare, misfit, tests, part(Sample, "reference"))
+    return Population(summary, recipe, phenomena, template, fisher, rare, misfit)

@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from broker.detect.phenomena.definitions import PROVIDED
+from broker.detect.phenomena.library import library_arrays, shipped_library
 from broker.model.manifest import FORMAT_VERSION
 from broker.model.store.arrays import Arrays
 from broker.spectra.classes import GALAXY, class_name, population_name
@@ -15,6 +19,7 @@ _STATISTICS_IN_1 = (
     *("absorption_system", "broad_feature", "continuum_misfit", "extreme_continuum"),
 )
 _CONDITIONS_IN_1 = ("depth", "coverage", "roughness", "emission")
+_TAIL_GROWTH_IN_1 = 0.35
 # The masks under misfit.model.split and misfit.statistics are not here, because they follow from the line list.
 _RENAMED_IN_2 = {
     "template": "template",
@@ -27,8 +32,8 @@ _RENAMED_IN_2 = {
     "misfit.model.narrow.": "slack.narrow.",
     "misfit.model.medium.": "slack.medium.",
     "misfit.model.broad.": "slack.broad.",
-    "misfit.combiner.": "tests.general.combiner.",
-    "misfit.tail.": "tests.general.tail.",
+    "misfit.combiner.": "general.combiner.",
+    "misfit.tail.": "general.tail.",
     "misfit.reference.": "reference.",
 }
 _FAIR_SHARE = 0.1  # of a format-1 training set, or 50 spectra, makes a survey familiar
@@ -49,7 +54,6 @@ def _from_1(manifest: dict[str, Any], arrays: Arrays) -> Stored:
     classes = list(dict.fromkeys(class_name(each) or GALAXY for each in recipe["selection"]["classes"]))
     name = population_name(next(iter(surveys)) if len(surveys) == 1 else "", classes[0])
     general = {
-        "name": "general",
         "share": 1 - recipe["rare_share"],
         "statistics": _STATISTICS_IN_1,
         "conditions": _CONDITIONS_IN_1,
@@ -61,7 +65,7 @@ def _from_1(manifest: dict[str, Any], arrays: Arrays) -> Stored:
         "min_snr": recipe["preprocessing"]["min_snr"],
         "lines": GALAXY_LINES,
         "training": training | {"surveys": surveys},
-        "misfit_tests": [general] if general["share"] else [],
+        "general_test": general if general["share"] else None,
     } | {key: manifest[key] for key in ("components", "calibration", "clusters")}
     renamed = {
         f"{name}/{new}{key.removeprefix(old)}": array
@@ -69,9 +73,15 @@ def _from_1(manifest: dict[str, Any], arrays: Arrays) -> Stored:
         for old, new in _RENAMED_IN_2.items()
         if key.startswith(old)
     }
+    if arrays and general["share"]:
+        renamed[f"{name}/general.combiner.growth"] = np.array(_TAIL_GROWTH_IN_1)
+    # It was calibrated without searches, so the phenomena only name its alerts.
+    phenomena = [each.model_copy(update={"share": 0, "weight": 0}) for each in PROVIDED]
+    renamed |= library_arrays(shipped_library()) if arrays else {}
     # A recipe that masks no faults is the paper's, which fits no velocity either.
     preprocessing = recipe["preprocessing"] | {"fit_velocity": recipe["preprocessing"]["mask_artefacts"]}
-    return manifest | {"recipe": recipe | {"preprocessing": preprocessing}, "populations": [population]}, renamed
+    changed = {"recipe": recipe | {"preprocessing": preprocessing}, "populations": [population], "phenomena": phenomena}
+    return manifest | changed, renamed
 
 
 _STEPS: dict[int, Callable[[dict[str, Any], Arrays], Stored]] = {1: _from_1}

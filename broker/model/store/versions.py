@@ -6,14 +6,17 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
+from broker.detect.phenomena.library import library_arrays, library_from
 from broker.model.frozen import Model
 from broker.model.manifest import FORMAT_VERSION, Manifest
+from broker.model.phenomena import Phenomena
 from broker.model.store.arrays import Arrays, from_arrays, to_arrays
 from broker.model.store.migrations import migrate
 
 
 def arrays_of(model: Model) -> Arrays:
-    return {name: array for each in model.populations.values() for name, array in to_arrays(each).items()}
+    own = {name: array for each in model.populations.values() for name, array in to_arrays(each).items()}
+    return own | library_arrays(next(iter(model.populations.values())).phenomena.library)
 
 
 def sealed(model: Model) -> Model:
@@ -27,7 +30,9 @@ def opened(stored_manifest: dict[str, Any], stored_arrays: Arrays) -> Model:
     """The model that this release, or an earlier one, stored."""
     fields, arrays = migrate(stored_manifest, stored_arrays)
     manifest = Manifest.model_validate(fields)
-    return Model(manifest, {each.name: from_arrays(each, manifest.recipe, arrays) for each in manifest.populations})
+    phenomena = Phenomena(manifest.phenomena, library_from(arrays))
+    populations = (from_arrays(each, manifest.recipe, phenomena, arrays) for each in manifest.populations)
+    return Model(manifest, {population.name: population for population in populations})
 
 
 def checksum(manifest: Mapping[str, Any], arrays: Arrays) -> str:

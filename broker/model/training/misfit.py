@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from joblib import Parallel, delayed
 
-from broker.detect.calibration import Combiner, Tail
+from broker.detect.calibration import Combiner, Tail, combined
 from broker.detect.examination import Examination, Examiner
 from broker.detect.misfit.learning import learn_misfit
-from broker.detect.misfit.statistics import CONDITIONS
-from broker.model.manifest import MisfitTestSummary, Scope
-from broker.model.novelty_tests import MisfitTest
+from broker.detect.misfit.scan import scan_row
+from broker.detect.phenomena.searches import KnownThings
+from broker.model.manifest import GeneralTestSummary, Scope, SearchTestSummary
+from broker.model.novelty_tests import GeneralTest, SearchTest, search_score
 from broker.model.recipe import Recipe
 from broker.model.training.degraded import degraded
-from broker.model.training.plans import Plan, plans_for
+from broker.model.training.plans import RISE_WITH_ROUGHNESS, Plan, plan_for
 from broker.model.training.training_set import TrainingSet
 from broker.spectra.preprocess import Batch
 from broker.support.arrays import Bools, Floats, Ints
@@ -22,17 +23,22 @@ from broker.support.arrays import Bools, Floats, Ints
 FOLDS = 5
 MOST_FITTED = 6_000  # more spectra no longer improve bases of this rank
 MOST_HELD_OUT = 30_000  # enough to measure p-values below 0.001
+MOST_FOR_SLACK = 2_000  # enough for a 99th percentile
+FEW = 500  # spectra. The tail of fewer rests on a handful, so their degraded copies are ranked with them.
 REACH = 1.3  # of a spectrum's length, at most, for a degraded copy: over a third stay whole
 
 
 class TrainedMisfit(NamedTuple):
     examiner: Examiner
     held_out: dict[int, Examiner]  # for each fold, a fit that has not seen it
-    tests: tuple[MisfitTest, ...]
-    scores: list[Floats]  # each test's, for the held-out spectra
+    general_test: GeneralTest
+    search_tests: tuple[SearchTest, ...]
+    p_values: Floats  # of the held-out spectra, by all these tests together
 
 
-def train_misfit(spectra: TrainingSet, folds: Ints, scope: Scope, recipe: Recipe, withheld: float) -> TrainedMisfit:
+def train_misfit(
+    spectra: TrainingSet, folds: Ints, scope: Scope, known: KnownThings, recipe: Recipe, withheld: float
+) -> TrainedMisfit:
     """From ordinary spectra. A further share of the population was `withheld` for having alerted."""
     held_out: dict[int, Examiner] = {}
     measured: list[tuple[Bools, Examination]] = []
@@ -40,38 +46,51 @@ def train_misfit(spectra: TrainingSet, folds: Ints, scope: Scope, recipe: Recipe
     for fold in np.unique(folds):
         if wanted > MOST_HELD_OUT // 10:
             unseen = spectra.where(folds == fold).sample(wanted, recipe.seed)
-            held_out[fold] = _learn(spectra.where(folds != fold), scope, recipe)
+            held_out[fold] = _learn(spectra.where(folds != fold), scope, known, recipe.seed)
             tasks = (partial(_measure, held_out[fold], some, recipe.seed) for some in unseen.by_shard())
             measured += Parallel(n_jobs=-1, prefer="threads")(delayed(task)() for task in tasks)
             wanted -= len(unseen)
-    original = np.concatenate([each for each, _ in measured])
-    found = Examination(*map(np.concatenate, zip(*(each for _, each in measured), strict=True)))
-    calibrated = [_calibrate(plan, found, original, recipe, withheld) for plan in plans_for(scope.classes[0])]
-    tests, scores = zip(*calibrated, strict=True)
-    return TrainedMisfit(_learn(spectra, scope, recipe), held_out, tests, list(scores))
+    original, found = np.concatenate([each for each, _ in measured]), Examination.join([each for _, each in measured])
+
+    plan, available = plan_for(scope.classes[0], known.searched_for), 1 - recipe.rare_share
+    shares = {statistic: share * available for statistic, share in plan.apart.items()}
+    general, scores = _general_test(plan, available - sum(shares.values()), found, original, withheld)
+    p_values, searches = [combined(general.tail.log_p(scores), general.share)], []
+    for statistic, share in shares.items():
+        # A significance allows for depth by itself, so the degraded copies add to its tail.
+        scores = search_score(found, statistic)
+        tail = Tail.fit(scores, withheld * share, robust=True)
+        searches.append(SearchTest(SearchTestSummary(statistic=statistic, share=share), tail))
+        p_values.append(combined(tail.log_p(scores[original]), share))
+    final = _learn(spectra, scope, known, recipe.seed)
+    return TrainedMisfit(final, held_out, general, tuple(searches), np.min(p_values, axis=0))
 
 
-def _learn(spectra: TrainingSet, scope: Scope, recipe: Recipe) -> Examiner:
-    batch = spectra.sample(MOST_FITTED, recipe.seed).whole()
+def _learn(spectra: TrainingSet, scope: Scope, known: KnownThings, seed: int) -> Examiner:
+    batch = spectra.sample(MOST_FITTED, seed).whole()
     assert spectra.standard
-    misfit = learn_misfit(batch, scope.grid, scope.lines, spectra.standard.template, recipe.seed)
-    return Examiner(misfit, scope.lines, spectra.settings)
+    misfit = learn_misfit(batch, scope.grid, scope.lines, spectra.standard.template, seed)
+    rows = range(0, len(batch), -(-len(batch) // MOST_FOR_SLACK))
+    slack = known.learn_slack(scan_row(misfit, batch.flux[n], batch.ivar[n]) for n in rows)
+    return Examiner(misfit, scope.lines, spectra.settings, known, slack)
 
 
 def _measure(examiner: Examiner, spectra: TrainingSet, seed: int) -> tuple[Bools, Examination]:
     """Some spectra and a degraded copy of each: which are the originals, and what is found in them."""
     batch = Batch.join([spectra.whole(), degraded(spectra, seed, REACH)])
-    found = examiner(batch)
-    return np.arange(len(batch)) < len(spectra), found._replace(embedding=np.empty((len(batch), 0)))
+    return np.arange(len(batch)) < len(spectra), Examination.join([examiner(batch)])
 
 
-def _calibrate(
-    plan: Plan, found: Examination, original: Bools, recipe: Recipe, withheld: float
-) -> tuple[MisfitTest, Floats]:
-    share, terms = plan.share * (1 - recipe.rare_share), plan.terms.values()
-    summary = MisfitTestSummary(name=plan.name, share=share, statistics=tuple(plan.terms), conditions=CONDITIONS)
+def _general_test(
+    plan: Plan, share: float, found: Examination, original: Bools, withheld: float
+) -> tuple[GeneralTest, Floats]:
+    """The calibrated test, and the scores of the original spectra."""
+    summary = GeneralTestSummary(share=share, statistics=tuple(plan.weights), conditions=plan.conditions)
     statistics, conditions = found.columns(summary.statistics, summary.conditions)
-    depends_on = np.array([[name != "roughness" or term.rises_with_roughness for name in CONDITIONS] for term in terms])
-    combiner = Combiner.fit(statistics, conditions, depends_on, np.array([term.weight for term in terms], float))
-    scores = combiner.score(statistics[original], conditions[original])
-    return MisfitTest(summary, combiner, Tail.fit(scores, withheld * share)), scores
+    depends_on = [
+        [each != "roughness" or name in RISE_WITH_ROUGHNESS for each in plan.conditions] for name in plan.weights
+    ]
+    combiner = Combiner.fit(statistics, conditions, np.array(depends_on), np.array(list(plan.weights.values()), float))
+    scores = combiner.score(statistics, conditions)
+    tail = Tail.fit(scores if original.sum() < FEW else scores[original], withheld * share, robust=True)
+    return GeneralTest(summary, combiner, tail), scores[original]

@@ -1,34 +1,56 @@
 """Which misfit tests each class of object gets, and how they share the alerts."""
 
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from broker.detect.phenomena.definitions import Phenomenon
+from broker.spectra.classes import QSO, STAR
 
-class Term(NamedTuple):
-    """A statistic's part in a test."""
-
-    weight: float = 1  # its relative share of the test's alerts
-    rises_with_roughness: bool = False
+# A rough residual makes narrow peaks by chance. It accounts for nothing else: a blend is rough because it is novel.
+RISE_WITH_ROUGHNESS = ("emission", "clear_emission")
 
 
 class Plan(NamedTuple):
-    name: str
-    share: float  # of the alerts that Eq. 14 leaves
-    terms: dict[str, Term]
+    weights: dict[str, float]  # each statistic's relative share of the general test's alerts
+    conditions: tuple[str, ...] = ("depth", "coverage", "roughness", "emission")
+    # Statistics that have a test and a share of the alerts to themselves, so that their long tails bury nothing.
+    apart: Mapping[str, float] = {}
 
 
-# Few statistics look at the continuum, which holds half of what can be novel, so those weigh more. A rough residual
-# makes narrow peaks by chance. It accounts for nothing else, since a blend is rough all over because it is novel.
-_GENERAL = {
-    "emission": Term(rises_with_roughness=True),
-    "clear_emission": Term(rises_with_roughness=True),
-    "medium_feature": Term(),
-    "absorption": Term(),
-    "absorption_system": Term(),
-    "broad_feature": Term(3),
-    "continuum_misfit": Term(3),
-    "extreme_continuum": Term(),
-}
+# Few statistics look at the continuum, which holds half of what can be novel, so those weigh more.
+_GALAXIES = Plan(
+    {
+        "emission": 1,
+        "clear_emission": 1,
+        "medium_feature": 1,
+        "absorption": 1,
+        "absorption_system": 1,
+        "broad_feature": 3,
+        "continuum_misfit": 3,
+        "extreme_continuum": 1,
+    }
+)
+# Narrow absorption is ordinary in a quasar, and so are troughs. A line where none belongs is not.
+_QUASARS = Plan(
+    {"broad_excess": 12, "broad_feature": 0.5, "continuum_misfit": 1, "extreme_continuum": 0.5},
+    ("depth", "coverage", "roughness"),
+    {"clear_emission": 0.05},
+)
+# Stars lie along one sequence, so the shape of the whole spectrum says most. Cool ones stray further from it.
+_STARS = Plan(
+    {"medium_feature": 0.3, "broad_feature": 1, "continuum_misfit": 10, "extreme_continuum": 2},
+    ("depth", "coverage", "roughness", "colour"),
+    {"clear_emission": 0.05, "absorption": 0.03},
+)
 
 
-def plans_for(spectral_class: str) -> list[Plan]:
-    return [Plan("general", 1, _GENERAL)]
+def plan_for(spectral_class: str, searched_for: Iterable[Phenomenon]) -> Plan:
+    """The class's own statistics, and the searches. A search with no share of the alerts joins the general test."""
+    plan = {QSO: _QUASARS, STAR: _STARS}.get(spectral_class, _GALAXIES)
+    weights, apart = dict(plan.weights), dict(plan.apart)
+    for each in searched_for:
+        if each.share:
+            apart[each.statistic] = apart.get(each.statistic, 0) + each.share
+        else:
+            weights[each.statistic] = each.weight
+    return Plan(weights, plan.conditions, apart)

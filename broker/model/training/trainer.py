@@ -25,11 +25,13 @@ from broker.model.manifest import (
     WholeTraining,
 )
 from broker.model.novelty_tests import PARTIAL, RareTest, rarity
-from broker.model.population import Population
+from broker.model.phenomena import Phenomena
+from broker.model.population import MisfitParts, Population
 from broker.model.recipe import Recipe
 from broker.model.store.versions import sealed
 from broker.model.training.census import MIN_OBJECTS, Members, take_census
 from broker.model.training.degraded import degraded
+from broker.model.training.examples import gather_phenomena
 from broker.model.training.misfit import FOLDS, MOST_HELD_OUT, train_misfit
 from broker.model.training.reference import reference_sample
 from broker.model.training.repeats import calibrate_changes
@@ -54,8 +56,8 @@ def train(spectra: Iterable[Spectrum], recipe: Recipe | None = None) -> Model:
 
 def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
     """Pixels are read a few shards at a time, so only a few numbers for each spectrum grow with their count."""
-    census = take_census(shards, recipe)
-    populations = [train_population(members, recipe) for members in census.populations]
+    phenomena, census = gather_phenomena(recipe), take_census(shards, recipe)
+    populations = [train_population(members, recipe, phenomena) for members in census.populations]
     everything = TrainingSet(sum((each.spectra.parts for each in census.populations), ()), recipe.preprocessing)
     manifest = Manifest(
         version="unregistered",
@@ -63,6 +65,7 @@ def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
         checksum="",
         recipe=recipe,
         training=WholeTraining(**dict(_training(everything)), left_out=dict(census.left_out.most_common())),
+        phenomena=phenomena.definitions,
         populations=[population.summary for population in populations],
         without_a_model=census.shortfalls,
         changes=calibrate_changes(shards),
@@ -70,7 +73,7 @@ def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
     return sealed(Model(manifest, {population.name: population for population in populations}))
 
 
-def train_population(members: Members, recipe: Recipe) -> Population:
+def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> Population:
     scope, standard = members.scope, _standard(members.spectra.sample(TEMPLATE_SPECTRA, recipe.seed), members.scope)
     spectra, template = replace(members.spectra, standard=standard), standard.template
     folds, alerted = _folds(spectra, recipe.seed), spectra.column("alerted")
@@ -80,7 +83,9 @@ def train_population(members: Members, recipe: Recipe) -> Population:
     misfit = None
     if recipe.rare_share < 1:  # First, because it needs the most memory, and the mixture's threads keep what they free.
         log.info("%s: fitting and calibrating the misfit tests on %d spectra", scope.name, len(spectra))
-        misfit = train_misfit(spectra.where(~alerted), folds[~alerted], scope, recipe, withheld)
+        misfit = train_misfit(
+            spectra.where(~alerted), folds[~alerted], scope, phenomena.in_population(scope), recipe, withheld
+        )
 
     held_out = (folds == 0) & (np.cumsum(folds == 0) <= MOST_HELD_OUT)
     seen = spectra.where(~held_out)
@@ -89,27 +94,27 @@ def train_population(members: Members, recipe: Recipe) -> Population:
     fisher = fit_fisher(FluxBlocks(seen), components, recipe.seed)
     rare, rare_scores = _rare_test(fisher, spectra.where(held_out & ~alerted), recipe, withheld)
 
-    tests = misfit.tests if misfit else ()
-    p_values = [
-        combined(test.tail.log_p(scores), test.share)
-        for test, scores in (zip(tests, misfit.scores, strict=True) if misfit else [(rare, rare_scores)])
-    ]
-    main = tests[0] if tests else rare
+    main = misfit.general_test if misfit else rare
+    p_values = misfit.p_values if misfit else combined(rare.tail.log_p(rare_scores), rare.share)
     summary = PopulationSummary(
         **dict(scope),
         components=len(fisher.weights),
         training=_training(spectra),
-        calibration=_calibration(np.min(p_values, axis=0), main.tail, main.share, recipe, withheld),
-        misfit_tests=tuple(test.summary for test in tests),
+        calibration=_calibration(p_values, main.tail, main.share, recipe, withheld),
+        general_test=misfit.general_test.summary if misfit else None,
+        search_tests=tuple(test.summary for test in misfit.search_tests) if misfit else (),
         clusters=[
             ClusterSummary(weight=weight, score_mean=mean, score_std=std)
             for weight, mean, std in zip(fisher.weights, fisher.score_mean, fisher.score_std, strict=True)
         ],
     )
     if not misfit:
-        return Population(summary, recipe, template, fisher, rare)
+        return Population(summary, recipe, phenomena, template, fisher, rare)
     reference = reference_sample(spectra, folds, misfit.held_out, misfit.examiner, fisher, recipe.seed)
-    return Population(summary, recipe, template, fisher, rare, misfit.examiner.misfit, tests, reference)
+    parts = MisfitParts(
+        misfit.examiner.misfit, misfit.general_test, misfit.search_tests, misfit.examiner.slack, reference
+    )
+    return Population(summary, recipe, phenomena, template, fisher, rare, parts)
 
 
 def _rare_test(fisher: FisherModel, unseen: TrainingSet, recipe: Recipe, withheld: float) -> tuple[RareTest, Floats]:

@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from broker.detect.misfit.embedding import SAME_FEATURE, _first_and_others, embed
-from broker.detect.misfit.scan import scan_row
 from broker.jit.searches import place_of_strongest
 from broker.records.embedding import PEAKS, PROFILE, PROFILE_BINS, SIZE
 from broker.spectra.preprocess import preprocess
@@ -43,7 +42,7 @@ def test_an_embedding_does_not_depend_on_where_its_arrays_lie_in_memory(model):
     population, bins = model.population(), 100 * PROFILE_BINS
     row = preprocess(list(simulate(1)), population.preprocessing)[0].scale_to(population.template)
     memory = np.random.default_rng(0).standard_normal(4 * bins, np.float32)
-    scan = scan_row(population.misfit, row.flux[0], row.ivar[0])._replace(broad=memory[:bins])
+    scan = population.examiner.scan(row.flux[0], row.ivar[0])._replace(broad=memory[:bins])
     memory[bins:] = 0
     adjacent, apart = memory[2 * bins - SIZE : 2 * bins], memory[-SIZE:]
     for embedding in (adjacent, apart):

@@ -1,0 +1,105 @@
+"""Each known phenomenon's best account of a spectrum's residual, before they are compared."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from broker.detect.examination import Examiner
+from broker.detect.misfit.scan import Scan
+from broker.detect.misfit.split import FAINTEST, with_lines
+from broker.detect.phenomena import patterns
+from broker.detect.phenomena.definitions import Phenomenon
+from broker.detect.phenomena.library import Example
+from broker.detect.phenomena.patterns import Pattern
+from broker.detect.phenomena.templates import Templates
+from broker.support.arrays import Floats, Ints
+
+CHANCE = 0.03  # that noise alone gives a proposal for one phenomenon, wherever it may lie
+COMPANIONS = 3.0  # σ that a pattern's other lines must reach together, without its strongest
+SEEN = 2.5  # σ at which a line is marked in the plot
+SAME_LINE = 8  # pixels within which the lines of a pattern that is not resolved count as one
+TYPE_DOUBT = 12.0  # a real object may miss the examples of its own type by the best χ² divided by this
+
+
+class Proposal(NamedTuple):
+    phenomenon: Phenomenon
+    light: Floats  # on the grid, in the spectrum's own units
+    significance: float
+    cost: float  # the χ² that its free parameters would explain in noise
+    shift: float  # pixels from the object's own frame
+    lines: tuple[tuple[str, float], ...] = ()  # the name and the pixel of each that is seen
+    example: Example | None = None
+
+
+def proposals(
+    examiner: Examiner, scan: Scan, flux: Floats, redshift: float, wanted: set[Phenomenon]
+) -> Iterator[Proposal]:
+    """For a spectrum whose redshift has moved it by so many pixels."""
+    weights = scan.lines.weights / np.maximum(scan.continuum, FAINTEST) ** 2
+    # Narrow lines stand on the spectrum's own continuum. That follows a wide line, so those stand on the model's.
+    models = (
+        with_lines(scan.continuum, scan.lines.fit.model),
+        examiner.misfit.split.join(scan.shape.fit.model, scan.lines.fit.model),
+    )
+    local, overall = (np.where(weights > 0, flux - model, np.float32(0)) for model in models)
+    for phenomenon, pattern in examiner.known.patterns:
+        if phenomenon in wanted:
+            residual = local if pattern.scale == 1 else overall
+            found = patterns.search(pattern, scan, examiner.zones.clear, redshift)
+            yield from _of_lines(phenomenon, pattern, found, scan, residual, weights, redshift)
+    for templates in examiner.known.templates:
+        if templates.phenomenon in wanted:
+            yield from _of_examples(templates, scan, redshift, examiner.slack.get(str(templates.phenomenon.spectra)))
+
+
+def _of_lines(
+    phenomenon: Phenomenon,
+    pattern: Pattern,
+    found: tuple[float, float],
+    scan: Scan,
+    residual: Floats,
+    weights: Floats,
+    redshift: float,
+) -> Iterator[Proposal]:
+    significance, shift = found
+    trials = _trials(pattern.shifts[1] - pattern.shifts[0], pattern.scale, len(residual))
+    if significance**2 < 2 * math.log(trials / CHANCE):
+        return
+    fit = patterns.fit(pattern, residual, weights, redshift, shift)
+    shift = fit.shift + patterns.origin_of(pattern, redshift)
+    pixels, values = pattern.centres + shift, patterns.map_for(pattern, scan)
+    cells = np.floor((pixels + 0.5) / pattern.scale).astype(int)
+    z = np.where((cells >= 0) & (cells < len(values)), values.take(cells, mode="clip"), 0) * np.sign(pattern.heights)
+    others = abs(pattern.heights) * (z != 0) * (abs(pixels - pixels[z.argmax()]) > max(SAME_LINE, 3 * fit.width))
+    if phenomenon.one_line_is_enough or others @ z > COMPANIONS * math.sqrt(others @ others):
+        seen = tuple(
+            (phenomenon.lines[k].name, float(pixels[k])) for k in np.flatnonzero((z > SEEN) & (fit.amplitudes > 0))
+        )
+        whole = math.sqrt(float(z.clip(0) ** 2 @ (fit.amplitudes > 0)))
+        cost = 2 * math.log(trials) + np.count_nonzero(fit.amplitudes) + 1
+        yield Proposal(phenomenon, fit.light, max(whole, significance), float(cost), shift, seen)
+
+
+def _of_examples(templates: Templates, scan: Scan, redshift: float, slack: Floats | None) -> Iterator[Proposal]:
+    phenomenon, fits = templates.phenomenon, templates.best(scan, redshift, slack)
+    low, high = (km_s / templates.grid.km_s for km_s in phenomenon.velocities_km_s)
+    trials = _trials(high - low, 1, len(scan.narrow)) * math.sqrt(len(templates.examples))
+    if (significance := float(fits.significance.max())) ** 2 >= 2 * math.log(trials / CHANCE):
+        best = _of_likeliest_type(fits.significance**2, templates.types)
+        shift, cost = int(fits.shift[best]), 2 * math.log(trials) + 1
+        light = np.float32(fits.amplitude[best]) * templates.light(best, shift)
+        yield Proposal(phenomenon, light, significance, cost, shift, example=templates.examples[best])
+
+
+def _of_likeliest_type(chi2: Floats, types: Ints) -> int:
+    """Every example votes for its type, so that one which fits a little better by chance does not decide."""
+    votes = np.exp((chi2 - chi2.max()) / max(2, chi2.max() / TYPE_DOUBT))
+    likeliest = (np.bincount(types, votes) / np.sqrt(np.bincount(types))).argmax()
+    return int(np.where(types == likeliest, chi2, -1).argmax())
+
+
+def _trials(shifts: float, scale: int, size: int) -> float:
+    """About how many independent places a range of shifts holds."""
+    return max(min(shifts, 2 * size) / (3 * scale), 1)
