@@ -73,7 +73,7 @@ def replay(connection: Connection, wanted: RejectedFilter) -> Counter[str]:
                 fates["already scored"] += 1
             elif entry.reason == "too_large":
                 fates["still too large"] += 1
-            elif (message := copy if entry.payload == "original" else _original(connection, entry)) is None:
+            elif (message := copy if entry.payload == "original" else _original(connection, entry, copy)) is None:
                 fates["no longer in Kafka"] += 1
             elif (identity := (entry.spectrum_id, sha256(message.value() or b"").digest())) in seen:
                 fates["repeated"] += 1
@@ -92,10 +92,12 @@ def _scored_since_rejection(connection: Connection, wanted: RejectedFilter) -> d
     return {key: sent_at(message) or datetime.now(UTC) for key, message in keyed if key in times}
 
 
-def _original(connection: Connection, entry: Rejected) -> Message | None:
+def _original(connection: Connection, entry: Rejected, copy: Message) -> Message | None:
+    """The input at its origin. If the topic has been recreated, another message may have that offset."""
     partition, offset = entry.origin_partition, entry.origin_offset
     with closing(Bookmark(connection, entry.origin_topic, None)) as bookmark:
-        return next(bookmark.scan({partition: offset}, {partition: offset + 1}), None)
+        message = next(bookmark.scan({partition: offset}, {partition: offset + 1}), None)
+    return message if message is not None and copy.key() in (None, message.key()) else None
 
 
 def _spectrum_id(message: Message) -> str | None:

@@ -5,10 +5,11 @@ from broker.records.wire import encode
 from broker.spectra.simulate import simulate
 from broker.stream.rejected import record as rejected
 from broker.stream.rejected.record import RejectedHeaders
+from broker.stream.rejected.replay import RejectedFilter, replay
 from broker.stream.service import scoring
 from broker.support.errors import Cause, Rejection
 from tests.parts import run
-from tests.rig.kafka import produce, read_all
+from tests.rig.kafka import produce, read_all, recreate_topic
 from tests.rig.service import drain
 
 SPECTRA = list(simulate(3))
@@ -75,3 +76,12 @@ def test_a_reason_of_a_later_release_can_be_listed(kafka):
     )
     produce(kafka, "rejected", [b"x"], headers=[(name, str(value)) for name, value in headers])
     assert [entry["reason"] for entry in listed("--reason", "A_new_reason,invalid")] == ["a_new_reason"]
+
+
+def test_another_message_at_the_origins_offset_is_not_replayed(kafka, registry, monkeypatch):
+    monkeypatch.setattr(rejected, "COPY_BYTES", 100)
+    produce(kafka, "spectra", [b"x" * 200], key=b"lost", partition=0)
+    drain(kafka, registry)
+    recreate_topic(kafka, "spectra")
+    produce(kafka, "spectra", [encode(SPECTRA[0])], key=b"another", partition=0)
+    assert replay(kafka, RejectedFilter()) == {"no longer in Kafka": 1}
