@@ -122,3 +122,8 @@ def test_the_cone_agrees_with_astropy(centre, point, radius):
 def test_a_bad_filter_is_named(options, cause):
     with pytest.raises(BrokerError, match=cause):
         Filter.parse(options)
+
+
+def test_every_name_of_a_default_model_is_familiar_to_a_filter(model, caplog):
+    Filter(looks_like=model.phenomena_names, not_like="supernovae").warn_of_unfamiliar_names()
+    assert [record.args[1] for record in caplog.records] == ["supernovae"]

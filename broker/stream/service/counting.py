@@ -8,7 +8,6 @@ from confluent_kafka import Message
 
 from broker.model.frozen import Model
 from broker.records.assessment import Flag, Verdict
-from broker.records.filters import LOOKS_LIKE
 from broker.stream.runtime.metrics import ServeMetrics
 from broker.stream.service.scoring import Result, Summary
 
@@ -19,7 +18,7 @@ def start_at_zero(metrics: ServeMetrics, model: Model) -> None:
         metrics.population_expected_alerts.labels(name)
         for verdict in set(get_args(Verdict)) - {"rejected"}:
             metrics.population_inputs.labels(name, verdict)
-        for looks_like in LOOKS_LIKE:
+        for looks_like in model.phenomena_names:
             metrics.named_alerts.labels(name, looks_like)
 
 
