@@ -43,7 +43,8 @@ def demo(
     what = "spectra" if paths else "simulated galaxies, quasars and stars"
     note(f"Training on {len(training):,} {what}. A first run compiles.")
     with TemporaryDirectory() as registry:
-        Registry(registry).add(train(training))
+        model = train(training)
+        Registry(registry).add(model if paths else cast.beside_the_starter(model))
         note(f"Streaming {len(stream):,} others through serve, watch and track, on an embedded Kafka cluster.")
         outcome = rehearse(registry, stream)
     print(*account_of_files(outcome) if paths else account_of_cast(outcome, cast.real_spectra()), sep="\n", flush=True)

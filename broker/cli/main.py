@@ -19,6 +19,7 @@ from broker.cli.rejected import rejected
 from broker.cli.score import score
 from broker.cli.serve import serve
 from broker.cli.similar import similar
+from broker.cli.starter import add_starter
 from broker.cli.summary import summary
 from broker.cli.topics import topics
 from broker.cli.track import track
@@ -43,6 +44,7 @@ def _start() -> None:
 app.command()(demo)
 app.command()(train)
 models.command("compare")(compare_versions)
+models.command("add-starter")(add_starter)
 app.add_typer(models, name="models")
 app.command()(download)
 app.command()(score)

@@ -13,6 +13,7 @@ from broker.cli.console import note
 from broker.cli.known import with_known
 from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, Paths, RegistryUrl
 from broker.cli.reading import Refusals, keep_inputs_safe, map_files, reads_files
+from broker.cli.starter import registry_or_starter
 from broker.support.errors import BrokerError, Cause
 from broker.support.text import printable
 
@@ -50,7 +51,7 @@ def score(
 
     if output:
         keep_inputs_safe(output, [*paths, *(known.files if known else ())], reading)
-    models = Registry(registry)
+    models = Registry(registry_or_starter(registry))
     version = models.manifest(model_version).version
     work = partial(score_chunk, registry=models.address, version=version, alert_rate=alert_rate)
     tally = Tally(top, known)

@@ -13,6 +13,7 @@ from broker.cli.console import note
 from broker.cli.kafka import with_optional_connection
 from broker.cli.options import DEFAULT_REGISTRY, ExitWhenIdle, MetricsHost, MetricsPort, OptionalPaths, RegistryUrl
 from broker.cli.reading import Refusals, keep_inputs_safe, map_files, reads_files
+from broker.cli.starter import registry_or_starter
 from broker.support.errors import BrokerError, Rejection
 from broker.support.text import printable, tally
 
@@ -129,7 +130,7 @@ def _track_files(
 
     if output:
         keep_inputs_safe(output, paths, reading)
-    manifest = Registry(registry).manifest(None)
+    manifest = Registry(registry_or_starter(registry)).manifest(None)
     tracker = FileTracker(judge_of(manifest, alert_rate), manifest.version)
     strongest: list[ChangeRow] = []
     changed = 0

@@ -18,16 +18,16 @@ def account_of_cast(outcome: Outcome, real: Sequence[Spectrum]) -> Iterator[str]
     """For the demo's own spectra, whose truth is known. A paragraph begins with a line feed."""
     alerts = {alert.spectrum_id: alert for alert in outcome.alerts if not (alert.group or alert.change)}
     scores = {score.spectrum_id: score for score in outcome.scores}
-    yield "\nReal spectra, from SDSS and DESI:"
+    yield "\nReal spectra, from SDSS and DESI, judged by the starter model:"
     for spectrum in real:
         score, alert = scores.get(spectrum.spectrum_id), alerts.get(spectrum.spectrum_id)
-        story = alert.summary if alert else score.reason if score else None
+        story = _headline(alert) if alert else score.reason if score else None
         yield _row(str(spectrum.metadata["real"]), score.verdict if score else "rejected", story)
     yield "\nSimulated spectra:"
     for name, members in _by_truth(outcome.scores).items():
         raised = [alerts[score.spectrum_id] for score in members if score.spectrum_id in alerts]
         best = min(raised, key=lambda alert: alert.p_value, default=None)
-        story = "About 1% alert by chance" if name.startswith("ordinary") else best.summary if best else None
+        story = "About 1% alert by chance" if name.startswith("ordinary") else _headline(best) if best else None
         yield _row(name, f"{len(raised)} of {len(members)}", story)
     yield from _groups_and_changes(outcome.alerts)
     yield from _totals(outcome)
@@ -57,7 +57,7 @@ def _by_truth(scores: Sequence[Assessment]) -> dict[str, list[Assessment]]:
 def _groups_and_changes(alerts: Sequence[Alert]) -> Iterator[str]:
     if groups := [alert for alert in alerts if alert.group]:
         yield "\nGroups, found by watch:"
-        yield from (_row(f"{a.group.size:,} spectra", a.kind, a.summary) for a in groups[:MOST_NOVEL] if a.group)
+        yield from (_row(f"{a.group.size:,} spectra", a.kind, _headline(a)) for a in groups[:MOST_NOVEL] if a.group)
     if changes := sorted((alert for alert in alerts if alert.change), key=lambda alert: alert.p_value):
         yield "\nObjects that changed, found by track:"
         for alert in changes[:MOST_NOVEL]:
@@ -73,6 +73,10 @@ def _totals(outcome: Outcome) -> Iterator[str]:
     total, rejected = outcome.verdicts.total(), outcome.verdicts["rejected"]
     yield f"\nIn: {total:,} spectra. Out: {total - rejected:,} scores, {rejected:,} rejected."
     yield f"Alerts: {tally(Counter(alert.kind for alert in outcome.alerts).most_common()) or 'none'}."
+
+
+def _headline(alert: Alert) -> str:
+    return alert.summary.partition(";")[0]
 
 
 def _row(name: str, verdict: str, story: str | None) -> str:

@@ -1,12 +1,15 @@
 """The spectra that the demo trains on and streams. Each that is not ordinary says so in its metadata."""
 
 import csv
+from dataclasses import replace
 from datetime import timedelta
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from broker.model.frozen import Model
+from broker.model.store.starter import starter_model
 from broker.spectra.classes import QSO, STAR
 from broker.spectra.readers import read_spectra
 from broker.spectra.simulate import simulate
@@ -34,6 +37,15 @@ def streamed_spectra() -> list[Spectrum]:
         *real_spectra(),
     ]
     return [spectra[place] for place in np.random.default_rng(0).permutation(len(spectra))]
+
+
+def beside_the_starter(model: Model) -> Model:
+    """One version for the whole stream. The starter's populations judge the real spectra."""
+    starter = starter_model()
+    manifest = model.manifest.model_copy(
+        update={"populations": model.manifest.populations + starter.manifest.populations}
+    )
+    return replace(model, manifest=manifest, populations={**model.populations, **starter.populations})
 
 
 def real_spectra() -> list[Spectrum]:

@@ -18,13 +18,14 @@ def test_the_demo_finds_what_it_planted_and_shows_it_in_the_viewer(monkeypatch):
             demo.send_signal(signal.SIGINT)
         printed = demo.stdout.read()
     assert demo.returncode == 0
-    assert sum(map(int, re.search(r"In: 401 spectra. Out: (\d+) scores, (\d+) rej", printed).groups())) == 401
+    assert "In: 401 spectra. Out: 400 scores, 1 rejected." in printed
     planted = re.findall(r"planted .* in a (\w+) +(\d+) of (\d+)", printed)
     assert {host for host, _, _ in planted} == {"galaxy", "quasar", "star"}
     assert all(found == count for _, found, count in planted)
     assert len(re.findall(r"2\d spectra +emerging", printed)) == 1
     assert re.search(r"the real quasar +changed +Broad lines turned off", printed)
     assert re.search(r"simulated\S+ +changed +Broad lines turned on", printed)
+    assert re.search(r"apparent supernova +novel", printed)
     assert len(printed.splitlines()) <= 40
 
 

@@ -1,0 +1,29 @@
+"""The starter model, on the command line."""
+
+from broker.cli.console import note
+from broker.cli.options import DEFAULT_REGISTRY, RegistryUrl
+
+
+def add_starter(registry: RegistryUrl = DEFAULT_REGISTRY) -> None:
+    """Copy the shipped model of SDSS galaxies, quasars and stars into a registry, so that serve can use it."""
+    from broker.model.store.registry import Registry
+    from broker.model.store.starter import starter_model
+
+    models = Registry(registry)
+    version = models.add(starter_model())
+    state = "the current model" if models.current() == version else "a version, which `models promote` makes current,"
+    print(f"{version} is now {state} in {models.name}.")
+
+
+def registry_or_starter(registry: str) -> str:
+    """The starter stands in only for the default registry, so that a mistyped one is still an error."""
+    from broker.model.store.registry import Registry
+    from broker.model.store.starter import STARTER
+
+    if registry != DEFAULT_REGISTRY or Registry(registry).versions():
+        return registry
+    note(
+        f"There is no model in {registry}, so this uses the starter model, which knows only SDSS galaxies, quasars and "
+        "stars. `novelty-broker train` makes one for your own survey."
+    )
+    return str(STARTER)

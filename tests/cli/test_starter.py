@@ -1,0 +1,24 @@
+"""The shipped model."""
+
+from broker.demo.cast import REAL, real_spectra
+from broker.model.store.registry import Registry
+from broker.model.store.starter import STARTER, starter_model
+from tests.parts import run
+
+SUPERNOVA = REAL / "spec-2744-54272-0561.fits.gz"
+
+
+def test_it_is_small_and_tells_the_odd_from_the_ordinary_among_spectra_that_it_has_not_seen():
+    assert sum(path.stat().st_size for path in STARTER.rglob("*")) < 5e6
+    verdicts = {each.metadata["real"]: each.verdict for each in starter_model().assess(real_spectra())}
+    assert {verdict for about, verdict in verdicts.items() if "ordinary" in about} == {"normal"}
+    assert verdicts["a galaxy with an apparent supernova"] == verdicts["a carbon star"] == "novel"
+
+
+def test_files_are_judged_by_it_until_there_is_a_registry(tmp_path):
+    for command in ("score", "track"):
+        assert "uses the starter model" in run(command, SUPERNOVA, cwd=tmp_path).stderr
+    assert "no model in" in run("score", SUPERNOVA, "--registry", "mistyped", cwd=tmp_path, check=False).stderr
+    assert "is now the current model" in run("models", "add-starter", cwd=tmp_path).stdout
+    assert Registry(tmp_path / "models").load().populations.keys() == starter_model().populations.keys()
+    assert "starter" not in run("score", SUPERNOVA, cwd=tmp_path).stderr
