@@ -110,7 +110,7 @@ def _preview(
         light = explanation.light if explanation else np.zeros_like(pair.later)
         difference, noise = comparison.residual.left_beside(light), pair.noise
     inside = np.flatnonzero(seen)
-    points = np.arange(inside[0], inside[-1] + 1, -(-len(inside) // MOST_POINTS))
+    points = np.arange(inside[0], inside[-1] + 1, 1 + (inside[-1] - inside[0]) // MOST_POINTS)
 
     def listed(values: Floats) -> list[float | None]:
         rounded = values[points].astype(float).round(3).tolist()

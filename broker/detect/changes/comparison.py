@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.detect.changes.pair import Pair, pair_up
+from broker.detect.changes.pair import FEWEST_SHARED, Pair, pair_up
 from broker.detect.changes.residual import MOST_STEPS, Residual, residual_of
 from broker.detect.changes.scans import NARROW, scan_shapes, scan_windows, strongest_step
 from broker.detect.changes.shapes import Placed, Shape, Shapes
@@ -60,6 +60,8 @@ def compare(earlier: Epoch, later: Epoch, shapes: Shapes) -> Comparison | None:
     steps: list[int] = []
     while True:
         residual = residual_of(pair, np.array(steps, np.int64))
+        if 2 * np.count_nonzero(residual.weight) < FEWEST_SHARED:  # Most of them were masked as faults.
+            return None
         windows = scan_windows(*residual, pair.common, VARIABILITY[spectral_class])
         searches = _searches(pair, residual, shapes, spectral_class, redshift) if calibrated else {}
         place, step = strongest_step(*residual, pair.common)

@@ -4,15 +4,19 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from broker.detect.changes.alerts import changed_alert
 from broker.detect.changes.calibration import DEFAULT_TAILS, ChangeCalibration
+from broker.detect.changes.compact import compact
 from broker.detect.changes.comparison import compare
 from broker.detect.changes.history import History, Judge
 from broker.detect.changes.residual import residual_of
 from broker.detect.changes.scans import scan_windows
 from broker.detect.changes.shapes import shipped_shapes
+from broker.records.alert import Alert
+from broker.records.epoch import Epoch
 from tests.rig.epochs import edited, epoch, level, noise, visits, with_broad_lines, with_lines
 
 (VISIT,) = visits(1)
@@ -97,3 +101,27 @@ def test_repeats_that_vary_more_than_the_default_recalibrate_their_class():
 def test_a_p_value_falls_as_its_statistic_rises(statistic, rise):
     for tail in (tail for tails in DEFAULT_TAILS.values() for tail in tails.values()):
         assert 0 < tail.p_value(statistic + rise) <= tail.p_value(statistic) <= 1
+
+
+@settings(max_examples=300)
+@given(st.integers(0, 2**32), st.sampled_from([None, -0.01, 0.1, 6.5]), st.sampled_from(["GALAXY", "QSO", "STAR"]))
+def test_any_two_spectra_give_a_sound_alert_or_cannot_be_compared(seed, redshift, spectral_class):
+    rng = np.random.default_rng(seed)
+    wavelength = np.geomspace(
+        start := 10 ** rng.uniform(2.8, 4.4), start * rng.uniform(1.2, 8), rng.integers(200, 4000)
+    )
+
+    def wild(day):
+        size = len(wavelength)
+        shape = np.interp(np.arange(size), np.linspace(0, size, 30), rng.normal(1, rng.choice([0, 0.1, 3]), 30))
+        flux = shape * 10 ** rng.uniform(-1, 5) + rng.choice([0, 1, 100]) * rng.standard_t(2, size)
+        ivar = 10 ** rng.normal(0, rng.choice([0, 2]), size) * (np.sin(np.arange(size) / 40) > rng.uniform(-2, 1))
+        pixels = {"wavelength": wavelength, "flux": flux, "ivar": ivar, "flux_calibrated": bool(rng.random() < 0.8)}
+        return compact(VISIT(day, **pixels, redshift=redshift, spectral_class=spectral_class))
+
+    if all(messages := [wild(1), wild(2)]):
+        earlier, later = map(Epoch.decode, messages)
+        if judgement := Judge(1).judge(later, [earlier]):
+            text = changed_alert(judgement, [earlier, later], "v").model_dump_json()
+            assert len(text) < 30_000
+            assert Alert.model_validate_json(text).p_value == judgement.p_value
