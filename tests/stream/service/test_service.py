@@ -168,7 +168,7 @@ def test_a_broken_service_stops_and_leaves_the_stream_for_a_sound_one(kafka, reg
 
 def test_it_stops_too_if_only_the_streams_own_spectra_all_fail(kafka, registry, monkeypatch):
     assess = Model.assess
-    monkeypatch.setattr(Model, "assess", lambda *call: 1 / 0 if call[1][0].survey else assess(*call))
+    monkeypatch.setattr(Model, "assess", lambda *call: assess(*call) if "specimen" in call[1][0].spectrum_id else 1 / 0)
     send(kafka, SPECTRA * 2)
     with pytest.raises(BrokerError, match="100 spectra in a row"):
         drain(kafka, registry)
