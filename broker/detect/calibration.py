@@ -13,7 +13,7 @@ TAIL_INDEX = 0.05  # a little heavier than exponential: few points cannot fit it
 KNOTS = 400  # ranks stored, evenly spaced in ln p
 FEWEST_POINTS = 5  # from which to judge a statistic's tail
 LEAST_SCALE = 0.1  # of the scores' spread, in case the few highest happen to be alike
-TAIL_GROWTH = 0.5  # tails widen as this power of S/N, since less of what they hold is noise
+TAIL_GROWTH = 0.45  # tails widen as this power of S/N, since less of what they hold is noise
 RIDGE = 0.5  # about ten spectra's worth of doubt in each slope
 REWEIGHTINGS = 60  # quantile regression converges slowly, and each step is cheap
 

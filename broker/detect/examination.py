@@ -9,7 +9,15 @@ from broker.detect.faults.mending import mend
 from broker.detect.faults.places import Places
 from broker.detect.misfit.embedding import embed
 from broker.detect.misfit.scan import Misfit, Scan, scan_row
-from broker.detect.misfit.statistics import CONDITIONS, CONTINUUM_STATISTICS, STATISTICS, Zones, conditions, measure
+from broker.detect.misfit.statistics import (
+    CONDITIONS,
+    CONTINUUM_STATISTICS,
+    STATISTICS,
+    WEAK_CORE,
+    Zones,
+    conditions,
+    measure,
+)
 from broker.detect.phenomena.searches import RANKING_SNR, KnownThings, Searches, run_searches
 from broker.jit import kernel
 from broker.records.embedding import SIZE
@@ -70,6 +78,7 @@ class Examiner:
         self, misfit: Misfit, lines: LineList, settings: Preprocessing, known: KnownThings, slack: Mapping[str, Floats]
     ) -> None:
         self.misfit, self.known, self.slack, self.zones = misfit, known, slack, Zones.on(settings.grid, lines)
+        self.at_lines = np.maximum(1 - self.zones.clear, settings.grid.near(known.narrow_lines, WEAK_CORE))
         self._places = [Places.of(instrument, lines, settings.grid) for instrument in settings.instruments.values()]
         self._repairs = MOST_REPAIRS if settings.mask_artefacts else 0
         template = misfit.split.template

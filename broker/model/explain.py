@@ -112,11 +112,16 @@ def rare_account(row: Batch, population: Population, cluster: int) -> Account:
 def explain(account: Account, naming: Naming, row: Batch, population: Population, room: int) -> Explanation:
     """An explanation whose preview takes at most `room` bytes. It leads with the name, if there is one."""
     grid, spans, lead = population.grid, account.spans, named_headline(naming)
+    if naming.host is not None:  # Features were measured against a fit that had absorbed part of the phenomenon.
+        beyond = np.nan_to_num(row.flux[0] - naming.host)
+        spans = [span for span in spans if beyond[span.start : span.stop].sum() * span.strength > 0] or spans[:1]
     lines = [(name, pixel) for name, pixel in naming.lines if 0 <= pixel < grid.size]
     features = [_feature(span, population, row.redshift[0], naming) for span in spans]
     phrases = [_phrase(span, feature, grid) for span, feature in zip(spans, features, strict=True)]
     leads = [lead] if naming.host is not None else [lead, account.headline]
     shown = 1 if any(leads) else 2
+    if naming.phenomenon and naming.phenomenon.spectra:  # A whole spectrum has too many features to list.
+        phrases = []
     more = [f"and {len(phrases) - shown} more"] if len(phrases) > shown else []
     summary = "; ".join(filter(None, [*leads, *phrases[:shown], *more])) or "nothing in particular stands out"
     close_ups = [span.peak for span in spans if span.stop - span.start <= BROAD_PIXELS]
@@ -196,8 +201,8 @@ def _line(span: Span, population: Population, naming: Naming) -> str | None:
     line = population.lines.within(first, last, emission=emission, broad=width > BROAD_PIXELS)
     if line or not emission or width > BROAD_PIXELS:
         return line and line.name
-    at_rest = (each for each in population.phenomena.definitions if each.is_at_rest and not each.one_line_is_enough)
-    return next((line.name for each in at_rest for line in each.lines if first <= line.wavelength <= last), None)
+    rarer = population.examiner.known.narrow_lines if population.examiner else ()
+    return next((line.name for line in rarer if first <= line.wavelength <= last), None)
 
 
 def _phrase(span: Span, feature: Feature, grid: Grid) -> str:

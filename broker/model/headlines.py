@@ -1,6 +1,6 @@
 """What a named alert's summary leads with."""
 
-from broker.detect.phenomena.definitions import WRONG_REDSHIFT
+from broker.detect.phenomena.definitions import WRONG_REDSHIFT, Phenomenon
 from broker.model.naming import Naming
 
 NEAR_PEAK = 7  # days
@@ -15,8 +15,8 @@ def headline(naming: Naming) -> str | None:
     if naming.looks_like == WRONG_REDSHIFT:
         return f"wrong redshift: its lines lie at z = {match.redshift:.4f}"
     if not phenomenon:
-        return f"unexplained, beside {str(match.runner_up).replace('_', ' ')}" if naming.left else None
-    words = phenomenon.label or phenomenon.name.replace("_", " ")
+        return f"unexplained, beside {_label(naming.left.found[-1].proposal.phenomenon)}" if naming.left else None
+    words = _label(phenomenon)
     if match.type:
         words = f"type {match.type} {words}"
     if match.phase is not None:
@@ -29,3 +29,7 @@ def headline(naming: Naming) -> str | None:
     if phenomenon.spectra and (match.light_share or 0) >= WORTH_SAYING:
         words += f", {match.light_share:.0%} of the light"
     return words
+
+
+def _label(phenomenon: Phenomenon) -> str:
+    return phenomenon.label or phenomenon.name.replace("_", " ")

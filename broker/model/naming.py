@@ -8,7 +8,16 @@ import numpy as np
 
 from broker.detect.calibration import combined
 from broker.detect.misfit.scan import Misfit, Scan, scan_row
-from broker.detect.phenomena.contest import LEAST_GAIN, Contender, forgiving, leftover, ranked
+from broker.detect.phenomena.contest import (
+    LEAST_GAIN,
+    ONE_FEATURE,
+    Contender,
+    forgiving,
+    leftover,
+    leftover_beyond,
+    ranked,
+    strongest_feature,
+)
 from broker.detect.phenomena.definitions import BROAD_LINES, UNEXPLAINED, WRONG_REDSHIFT, Phenomenon
 from broker.detect.phenomena.proposals import proposals
 from broker.model.novelty_tests import Measured
@@ -23,10 +32,13 @@ SIMPLER = 0.8  # the share of a rival's gain that another redshift needs, since 
 STILL_NOVEL = 0.002  # a p-value that what is left must be above, for the spectrum to count as explained
 RELIEF = 3.0  # and the factor by which a small p-value must have risen
 NO_LONGER_SMALL = 0.03
-MOSTLY = 0.2  # of the misfit; another redshift that leaves less is right, even for an object that is a little odd
+# Where one thing has this share of the light and leaves under this share of the misfit, the spectrum is of that thing.
+ALL_OF_IT, MOSTLY = 0.7, 0.4
+SURELY_THERE = 40.0  # χ² that a known thing must explain, to be mentioned beside something unexplained
+NEAREST_GALAXY = 0.002  # in redshift. Nearer ones are few, and the fastest stars reach this.
 FAINT_LINES = 0.3  # of the continuum; emission below this is not worth marking
 MOST_THINGS = 2  # known things in one spectrum, such as coronal lines in an active nucleus
-# Whatever was taken out has a continuum and narrow lines of its own, which no example has exactly.
+# A phenomenon's own continuum is never all taken out, and what is left of it would raise these.
 _NOT_ASKED_AGAIN = ("emission", "extreme_continuum")
 
 
@@ -60,42 +72,71 @@ def without_broad_lines(state: State, spectrum: Spectrum, population: Population
         taken = {each.proposal.phenomenon for each in state.found}
         wanted = {each for each in _possible(spectrum, population) if each.name == BROAD_LINES} - taken
         if contenders := _contest(state, population, wanted):
-            state = _after(state, contenders[0])
+            state = _after(state, contenders[0], population)
     return state
 
 
 def name(state: State, spectrum: Spectrum, population: Population, p_value: float) -> Naming:
     """What has been taken out of the `state` already was expected, and is not named."""
-    expected, wanted = len(state.found), _possible(spectrum, population)
-    contenders = _contest(state, population, wanted - {each.proposal.phenomenon for each in state.found})
-    rivals = [(each.gain, each.proposal.phenomenon.name) for each in contenders]
+    expected, wanted, whole = len(state.found), _possible(spectrum, population), leftover(state.scan)
+    if expected:  # An active nucleus has too many kinds of continuum to tell another object's beside it.
+        wanted = {each for each in wanted if each.name != BROAD_LINES and (each.lines or each.share)}
+    contenders = _contest(state, population, wanted)
     other = None if expected else better_redshift(spectrum, state.row, state.scan, population)
-    if other and other.gain > max([LEAST_GAIN, *(SIMPLER * gain for gain, _ in rivals)]):
-        return _at_another_redshift(other, state, population, rivals[0][1] if rivals else None)
-    rivals = sorted(
-        [*rivals, *([(other.gain, WRONG_REDSHIFT)] if other and other.gain > LEAST_GAIN else [])], reverse=True
-    )
-    first = None
+    rivals = [each.proposal.phenomenon.name for each in contenders]
+    if other and other.gain > LEAST_GAIN:
+        if all(_beats(other, each) for each in contenders) and _is_ordinary(other, whole, population):
+            return _at_another_redshift(other, state, population, next(iter(rivals), None))
+        rivals.insert(sum(each.gain > other.gain for each in contenders), WRONG_REDSHIFT)
+    start, first = state, None
     while contenders:
-        state = _after(state, contenders[0])
+        best, state = contenders[0], _after(state, contenders[0], population)
         first, left = first or state, p_value_of(state, population)
-        if left > STILL_NOVEL and left > min(RELIEF * p_value, NO_LONGER_SMALL):
-            return _known(state.found[expected:], state, population, [name for _, name in rivals])
-        wanted -= {each.proposal.phenomenon for each in state.found}
+        is_all_of_it = best.remainder.share > ALL_OF_IT and best.gain > (1 - MOSTLY) * whole
+        if is_all_of_it or (left > STILL_NOVEL and left > min(RELIEF * p_value, NO_LONGER_SMALL)):
+            return _known(state.found[expected:], state, population, rivals)
+        wanted -= {best.proposal.phenomenon}
         contenders = _contest(state, population, wanted) if len(state.found) < expected + MOST_THINGS else []
-    if first and p_value_of(first, population) > RELIEF * p_value:
-        return Naming(UNEXPLAINED, Match(runner_up=rivals[0][1]), left=first)
-    return Naming(UNEXPLAINED, Match(runner_up=rivals[0][1]) if rivals else None)
+    if first and _is_surely_there(first.found[-1], start):
+        return Naming(UNEXPLAINED, Match(runner_up=first.found[-1].proposal.phenomenon.name), left=first)
+    return Naming(UNEXPLAINED, Match(runner_up=rivals[0]) if rivals else None)
+
+
+def _is_surely_there(contender: Contender, before: State) -> bool:
+    """Whether it explains much, away from the strongest feature that it leaves."""
+    after = contender.remainder.scan
+    unexplained = strongest_feature(after, ONE_FEATURE)
+    return leftover_beyond(before.scan, *unexplained) - leftover_beyond(after, *unexplained) > SURELY_THERE
+
+
+def _beats(other: OtherRedshift, contender: Contender) -> bool:
+    """One object at another redshift is simpler than two. But a galaxy at a redshift of zero is a star."""
+    phenomenon = contender.proposal.phenomenon
+    if phenomenon.frame == "observer" and other.redshift < NEAREST_GALAXY:
+        return False
+    return other.gain > contender.gain * (
+        SIMPLER if contender.remainder.share < ALL_OF_IT or phenomenon.sharp_features else 1
+    )
+
+
+def _is_ordinary(other: OtherRedshift, whole: float, population: Population) -> bool:
+    """Whether the spectrum is no news at the other redshift, or else far less strange than it was."""
+    assert population.examiner
+    population.examiner(other.row)  # which mends it
+    left = p_value_of(untouched(other.row, population), population)
+    return left > STILL_NOVEL or leftover(other.scan) < MOSTLY / 2 * whole
 
 
 def p_value_of(state: State, population: Population) -> float:
     """Of what is left, by the misfit tests. They do not look again for what was taken out."""
-    assert population.examiner
-    examination = population.examiner(state.row, mending=False, misfit=state.misfit)
-    if state.found:
-        searched = (each.statistic for each in population.examiner.known.searched_for if each.spectra)
-        for statistic in {*_NOT_ASKED_AGAIN, *searched, *(each.proposal.phenomenon.statistic for each in state.found)}:
-            examination.statistics[statistic] = np.zeros(1)
+    examiner = population.examiner
+    assert examiner
+    examination = examiner(state.row, mending=False, misfit=state.misfit)
+    for phenomenon in (each.proposal.phenomenon for each in state.found):
+        skipped = [phenomenon.statistic]
+        if phenomenon.has_a_continuum:
+            skipped += [*_NOT_ASKED_AGAIN, *(each.statistic for each in examiner.known.searched_for if each.spectra)]
+        examination.statistics.update(dict.fromkeys(skipped, np.zeros(1)))
     measured = Measured(state.row, None, examination)
     return min(
         float(combined(test.log_p(measured), test.share)[0]) for test in population.tests if test.kind == "misfit"
@@ -117,8 +158,9 @@ def _contest(state: State, population: Population, wanted: set[Phenomenon]) -> l
     return ranked(proposed, state.misfit, flux, ivar, state.scan)
 
 
-def _after(state: State, contender: Contender) -> State:
-    remainder, misfit = contender.remainder, forgiving(state.misfit, contender.remainder)
+def _after(state: State, contender: Contender, population: Population) -> State:
+    assert population.examiner
+    remainder, misfit = contender.remainder, forgiving(state.misfit, contender, population.examiner.at_lines)
     row = replace(state.row, flux=remainder.flux[None], ivar=remainder.ivar[None], snr=state.row.snr / remainder.gain)
     return State(row, scan_row(misfit, remainder.flux, remainder.ivar), misfit, (*state.found, contender))
 
@@ -161,13 +203,8 @@ def _in_original_units(host: Floats, state: State, population: Population) -> tu
 
 def _at_another_redshift(other: OtherRedshift, state: State, population: Population, rival: str | None) -> Naming:
     grid, pixels = population.grid, np.arange(population.grid.size)
-    assert population.examiner
-    population.examiner(other.row)  # which mends it
-    left = p_value_of(untouched(other.row, population), population)
     shift = math.log10((1 + other.redshift) / (1 + state.row.redshift[0])) / grid.step
     match = Match(significance=round(math.sqrt(other.gain), 1), runner_up=rival, redshift=round(other.redshift, 5) + 0)
-    if left <= STILL_NOVEL and leftover(other.scan) > MOSTLY * leftover(state.scan):
-        return Naming(UNEXPLAINED, Match(runner_up=WRONG_REDSHIFT))
     model = np.interp(pixels - shift, pixels, _model(other.scan, state.misfit))
     observed = state.row.mask[0]
     model *= np.median(state.row.flux[0][observed]) / np.median(model[observed])

@@ -33,9 +33,21 @@ def test_no_assessment_depends_on_its_batch(model):
     spectra += [change(GALAXY, np.random.default_rng(0)) for change in changes.FAULTS]
     together = model.assess(spectra)
     assert {each.verdict for each in together} >= {"normal", "novel", "rejected", "out_of_scope"}
-    assert together == [model.assess([spectrum])[0] for spectrum in spectra]
-    assert together == model.assess(spectra[::-1])[::-1]
+    for other in ([model.assess([spectrum])[0] for spectrum in spectra], model.assess(spectra[::-1])[::-1]):
+        assert [n for n, each in enumerate(together) if each != other[n]] == []
     assert model.assess([]) == []
+
+
+def test_a_single_spectrum_gets_an_assessment_to_plot_whatever_its_verdict(model):
+    for change, verdict, has_model in (
+        ({}, "normal", True),
+        ({"spectral_class": "STAR"}, "out_of_scope", False),
+        ({"redshift": None}, "rejected", False),
+    ):
+        found = model.assess(GALAXY.model_copy(update=change))
+        preview = found.explanation.preview
+        assert (found.verdict, bool(preview.model), len(preview.flux) > 500) == (verdict, has_model, True)
+    assert preview.wavelength[0] == pytest.approx(GALAXY.wavelength[0], abs=5)
 
 
 def test_the_verdict_follows_the_alert_rate(model):
@@ -52,7 +64,9 @@ def test_a_new_line_is_named_in_both_frames_and_survives_in_the_preview(model):
     feature, preview = found.explanation.features[0], found.explanation.preview
     assert (found.verdict, found.kind, feature.sign, feature.line) == ("novel", "misfit", "excess", None)
     assert feature.rest[0] < 5400 < feature.rest[1] < feature.rest[0] + 15
-    assert feature.observed == pytest.approx(np.multiply(feature.rest, 1.06), abs=0.2)
+    assert feature.observed == pytest.approx(
+        np.multiply(feature.rest, 1.06 * (1 + found.velocity_offset / 299_792)), abs=0.2
+    )
     assert found.explanation.summary.startswith("Unexpected emission at 540")
     residual = np.array(preview.flux, float) - preview.model
     assert preview.wavelength[np.nanargmax(residual)] == pytest.approx(5400, abs=2)
@@ -126,7 +140,8 @@ def test_another_class_is_out_of_scope_whatever_its_redshift(model, declared):
 
 def test_another_survey_is_scored_and_flagged_but_raises_no_alert(model):
     ordinary, odd = model.assess(s.model_copy(update={"survey": "LAMOST"}) for s in (GALAXY, SUPERNOVA))
-    assert (ordinary.verdict, odd.verdict) == ("normal", "out_of_scope")
+    assert (ordinary.verdict, odd.verdict) == ("out_of_scope", "out_of_scope")
+    assert odd.p_value < 0.01 < ordinary.p_value
     assert "unfamiliar_survey" in ordinary.flags
     assert "not LAMOST" in odd.reason
     for survey in (None, "Simulated"):
@@ -141,7 +156,7 @@ def test_other_spellings_of_a_survey_are_the_same_survey():
 def test_a_far_redshift_is_flagged_and_raises_no_alert(model):
     far = model.assess(simulate(30, seed=8, redshift=0.6, novelties=10), alert_rate=0.05)
     assert all("unfamiliar_redshift" in each.flags for each in far)
-    assert {each.verdict for each in far} == {"normal", "out_of_scope"}
+    assert {each.verdict for each in far} == {"out_of_scope"}
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(-300, 300), st.integers(-300, 300), st.sampled_from([0.001, 0.1, 1]))

@@ -11,6 +11,7 @@ from broker.spectra.simulate import simulate
 from broker.spectra.units import air_to_vacuum
 from tests.parts import shared
 from tests.rig.files import table, write_spec, write_specs, write_text
+from tests.rig.groups import changed
 
 GALAXY = next(simulate(1, seed=77, redshift=0.08, snr=20))
 WAVELENGTH, FLUX, IVAR = GALAXY.wavelength, GALAXY.flux, GALAXY.ivar
@@ -39,7 +40,7 @@ def assert_same_score(first, second, tolerance=2e-3):
 def test_a_harmless_mask_bit_on_every_pixel(model, tmp_path, bit):
     write_spec(tmp_path / "a.fits", GALAXY)
     write_spec(tmp_path / "b.fits", GALAXY, mask=1 << bit)
-    assert_same_score(*model.assess(read_spectra(tmp_path)))
+    assert_same_score(*model.assess(changed(read_spectra(tmp_path), survey=None)))
 
 
 def test_a_truly_bad_mask_bit_on_every_pixel(model, tmp_path):
@@ -134,9 +135,9 @@ def test_other_wavelength_units_are_converted_when_declared_and_refused_when_not
 def test_air_wavelengths_are_converted_when_declared(assess):
     air = WAVELENGTH**2 / air_to_vacuum(WAVELENGTH)
     assert 80 < np.median(WAVELENGTH / air - 1) * 299_792 < 86
-    assert_same_score(assess(air, air=True), assess())
-    declared, undeclared = (abs(assess(air, air=said).fisher_score - assess().fisher_score) for said in (True, False))
-    assert declared < undeclared / 10
+    assert_same_score(assess(air, air=True), assess(), tolerance=0.01)
+    declared, undeclared = (assess(air, air=said).velocity_offset - assess().velocity_offset for said in (True, False))
+    assert (declared, undeclared) == (0, pytest.approx(-83, abs=10))
 
 
 @pytest.mark.parametrize("scale", [1e-17, 1e-21, 1e5])

@@ -23,6 +23,7 @@ FINALISTS, FAR_BEHIND = 3, 0.2  # how many have their amplitude refined, and the
 MOST_TAKEN = 0.5  # of the light. Where more goes, the population's mean is put in its place.
 ONE_FEATURE = 40  # pixels on each side of a peak that may belong to it
 FEATURELESS = 401  # pixels over which a light is averaged to leave only its colour
+NEARBY = 5  # cells of a scan over which an error spreads
 SMOOTH = 61  # pixels over which a light's level is taken; its departures from that are its features
 # How far real things stray from their examples and line lists: shares of a light's features, and of its level.
 FEATURE_ERROR = 0.5
@@ -81,14 +82,15 @@ def ranked(proposals: Iterable[Proposal], misfit: Misfit, flux: Floats, ivar: Fl
 
     first = sorted((tried(proposal, 1) for proposal in proposals), key=_gain, reverse=True)
     close = [each for each in first[:FINALISTS] if each.gain >= FAR_BEHIND * first[0].gain or first[0].gain <= 0]
-    standing = [
-        each
-        for each in sorted([*map(refined, close), *first[len(close) :]], key=_gain, reverse=True)
-        if each.gain > LEAST_GAIN
-    ]
+    standing = sorted([*map(refined, close), *first[len(close) :]], key=_gain, reverse=True)
+    standing = [each for each in standing if each.gain > LEAST_GAIN and _is_bright_enough(each)]
     while standing and standing[0].proposal.example and not shows_its_features(standing[0]):
         del standing[0]
     return standing
+
+
+def _is_bright_enough(contender: Contender) -> bool:
+    return abs(contender.remainder.share) >= contender.proposal.phenomenon.least_light_share
 
 
 def _gain(contender: Contender) -> float:
@@ -124,20 +126,30 @@ def leftover_beyond(scan: Scan, start: int, stop: int) -> float:
     return float(total)
 
 
-def forgiving(misfit: Misfit, remainder: Remainder) -> Misfit:
-    """The model with more slack where light was taken out, since no example or line list is exact."""
-    contrast = remainder.light * np.float32(remainder.gain) / np.maximum(remainder.scan.continuum, FAINTEST)
-    level = running_mean(contrast[None], SMOOTH)[0]
-    features, level = FEATURE_ERROR * abs(contrast - level), abs(level)
+def forgiving(misfit: Misfit, contender: Contender, at_lines: Floats) -> Misfit:
+    """The model with more slack where light was taken out, since no example or line list is exact.
 
-    def widened(slack: Slack, window: Window, reach: int) -> Slack:
-        error = LEVEL_ERRORS[window] * level + (features if window is not BROAD else 0)
-        return Slack(slack.base + _highest_near(error, window.width, reach) ** 2, slack.rise)
+    A bright phenomenon may have a continuum that was not all taken out, so the object's own features get slack too.
+    `at_lines` is 1 near every known emission line, and 0 elsewhere.
+    """
+    remainder, guide = contender.remainder, misfit.split.guide
+    contrast = remainder.light * np.float32(remainder.gain) / np.maximum(remainder.scan.continuum, FAINTEST)
+    level, fine_guide = running_mean(np.array([contrast, guide]), SMOOTH)
+    dilution = min(float(abs(level).max()), MOST_TAKEN) * contender.proposal.phenomenon.has_a_continuum
+    fine, coarse = (
+        dilution * abs(guide / each - 1) for each in (fine_guide, running_mean(guide[None], FEATURELESS)[0])
+    )
+    weak_lines = contender.proposal.phenomenon.brings_weak_lines * remainder.scan.emission * at_lines
+    features = FEATURE_ERROR * abs(contrast - level) + fine + weak_lines
+
+    def widened(slack: Slack, window: Window, others: Floats) -> Slack:
+        error = (LEVEL_ERRORS[window] * abs(level) + others).astype(np.float32)
+        return Slack(slack.base + _highest_near(error, window.width, NEARBY) ** 2, slack.rise)
 
     return misfit._replace(
-        narrow=widened(misfit.narrow, NARROW, 5),
-        medium=widened(misfit.medium, MEDIUM, 4),
-        broad=widened(misfit.broad, BROAD, 5),
+        narrow=widened(misfit.narrow, NARROW, features),
+        medium=widened(misfit.medium, MEDIUM, features),
+        broad=widened(misfit.broad, BROAD, coarse),
     )
 
 

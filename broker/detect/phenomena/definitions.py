@@ -35,6 +35,10 @@ class Phenomenon(Settings):
     """Where it may lie in that frame, as c times the logarithm of the ratio of wavelengths."""
     least_velocity_km_s: float = Field(default=0, ge=0)
     """Anything slower is the object itself."""
+    least_light_share: float = Field(default=0, ge=0, le=1)
+    """A fainter match is more likely chance."""
+    brings_weak_lines: float = Field(default=0, ge=0)
+    """Known narrow lines come with it, of about this share of the height of the object's strong ones."""
 
     lines: tuple[PatternLine, ...] = ()
     widths_km_s: tuple[PositiveFloat, PositiveFloat] = (60, 400)
@@ -76,6 +80,10 @@ class Phenomenon(Settings):
         return f"search.{self.name}"
 
     @property
+    def has_a_continuum(self) -> bool:
+        return bool(self.spectra or self.brings_weak_lines)
+
+    @property
     def is_at_rest(self) -> bool:
         """Whether its lines may lie at their own wavelengths in the object's frame."""
         low, high = self.velocities_km_s
@@ -93,6 +101,9 @@ def _lines(*rows: tuple[str, float, float]) -> tuple[PatternLine, ...]:
 
 _NEBULAR = _lines(
     ("[O II]", 3728.5, 0.9),
+    ("[Ne III]", 3869.9, 0.06),
+    ("Hδ", 4102.9, 0.08),
+    ("Hγ", 4341.7, 0.15),
     ("Hβ", 4862.7, 0.35),
     ("[O III]", 4960.3, 0.3),
     ("[O III]", 5008.2, 0.9),
@@ -165,13 +176,20 @@ PROVIDED = (
             ("Hα", 6564.6, 1),
         ),
         widths_km_s=(450, 6000),
+        brings_weak_lines=0.025,
         velocities_km_s=(-4000, 4000),
         one_line_is_enough=True,
     ),
-    Phenomenon(name=BROAD_LINES, label="an active nucleus with broad lines", share=0, spectra="quasars"),
+    Phenomenon(
+        name=BROAD_LINES,
+        label="an active nucleus with broad lines",
+        share=0,
+        spectra="quasars",
+        brings_weak_lines=0.025,
+    ),
     Phenomenon(
         name="double_peaks",
-        label="second peaks of the emission lines",
+        label="a second peak in each emission line",
         share=0,
         weight=1,
         lines=_NEBULAR,
@@ -235,5 +253,6 @@ PROVIDED = (
         spectra="quasars",
         velocities_km_s=ANY_REDSHIFT,
         least_velocity_km_s=6000,
+        least_light_share=0.5,
     ),
 )

@@ -15,6 +15,7 @@ from broker.detect.phenomena.templates import Templates, broad_evidence, evidenc
 from broker.jit import kernel
 from broker.jit.sums import dot
 from broker.spectra.grid import Grid
+from broker.spectra.lines import Line
 from broker.support.arrays import Floats, Ints
 
 SHORTLIST = 5  # examples that are tested in full, of those that a quick ranking favours
@@ -59,6 +60,13 @@ class KnownThings:
         patterns = ((each, Pattern.of(each, grid)) for each in phenomena if each.lines)
         self.patterns = [(each, pattern) for each, pattern in patterns if _can_be_seen(pattern, grid)]
         self.templates = [Templates(each, library[each.spectra], grid) for each in phenomena if each.spectra]
+        self.narrow_lines = tuple(
+            Line(*line[:2])
+            for each, _ in self.patterns
+            if each.is_at_rest and not each.one_line_is_enough
+            for line in each.lines
+        )
+        """Those that a phenomenon may put at their own wavelengths, such as the coronal ones."""
         self._searched_patterns = [(each, pattern) for each, pattern in self.patterns if each.is_searched_for]
         self._searched_templates = [each for each in self.templates if each.phenomenon.is_searched_for]
         self.searched_for = [each for each, _ in self._searched_patterns]

@@ -12,22 +12,22 @@ RISE_WITH_ROUGHNESS = ("emission", "clear_emission")
 
 class Plan(NamedTuple):
     weights: dict[str, float]  # each statistic's relative share of the general test's alerts
-    conditions: tuple[str, ...] = ("depth", "coverage", "roughness", "emission")
+    conditions: tuple[str, ...] = ("depth", "coverage", "roughness", "emission", "colour")
     # Statistics that have a test and a share of the alerts to themselves, so that their long tails bury nothing.
     apart: Mapping[str, float] = {}
 
 
-# Few statistics look at the continuum, which holds half of what can be novel, so those weigh more.
+# The searches add their weights to these. They cover most kinds of emission, so the other statistics weigh more.
 _GALAXIES = Plan(
     {
         "emission": 1,
         "clear_emission": 1,
-        "medium_feature": 1,
-        "absorption": 1,
-        "absorption_system": 1,
-        "broad_feature": 3,
-        "continuum_misfit": 3,
-        "extreme_continuum": 1,
+        "medium_feature": 2,
+        "absorption": 2,
+        "absorption_system": 0.5,
+        "broad_feature": 2,
+        "continuum_misfit": 2,
+        "extreme_continuum": 4,
     }
 )
 # Narrow absorption is ordinary in a quasar, and so are troughs. A line where none belongs is not.
