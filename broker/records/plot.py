@@ -54,7 +54,7 @@ def plot(
     axes[0].plot(wavelength, flux, color=FLUX, linewidth=0.7, label=names[0])
     if preview.model:
         model = np.where(np.isnan(flux), np.nan, preview.model)
-        axes[0].plot(wavelength, model, color=MODEL, linewidth=0.9, label=names[1])
+        axes[0].plot(wavelength, model, color=MODEL, linewidth=0.9, label=names[1], zorder=3)
         axes[1].fill_between(wavelength, -noise, noise, color=FAINT, alpha=0.25, linewidth=0, label="±1σ noise")
         axes[1].plot(wavelength, flux - model, color=FLUX, linewidth=0.7)
         if preview.component:

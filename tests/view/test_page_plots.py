@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from broker.records.alert import Residual
+from broker.records.alert import Alert, Residual
 from broker.records.assessment import Counterpart, Match, Preview
 from broker.records.change import Change, Visit
+from broker.spectra.simulate import simulate
 from tests.rig.alerts import HOSTILE, alert, feature, group_alert, preview
 from tests.rig.page import curves, drawn, expect_open, expect_rows, expect_view, show, tick
 
@@ -134,3 +135,17 @@ def test_menus_offer_whatever_the_alerts_say_to_keep_or_leave_out(page, viewer):
         expect_rows(page, *left)
         tick(page, menu, choice)
         expect_rows(page, "star", "quarry", "plain")
+
+
+@pytest.mark.parametrize("headline", ["continuum unlike any", "of a rare family"])
+def test_a_real_alert_is_shaded_where_it_departs_from_the_model_that_is_drawn(page, viewer, model, headline):
+    scored = model.assess(simulate(400, seed=7), alert_rate=0.15)
+    alerts = [Alert.of(each) for each in scored if each.explanation and headline in each.explanation.summary][:3]
+    assert alerts
+    for each in alerts:
+        show(page, viewer, each, query=f"?alert={each.alert_id}")
+        residual, (first, last) = np.array(curves(page)["residual"], float), each.features[0].rest
+        shade = next(shape for shape in layout(page)["shapes"] if shape["type"] == "rect")
+        inside = [shade["x0"] <= at <= shade["x1"] for at in each.preview.wavelength]
+        assert np.sign(np.nanmean(residual[inside])) == {"excess": 1, "deficit": -1}[shade["name"]]
+        assert last - first > 40 or "rare" in headline

@@ -176,7 +176,7 @@ export class Plot {
   #caption({ rest, sign, strength, line }) {
     const [first, last] = rest.map((end) => Math.round(end * this.#stretch));
     const headline = element("strong", { className: sign }, `${sign} ${Math.abs(strength).toFixed(1)}σ`);
-    return [headline, element("span", {}, `${first}–${last} Å`, line && ` · ${line}`)];
+    return [headline, element("span", {}, `${first}–${last} Å`, line && ` · ${line.replaceAll(" ", "\u00a0")}`)];
   }
 
   #traces(curves, steps, options) {
@@ -230,11 +230,11 @@ export class Plot {
     });
   }
 
-  /** As many lines as there is room to name: the match's own, then those in a responsible range, then by rank. */
+  /** As many lines as there is room to name: those in a responsible range, then the match's own, then by rank. */
   #namedLines([first, last], pixels) {
     const room = (LABEL_PIXELS * (last - first)) / pixels;
-    const blamed = ({ name, wavelength, matched }) =>
-      matched || this.#features.some(({ line, rest }) => line === name && rest[0] <= wavelength && wavelength <= rest[1]);
+    const blamed = ({ name, wavelength }) =>
+      this.#features.some(({ line, rest }) => line === name && rest[0] <= wavelength && wavelength <= rest[1]);
     const worthy = this.#lines.filter((line) => !line.weak || last - first < WEAK_LINES_SPAN);
     const named = [];
     for (const line of [...this.#lines.filter(blamed), ...worthy]) {
@@ -276,7 +276,8 @@ function curvesOf({ spectrum_id, preview: { flux, model, component } }, { group,
   }
   if (component?.length) {
     const name = words((!group && looks_like) || "match");
-    upper.push(curve("with the match", "match", (i) => model[i] + component[i], `${change ? "earlier" : "model"} + ${name}`));
+    // It goes under the model, and so shows only where it adds something.
+    upper.splice(1, 0, curve("with the match", "match", (i) => model[i] + component[i], `model + ${name}`));
     lower.push(curve("match", "match", (i) => component[i]));
   }
   return [upper, lower];
