@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import ConfigDict, PlainSerializer, PlainValidator, field_validator, model_validator
 
-from broker.spectra.noise import ERROR_KINDS, ERROR_POWERS, ErrorKind, estimate_ivar, to_ivar
+from broker.spectra.noise import ERROR_KINDS, ERROR_POWERS, ErrorKind, estimate_ivar, to_ivar, with_blurred_lines
 from broker.spectra.observation import Observation
 from broker.spectra.units import (
     FLUX_SHARE_PER_MAGNITUDE,
@@ -144,7 +144,14 @@ class Spectrum(Observation):
             flux=density,
             ivar=np.where(np.isfinite(usable), weight, 0),
             **{"noise_estimated": not given, "flux_calibrated": is_calibrated(unit)} | fields,
-        )
+        ).allowing_for_smoothing()
+
+    def allowing_for_smoothing(self) -> Self:
+        """Completes an estimate of the noise, once the redshift says where the lines are."""
+        if not (self.noise_estimated and self.has_redshift):
+            return self
+        ivar = with_blurred_lines(self.wavelength, self.flux, self.ivar, self.redshift or 0)
+        return self.model_copy(update={"ivar": ivar})
 
     @classmethod
     def from_specutils(cls, spectrum: Any, **fields: Any) -> Self:

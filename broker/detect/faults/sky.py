@@ -15,6 +15,7 @@ ON_SKY_LINE = 1.7  # pixels: a wavelength error of one, and the grid's rounding
 SKY_LINE_REACH = 4  # pixels masked on each side
 DISTINCT = 1.15  # a feature is narrow, or wide, if that scale sees it this much better than the other
 FLANKS = (-9, -6, 6, 9)  # pixels from a sky line, where it has left no residual
+USUAL_RESIDUAL = 0.9  # σ; the mean size of pure noise above its surroundings
 FOREST = 8  # narrow residuals in the airglow forest that no galaxy has; half as many will do if two are dips
 
 
@@ -53,10 +54,12 @@ def mask_airglow(ivar: Floats, narrow: Floats, medium: Floats, clear: Floats, pl
     found, first, suspicious = False, len(ivar), np.zeros(len(narrow), np.bool_)
     for j in range(max(places.forest_end, 1), len(narrow) - 1):
         suspicious[j] = abs(narrow[j]) >= np.float32(SUSPICIOUS)
-    for j in places_of(suspicious):
+    candidates = places_of(suspicious)
+    least = SUSPICIOUS * _roughness(narrow, ivar, int(forest - shift)) if len(candidates) else SUSPICIOUS
+    for j in candidates:
         if abs(narrow[j]) < max(abs(narrow[j - 1]), abs(narrow[j + 1]), abs(medium[j // 4])):
             continue
-        if abs(narrow[j] - _surroundings(narrow, j)) < SUSPICIOUS:
+        if abs(narrow[j] - _surroundings(narrow, j)) < least:
             continue
         nearest = np.inf
         for line in places.sky_lines:
@@ -75,6 +78,19 @@ def mask_airglow(ivar: Floats, narrow: Floats, medium: Floats, clear: Floats, pl
     if on_sky >= max(3, elsewhere) or on_sky + elsewhere >= (FOREST // 2 if dips >= 2 else FOREST):
         found |= mask(ivar, first - SKY_LINE_REACH, len(ivar))
     return found
+
+
+@kernel
+def _roughness(narrow: Floats, ivar: Floats, stop: int) -> float:
+    """How much more than usual the residuals scatter to the blue of the airglow, where the sky is not to blame.
+
+    A supernova leaves small residuals everywhere, and some of them fall on sky lines by chance.
+    """
+    total, count = 0.0, 0
+    for j in range(0, min(stop, len(narrow)), 3):
+        if ivar[j] > 0:
+            total, count = total + min(abs(narrow[j] - _surroundings(narrow, j)), SUSPICIOUS), count + 1
+    return max(total / max(count, 1) / USUAL_RESIDUAL, 1.0)
 
 
 @kernel

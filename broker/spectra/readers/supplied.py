@@ -32,12 +32,14 @@ def _lacking(spectrum: Spectrum, options: ReadOptions) -> dict[str, Any]:
 
 
 def _with(spectrum: Spectrum, given: dict[str, Any]) -> Spectrum:
+    lines_move = isinstance(spectrum, RestFrameSpectrum)
     if given.get("redshift", spectrum.redshift) != spectrum.redshift:
+        lines_move = True
         given.setdefault("redshift_warning", None)  # it was about the file's own redshift
     if isinstance(spectrum, RestFrameSpectrum):
         # The file's own redshift, if it has one, is the one that its wavelengths were divided by.
         redshift = spectrum.redshift if spectrum.has_redshift else given.get("redshift")
         spectrum = spectrum.observed(redshift or 0)
-    if not given:
-        return spectrum
-    return spectrum.model_copy(update=Observation(**spectrum.observation() | given).observation())
+    if given:
+        spectrum = spectrum.model_copy(update=Observation(**spectrum.observation() | given).observation())
+    return spectrum.allowing_for_smoothing() if lines_move else spectrum

@@ -105,6 +105,8 @@ F_LAMBDA = 1e-17 * u.erg / u.s / u.cm**2 / u.AA
     ("heading", "unit"),
     [
         ("wave flux_mJy err", u.mJy),
+        ("# Units: wavelength = Angstrom, flux = mJy\nwave flux err", u.mJy),
+        ("wave flux_erg_s_cm2_A err", F_LAMBDA.unit),
         ("wave flux err\n-- mJy mJy", u.mJy),
         ("# BUNIT = 'uJy'\nwave flux err", u.uJy),
         ("# flux is in units of mJy\nwave flux err", u.mJy),
@@ -196,6 +198,7 @@ def test_a_sky_column_is_not_taken_for_the_errors(text, heading):
     ("heading", "message"),
     [
         ("# Wellenlaenge Fluss Himmel Fehler", "among Wellenlaenge, Fluss.*--columns"),
+        ("# Longueur Intensite Ciel Bruit\n# ----", "among Longueur"),
         ("# x y bg dy", "--columns"),
         ("# wave flux sky err model", "does not name 4 columns"),
         ("wave mag sky err", "give --flux-unit ABmag"),

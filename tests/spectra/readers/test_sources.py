@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from astropy.io import fits
-from astropy.table import Column, Table, vstack
+from astropy.table import Column, QTable, Table, vstack
+from astropy.time import Time
 from pyarrow import parquet
 
 from broker import BrokerError, read_spectra
@@ -225,3 +226,12 @@ def test_columns_describes_only_the_table_of_pixels(tmp_path):
     [spectrum] = read_spectra(tmp_path / "a.fits", columns="wavelength,flux,sigma")
     assert_plain(spectrum)
     assert spectrum.redshift == 0.25
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("form", ["fits", "ecsv"])
+def test_astropys_own_kinds_of_column(tmp_path, form):
+    magnitudes = (20 - 2.5 * np.log10(FLUX * WAVELENGTH**2)) * u.ABmag
+    columns = {"wave": WAVELENGTH, "flux": magnitudes, "err": SIGMA / FLUX * 2.5 / np.log(10)}
+    QTable(columns | {"time": Time(np.full(400, 6e4), format="mjd")}).write(tmp_path / f"a.{form}")
+    assert_plain(*read_spectra(tmp_path / f"a.{form}"))

@@ -61,8 +61,8 @@ _OF_SOMETHING_ELSE = re.compile(
 _UCDS = {r"em\.(wl|freq)\b(?!.*stat\.)": "wavelength", r"stat\.error;phot\.flux": "sigma", r"phot\.flux": "flux"}
 _UNIT_AFTER_NAME = (
     re.compile(r"([^/]+?)\s*[(\[](.*)[)\]]"),
-    re.compile(r"(.+?)(?: in |[ _/]+)(a|aa|å|ang|angstroms?|nm|um|microns?|[mun]?jy|hz)", re.IGNORECASE),
     re.compile(r"(.+?)(?: in |[ _/]+)((?:1e-?\d+ ?)?erg.*)", re.IGNORECASE),
+    re.compile(r"(.+?)(?: in |[ _/]+)(a|aa|å|ang|angstroms?|nm|um|microns?|[mun]?jy|hz)", re.IGNORECASE),
 )
 _NOT_UNITS = re.compile(r"\b(in )?(air|vac(uum)?|obs(erve[dr])?|rest)([- ]?frame)?\b|\)\s*\[|\]\s*\(", re.IGNORECASE)
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,10 @@ _FIBRE_BITS = 16  # SDSS's lower mask bits describe the fibre, and its higher on
 
 class RestFrameSpectrum(Spectrum):
     """A spectrum whose file gives rest wavelengths. It waits for its redshift, which a catalogue may supply."""
+
+    def allowing_for_smoothing(self) -> Self:
+        """Its lines are not yet where its redshift puts them."""
+        return self
 
     def observed(self, redshift: float) -> Spectrum:
         return Spectrum(**dict(self) | {"wavelength": self.wavelength * (1 + redshift), "redshift": redshift})

@@ -59,6 +59,8 @@ def says_set_means_good(remark: str) -> bool:
 def unit_of(subject: str, remark: str) -> str:
     """The words that follow "flux in" or "wavelength units:", for a `subject` of flux or wavelength."""
     found = re.search(
-        rf"\b{subject}(?:e?s| density)?(?: (?:is|are))?(?: given)?(?: in(?: units of)?| units?:?) (.+)", remark, re.I
+        rf"\b{subject}(?:e?s| density)?(?: (?:is|are))?(?: given)?(?: in(?: units of)?| units?:?| ?[=:]) (.+)",
+        remark,
+        re.I,
     )
     return re.split(r"[,;]| and |\.(?: |$)", found[1])[0].strip() if found else ""

@@ -47,10 +47,9 @@ def _ascii(data: Contents, format_name: str) -> Sheet:
     if format_name == "cds":
         remarks = [line for line in lines if line.startswith(("Title:", "Table:", "Note"))]
     said = text.header_of(remarks)
-    columns = [_column(each) for each in table.itercols()]
-    return sheet_of(
-        columns, list(map(_values, table.itercols())), header=Header({**said.keywords, **keywords}, remarks)
-    )
+    arrays = [each for each in table.itercols() if isinstance(each, np.ndarray)]  # not astropy's Time or SkyCoord
+    columns = list(map(_column, arrays))
+    return sheet_of(columns, list(map(_values, arrays)), header=Header({**said.keywords, **keywords}, remarks))
 
 
 def _votable(data: Contents) -> list[Sheet]:
@@ -79,7 +78,7 @@ def _votable(data: Contents) -> list[Sheet]:
 def _column(column: Any) -> Column:
     holds_arrays = column.ndim > 1 or (len(column) > 0 and isinstance(column[0], np.ndarray) and np.ndim(column[0]) > 0)
     ucd = (column.info.meta or {}).get("ucd") or ""
-    return Column(column.info.name, str(column.unit or ""), column.info.description or "", ucd, holds_arrays)
+    return Column(column.info.name, str(column.info.unit or ""), column.info.description or "", ucd, holds_arrays)
 
 
 def _values(column: Any) -> Any:

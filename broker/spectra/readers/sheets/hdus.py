@@ -96,6 +96,8 @@ def _table(hdu: Any, data: Contents, header: Header) -> Sheet:
         remark = remark or (hdu.header.comments[f"TTYPE{number}"] if name else "")
         # 2dfdr's table of fibres is in radians, and does not always say so.
         unit = "rad" if hdu.name == "FIBRES" and name in ("RA", "DEC") else unit
+        # FITS has no AB magnitudes, so astropy notes such a unit in a comment.
+        unit = unit or "".join(re.findall(rf"name: {re.escape(name)}, unit: ([^,}}]+)", "".join(own.remarks))[:1])
         columns.append(Column(name, unit, remark, ucd, holds_arrays))
 
     def read(numeric: Sequence[int], others: Sequence[int], rows: slice) -> dict[int, Values]:

@@ -107,8 +107,9 @@ def _columns(
         misfit = misfit or line
     if numbered := _numbered(above, filled):
         return numbered, None
-    if above and (names := _unknown_names(above[-1], separator, filled)):
-        return list(map(Column, names)), above[-1]
+    last = next((line for line in reversed(above) if any(map(str.isalpha, line.text))), None)  # not a rule
+    if last and (names := _unknown_names(last, separator, filled)):
+        return list(map(Column, names)), last
     if misfit and not told:
         raise ValueError(f"line {misfit.number} ({misfit.text[:80]!r}) does not name {filled} columns: {SAY_COLUMNS}")
     return [Column(UNNAMED)] * filled, None
@@ -158,6 +159,8 @@ def _unknown_names(line: Line, separator: str, width: int) -> list[str]:
         if not text.is_comment(line.text):
             return names
         is_remark = _PROSE.intersection(names[1:-1]) or re.search(r"[:=]|\b\d", line.text.partition("(")[0])
-        if not is_remark and (any(map(_LIKE_A_NAME.search, names)) or (width > 2 and line.text.islower())):
+        if not is_remark and (
+            any(map(_LIKE_A_NAME.search, names)) or width > 3 or (width == 3 and line.text.islower())
+        ):
             return names
     return []

@@ -29,7 +29,7 @@ _KEYWORD = re.compile(
     r"(?:HIERARCH )?([\w .-]{1,32}?)\s*[:=,;\t]\s*(?:'([^']*)'|\"([^\"]*)\"|(.*?))\s*(?:\s/\s.*|[,;]*)"
 )
 _AMONG_WORDS = re.compile(
-    r"\b(z|redshift|ra|dec|mjd)(?:\s*[=:]\s*|(?<=redshift)\s+)([-+]?\d[\d:]*(?:\.\d+)?(?:e-?\d+)?)(?![\w.]*\d)", re.I
+    r"\b(z|redshift|ra|dec|mjd)\)?(?:\s*[=:]\s*|(?<=redshift)\s+)([-+]?\d[\d:]*(?:\.\d+)?(?:e-?\d+)?)(?![\w.]*\d)", re.I
 )
 
 Cells = NDArray[Any]
