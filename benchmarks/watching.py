@@ -21,7 +21,7 @@ from tests.rig.kafka import Cluster, produce, wait_until
 from tests.rig.service import Serve
 
 SPLITS, TRIALS = 4, 10
-ORDINARY = 300_000
+ORDINARY = 150_000
 TRAINING = 10_000
 """Enough for the largest reference sample, which is the slowest."""
 GROUPS = {

@@ -11,7 +11,7 @@ from broker.support.arrays import Bools, Floats, Ints
 DEFAULT_WINDOW = 8_000  # more than one exposure of the largest spectrographs
 SHORTEST_SPAN = 500
 NO_EXPOSURE = 0
-NO_POPULATION = -1  # for a spectrum that could not be scored, of which only the flags count
+NO_POPULATION = -1  # for a spectrum with no shape to compare, of which only the flags and the p-value count
 
 
 @dataclass(frozen=True, eq=False)

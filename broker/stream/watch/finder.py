@@ -11,14 +11,16 @@ from pydantic import ValidationError
 from broker.detect.groups.drift import drift
 from broker.detect.groups.window import DEFAULT_WINDOW, NO_POPULATION
 from broker.model.store.registry import Registry
-from broker.records.assessment import Assessment
+from broker.records.assessment import Assessment, Flag
 from broker.spectra.observation import Purpose
 from broker.stream.watch.monitor import WindowMonitor
-from broker.stream.watch.recent import Arrival, is_comparable
+from broker.stream.watch.recent import UNFAMILIAR, Arrival, is_comparable
 from broker.stream.watch.references import References
 from broker.stream.watch.report import GroupReport
 
 DRIFT_SPAN, FEWEST_FOR_DRIFT = 2_000, 100
+EXPECTED_TO_DIFFER = {Flag.BROAD_LINES_EXPECTED, Flag.UNCALIBRATED, Flag.REDSHIFT_CORRECTED}
+"""Such spectra's shapes are not compared, since they are alike for a known reason, or not at their redshift."""
 
 Outcome = Literal["counted", "repeat", "set_aside", "no_reference", "unreadable"]
 """What `watch` does with a score record."""
@@ -50,8 +52,10 @@ class GroupFinder:
         """Take a record that was written at `time`, or else now."""
         if record.verdict == "artefact" and record.p_value is None:
             population: int | None = NO_POPULATION
-        elif record.verdict == "out_of_scope" or record.p_value is None:
+        elif record.p_value is None or (record.verdict == "out_of_scope" and UNFAMILIAR.isdisjoint(record.flags)):
             return "set_aside"
+        elif not EXPECTED_TO_DIFFER.isdisjoint(record.flags):
+            population = NO_POPULATION
         else:
             population = self._references.number(record)
         if population is None:

@@ -3,11 +3,11 @@
 import math
 from datetime import UTC, datetime
 
+from broker.detect.phenomena.definitions import WRONG_REDSHIFT
 from broker.records.alert import Alert, Group, Member, Scope, alert_id
 from broker.records.assessment import Feature
 from broker.spectra.faults import Fault
 from broker.stream.watch.fingerprints import fingerprints
-from broker.stream.watch.recent import WRONG_REDSHIFT
 from broker.stream.watch.report import GroupReport
 from broker.stream.watch.residuals import common_residual, features_of
 from broker.stream.watch.scopes import scope_of, symptoms

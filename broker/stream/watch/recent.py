@@ -11,6 +11,7 @@ import numpy as np
 
 from broker.detect.groups.candidate import STRANGE
 from broker.detect.groups.window import NO_EXPOSURE, NO_POPULATION, StreamWindow
+from broker.detect.phenomena.definitions import WRONG_REDSHIFT
 from broker.records.assessment import Assessment, Flag
 from broker.records.embedding import SIZE
 from broker.spectra.faults import Fault
@@ -19,10 +20,9 @@ from broker.spectra.objects import Objects
 from broker.stream.watch.references import References
 
 LARGEST = 1e6  # no number of a record that `serve` wrote comes near this
-WRONG_REDSHIFT = "wrong_redshift"
 
 _FAULTS: dict[str, int] = {str(fault.name).lower(): int(fault) for fault in Fault}
-_UNFAMILIAR = {Flag.UNFAMILIAR_SURVEY, Flag.UNFAMILIAR_REDSHIFT}
+UNFAMILIAR = {Flag.UNFAMILIAR_SURVEY, Flag.UNFAMILIAR_REDSHIFT}
 _NO_EMBEDDING = [0.0] * SIZE
 
 
@@ -41,7 +41,7 @@ class Arrival(NamedTuple):
 
     @property
     def is_familiar(self) -> bool:
-        return _UNFAMILIAR.isdisjoint(self.record.flags)
+        return UNFAMILIAR.isdisjoint(self.record.flags)
 
 
 def is_comparable(record: Assessment) -> bool:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from broker.detect.phenomena.definitions import WRONG_REDSHIFT
 from broker.records.alert import Scope
 from broker.records.assessment import Feature
 from broker.records.notices import LONGEST_SCOPE, Symptoms
-from broker.stream.watch.recent import WRONG_REDSHIFT, Arrival
+from broker.stream.watch.recent import Arrival
 from broker.stream.watch.report import GroupReport
 
 COMMON_NAME = 0.05  # a scope takes in each name that this share of the members' alerts have

@@ -68,6 +68,20 @@ def test_an_object_that_flares_counts_whether_it_was_seen_before_or_after(regist
     assert kinds(watched(registry, later + ordinary[:1000])) == ["emerging"]
 
 
+@pytest.mark.parametrize("flag", ["broad_lines_expected", "uncalibrated"])
+def test_spectra_that_are_alike_for_a_declared_reason_are_no_family(registry, ordinary, hosts, flag):
+    assert watched(registry, shuffled(ordinary[:1000] + changed(hosts[:25], flags=[flag]))) == []
+
+
+def test_unfamiliar_redshifts_count_towards_drift_and_nothing_else(registry, model):
+    far, announcements = model.assess(simulate(150, seed=17, redshift=0.5)), Announcements()
+    finder = GroupFinder(Registry(registry), announcements.report)
+    assert {(each.verdict, finder.add(each)) for each in far} == {("out_of_scope", "counted")}
+    finder.finish()
+    assert announcements.outbox == []
+    assert next(finder.populations()).drift["redshift"] > 0.5
+
+
 def test_a_placeholder_position_is_no_object(registry, ordinary, hosts):
     stream = changed(shuffled(ordinary[:1000] + hosts[:25]), object_id=None, ra=0.0, dec=0.0)
     assert kinds(watched(registry, stream)) == ["emerging"]
