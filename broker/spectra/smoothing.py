@@ -88,7 +88,7 @@ def _smoothings(size: int) -> Iterator[tuple[Floats, Floats]]:
 
 
 def _line_power(width: float, frequency: Floats) -> Floats:
-    return np.exp(-2 * np.pi * width * frequency)
+    return np.asarray(np.exp(-2 * np.pi * width * frequency))
 
 
 @cache
