@@ -6,6 +6,7 @@ from importlib import import_module
 TOPICS = (
     "scoring",
     "serving",
+    "naming",
     "messages",
     "fitting",
     "training",

@@ -33,11 +33,14 @@ class Change(NamedTuple):
 class Difference:
     pairs: Counter[tuple[str, str]] = field(default_factory=Counter)
     """How many spectra have each old and new verdict."""
+    judged: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    """How many were normal or novel, by side, population and verdict."""
     changes: list[Change] = field(default_factory=list)
     refused: list[tuple[str, Rejection]] = field(default_factory=list)
 
     def __iadd__(self, other: Self) -> Self:
         self.pairs += other.pairs
+        self.judged += other.judged
         self.changes += other.changes
         self.refused += other.refused
         return self
@@ -47,6 +50,9 @@ class Difference:
             self.refused.append((source, new.rejection))
             return
         self.pairs[old.verdict, new.verdict] += 1
+        for side, each in zip(SIDES, (old, new), strict=True):
+            if each.population and each.verdict in ("normal", "novel"):
+                self.judged[side, each.population, each.verdict] += 1
         if (old.verdict == "novel") != (new.verdict == "novel") and (why := old.explanation or new.explanation):
             sides = old.verdict, old.p_value, new.verdict, new.p_value
             self.changes.append(Change(old.spectrum_id, source, *sides, why.summary))
@@ -61,9 +67,18 @@ class Difference:
                 "version": version,
                 "verdicts": dict(verdicts),
                 "alert_rate": verdicts["novel"] / max(verdicts["novel"] + verdicts["normal"], 1),
+                "populations": self._populations(side),
                 "alert_only_here": sorted(only, key=itemgetter(f"{side}_p_value")),
             }
         return report
+
+    def _populations(self, side: str) -> dict[str, dict[str, float]]:
+        names = sorted({name for own, name, _ in self.judged if own == side})
+        counts = {name: (self.judged[side, name, "novel"], self.judged[side, name, "normal"]) for name in names}
+        return {
+            name: {"judged": novel + normal, "alert_rate": novel / (novel + normal)}
+            for name, (novel, normal) in counts.items()
+        }
 
 
 def difference(

@@ -82,10 +82,16 @@ def _lines(report: dict[str, Any], top: int) -> list[str]:
     sides = old, new = report["old"], report["new"]
     rows = {f"{report['spectra']:,} spectra": [side["version"] for side in sides]}
     rows["alert rate"] = [f"{side['alert_rate']:.2%}" for side in sides]
+    for name in sorted(old["populations"] | new["populations"]):
+        found = (side["populations"].get(name) for side in sides)
+        rows[f"  {name}"] = [
+            f"{each['alert_rate']:.2%} of {each['judged']:,}" if each else "no model" for each in found
+        ]
     for verdict in VERDICTS:
         if any(verdict in side["verdicts"] for side in sides):
             rows[verdict] = [f"{side['verdicts'].get(verdict, 0):,}" for side in sides]
-    lines = [f"{name:18}{left:>14}{right:>14}" for name, (left, right) in rows.items()]
+    width = max(map(len, rows))
+    lines = [f"{name:{width}}{left:>20}{right:>20}" for name, (left, right) in rows.items()]
     lines += ["", f"Alert under both: {report['alert_in_both']:,}"]
     for title, side in (("Lost", old), ("Gained", new)):
         only = side["alert_only_here"]

@@ -99,8 +99,7 @@ class Model:
 
     def _unknown_class(self, spectrum: Spectrum) -> Decision:
         known = ", ".join(self._router.classes)
-        at = "" if spectrum.redshift is None else f" at redshift {spectrum.redshift:.3g}"
-        return Decision("out_of_scope", reason=f"declared {spectrum.spectral_class}{at}, and the model knows {known}")
+        return Decision("out_of_scope", reason=f"declared {spectrum.spectral_class}, and the model knows {known}")
 
     def _with_explanation(self, assessment: Assessment, spectrum: Spectrum) -> Assessment:
         if assessment.explanation:

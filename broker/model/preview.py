@@ -34,9 +34,11 @@ def preview(
     reach = min(CLOSE_UP_PIXELS, points // 4 // max(len(close_ups), 1))  # half of the points are kept for the rest
     for middle in close_ups[:CLOSE_UPS]:
         whole[max(middle - reach, 0) : middle + reach + 1] = True
-    width = -(-grid.size // max(points - int(whole.sum()) - CLOSE_UPS, 1))
+    seen = np.flatnonzero(ivar > 0)
+    first, stop = (seen[0], seen[-1] + 1) if len(seen) else (0, grid.size)  # beyond these the model is a guess
+    width = -(-(stop - first) // max(points - int(whole.sum()) - CLOSE_UPS, 1))
     starts = np.flatnonzero(whole | np.roll(whole, 1) | (pixels % width == 0))
-    edges = np.append(starts, grid.size)
+    edges = np.concatenate([[first], starts[(starts > first) & (starts < stop)], [stop]])
     places, *columns = _points(flux, ivar, model.astype(np.float32), edges)
     fluxes, models, noises = np.round(columns, 3)
     return Preview(

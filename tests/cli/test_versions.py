@@ -37,6 +37,7 @@ def test_names_every_spectrum_that_alerts_under_one_version_only(site):
     for side, mine, others in ("old", old, new), ("new", new, old):
         assert {each["spectrum_id"] for each in report[side]["alert_only_here"]} == mine - others
         assert report[side]["alert_rate"] == pytest.approx(len(mine) / 100, rel=0.05)
+        assert report[side]["populations"] == {"galaxy": {"judged": 100, "alert_rate": len(mine) / 100}}
     assert "broken.fits" in result.stderr
 
 

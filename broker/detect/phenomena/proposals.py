@@ -18,6 +18,7 @@ from broker.support.arrays import Floats, Ints
 
 CHANCE = 0.03  # that noise alone gives a proposal for one phenomenon, wherever it may lie
 COMPANIONS = 3.0  # σ that a pattern's other lines must reach together, without its strongest
+BEYOND_THE_STARS = 9  # pixels: a redshift of 0.002 on the default grid
 SEEN = 2.5  # σ at which a line is marked in the plot
 SAME_LINE = 8  # pixels within which the lines of a pattern that is not resolved count as one
 TYPE_DOUBT = 12.0  # a real object may miss the examples of its own type by the best χ² divided by this
@@ -47,11 +48,17 @@ def proposals(
     for phenomenon, pattern in examiner.known.patterns:
         if phenomenon in wanted:
             residual = local if pattern.scale == 1 else overall
-            found = patterns.search(pattern, scan, examiner.zones.clear, redshift)
+            found = patterns.search(pattern, scan, examiner.zones.clear, _nearest(phenomenon, redshift))
             yield from _of_lines(phenomenon, pattern, found, scan, residual, weights, redshift)
     for templates in examiner.known.templates:
         if templates.phenomenon in wanted:
-            yield from _of_examples(templates, scan, redshift, examiner.slack.get(str(templates.phenomenon.spectra)))
+            slack = examiner.slack.get(str(templates.phenomenon.spectra))
+            yield from _of_examples(templates, scan, _nearest(templates.phenomenon, redshift), slack)
+
+
+def _nearest(phenomenon: Phenomenon, redshift: float) -> float:
+    """How far to the blue another object may lie. A galaxy as near as the stars is more likely one of them."""
+    return redshift - BEYOND_THE_STARS if phenomenon.has_own_redshift and phenomenon.frame == "object" else redshift
 
 
 def _of_lines(

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from broker.detect.calibration import Tail, combined
+from broker.detect.examination import Examiner
 from broker.detect.fisher.em import default_components, fit_fisher
 from broker.detect.fisher.scores import FisherModel
 from broker.model.frozen import Model
@@ -92,7 +93,8 @@ def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> 
     components = members.components or default_components(len(seen))
     log.info("%s: fitting a mixture of up to %d components", scope.name, components)
     fisher = fit_fisher(FluxBlocks(seen), components, recipe.seed)
-    rare, rare_scores = _rare_test(fisher, spectra.where(held_out & ~alerted), recipe, withheld)
+    mender = misfit.held_out[0] if misfit else None
+    rare, rare_scores = _rare_test(fisher, spectra.where(held_out & ~alerted), mender, recipe, withheld)
 
     main = misfit.general_test if misfit else rare
     p_values = misfit.p_values if misfit else combined(rare.tail.log_p(rare_scores), rare.share)
@@ -117,14 +119,19 @@ def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> 
     return Population(summary, recipe, phenomena, template, fisher, rare, parts)
 
 
-def _rare_test(fisher: FisherModel, unseen: TrainingSet, recipe: Recipe, withheld: float) -> tuple[RareTest, Floats]:
-    """The calibrated test, and the scores of the spectra behind it."""
+def _rare_test(
+    fisher: FisherModel, unseen: TrainingSet, mender: Examiner | None, recipe: Recipe, withheld: float
+) -> tuple[RareTest, Floats]:
+    """The calibrated test, and the scores behind it. Faults are mended first, as they are in scoring."""
     printed = recipe.rare_score == "printed"
+
+    def scored(batch: Batch) -> Floats:
+        if mender:
+            mender(batch)
+        return rarity(fisher.score(batch.flux), printed=printed)
+
     shortened = (degraded(some, recipe.seed, PARTIAL) for some in unseen.by_shard())
-    whole, partial = (
-        np.concatenate([rarity(fisher.score(batch.flux), printed=printed) for batch in batches])
-        for batches in (unseen.batches(), shortened)
-    )
+    whole, partial = (np.concatenate(list(map(scored, batches))) for batches in (unseen.batches(), shortened))
     tail = Tail.fit(whole, withheld * recipe.rare_share)
     partial_tail = Tail.fit(partial) if len(partial) >= MIN_OBJECTS // FOLDS else tail
     return RareTest(recipe.rare_share, printed, tail, partial_tail), whole
