@@ -109,9 +109,12 @@ class Model:
         return assessment.model_copy(update={"explanation": explanation})
 
 
-def _goodness_of_fit(decision: Decision) -> float:
-    """Of the populations that a spectrum with no class might belong to, the one that finds it least strange wins."""
-    return decision.scores.p_value or (-2 if decision.verdict == "rejected" else -1)
+def _goodness_of_fit(decision: Decision) -> tuple[bool, bool, float]:
+    """Of the populations that a spectrum with no class might belong to, the one that finds it least strange wins.
+
+    One that could judge it comes before one that set it aside.
+    """
+    return decision.verdict in ("normal", "novel"), decision.verdict != "rejected", decision.scores.p_value or 0
 
 
 def _specimen(population: Population) -> Spectrum:

@@ -180,7 +180,7 @@ def _known(found: tuple[Contender, ...], state: State, population: Population, r
         type=(example.type or None) if example else None,
         phase=example.known_phase if example else None,
         velocity=round(proposal.shift * grid.km_s) if phenomenon.lines and not is_elsewhere else None,
-        redshift=round(redshift, 5) + 0 if is_elsewhere else None,
+        redshift=round(redshift, 5) if is_elsewhere else None,
     )
     host, light = _in_original_units(_model(state.scan, state.misfit), state, population)
     return Naming(phenomenon.name, match, phenomenon, host, light, proposal.lines)
@@ -204,7 +204,7 @@ def _in_original_units(host: Floats, state: State, population: Population) -> tu
 def _at_another_redshift(other: OtherRedshift, state: State, population: Population, rival: str | None) -> Naming:
     grid, pixels = population.grid, np.arange(population.grid.size)
     shift = math.log10((1 + other.redshift) / (1 + state.row.redshift[0])) / grid.step
-    match = Match(significance=round(math.sqrt(other.gain), 1), runner_up=rival, redshift=round(other.redshift, 5) + 0)
+    match = Match(significance=round(math.sqrt(other.gain), 1), runner_up=rival, redshift=round(other.redshift, 5))
     model = np.interp(pixels - shift, pixels, _model(other.scan, state.misfit))
     observed = state.row.mask[0]
     model *= np.median(state.row.flux[0][observed]) / np.median(model[observed])

@@ -11,6 +11,9 @@ from broker.detect.examination import Examiner
 from broker.detect.fisher.scores import FisherModel
 from broker.detect.groups.sample import Sample
 from broker.detect.misfit.scan import Misfit
+from broker.detect.phenomena.definitions import Phenomenon
+from broker.detect.phenomena.library import Example
+from broker.detect.phenomena.templates import Templates
 from broker.model.manifest import PopulationSummary, Scope
 from broker.model.novelty_tests import GeneralTest, Measured, NoveltyTest, RareTest, SearchTest
 from broker.model.phenomena import Phenomena
@@ -20,6 +23,8 @@ from broker.spectra.lines import LineList
 from broker.spectra.preprocess import Batch, Preprocessing
 from broker.spectra.standard import Standard
 from broker.support.arrays import Floats
+
+LEAST_ERROR_KM_S = 250  # in a redshift that counts as wrong: about where the fit of a small velocity gives out
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +84,25 @@ class Population:
             return None
         known = self.phenomena.in_population(self.summary)
         return Examiner(self.misfit.model, self.lines, self.preprocessing, known, self.misfit.search_slack)
+
+    @cached_property
+    def own_features(self) -> Templates:
+        """The mean with and without its emission lines, at any other redshift that overlaps the grid well."""
+        assert self.misfit
+        grid, split, sharp = self.grid, self.misfit.model.split, not self.lines.features_anywhere
+        means = [split.guide, split.template - split.guide + 1][: 2 if sharp and len(split.strong_lines) else 1]
+        reach = 0.6 * grid.size * self.summary.usual_coverage * grid.km_s
+        anywhere = Phenomenon(
+            name="itself",
+            spectra="mean",
+            share=0,
+            sharp_features=sharp,
+            velocities_km_s=(-reach, reach),
+            least_velocity_km_s=LEAST_ERROR_KM_S,
+        )
+        return Templates(
+            anywhere, [Example("", "", np.nan, grid.wavelength(np.arange(grid.size)), mean) for mean in means], grid
+        )
 
     def measure(self, batch: Batch, uncalibrated: Sequence[int] = ()) -> Measured:
         """The batch is scaled, aligned and mended in place. Rows that are `uncalibrated` are judged by their lines."""

@@ -21,7 +21,9 @@ MOST_FOR_SEARCHES = 0.8  # of the misfit tests' alerts, so that the general test
 class Selection(Settings):
     """Which spectra count as ordinary."""
 
-    classes: tuple[ClassName, ...] = Field(default=CLASSES, min_length=1)
+    classes: Annotated[tuple[ClassName, ...], AfterValidator(lambda names: tuple(dict.fromkeys(names)))] = Field(
+        default=CLASSES, min_length=1
+    )
     """Spectra declared as anything else are left out. Those with no class are taken for the first."""
     redshift_warnings: bool = False
     """Whether to train on spectra whose redshift the pipeline doubts."""
@@ -69,21 +71,27 @@ class Recipe(Settings):
         replaced = {each.name for each in self.phenomena}
         return *(each for each in PROVIDED if each.name not in replaced), *self.phenomena
 
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, given: Any) -> Any:
         """One grid for everything suits only one class, and populations that are listed say which classes count."""
-        listed, classes_given = self.populations, "classes" in self.selection.model_fields_set
-        classes = self.selection.classes
-        if "grid" in self.preprocessing.model_fields_set and not listed:
-            names = classes if classes_given else (GALAXY,)
-            listed = tuple(PopulationRecipe(spectral_class=name, grid=self.preprocessing.grid) for name in names)
-        if any(each.grid and each.grid.step != self.preprocessing.grid.step for each in listed):
+        if not isinstance(given, dict):
+            return given
+        selection, preprocessing = (_given(given.get(name)) for name in ("selection", "preprocessing"))
+        listed = given.get("populations")
+        if listed is None and "grid" in preprocessing:
+            listed = [{"class": name, "grid": preprocessing["grid"]} for name in selection.get("classes", [GALAXY])]
+        if not listed or not isinstance(listed, list | tuple):
+            return given
+        classes = (fields.get("class") or fields.get("spectral_class") or GALAXY for fields in map(_given, listed))
+        return given | {"populations": listed, "selection": {"classes": list(classes)} | selection}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if any(each.grid and each.grid.step != self.preprocessing.grid.step for each in self.populations):
             raise ValueError("every population's grid must have the step of preprocessing.grid")
         if (searching := sum(each.share for each in self.all_phenomena)) > MOST_FOR_SEARCHES:
             raise ValueError(f"the phenomena take {searching:g} of the alerts, and may take {MOST_FOR_SEARCHES}")
-        if listed and not classes_given:
-            classes = tuple(dict.fromkeys(each.spectral_class for each in listed))
-        vars(self).update(populations=listed, selection=self.selection.model_copy(update={"classes": classes}))
         return self
 
     @classmethod
@@ -101,7 +109,16 @@ class Recipe(Settings):
             raise BrokerError(f"{path} is not a TOML recipe: {error}") from None
 
 
+def _given(section: object) -> dict[str, Any]:
+    """The settings that were stated in a section, which may be a table or an object."""
+    if isinstance(section, Settings):
+        return {name: getattr(section, name) for name in section.model_fields_set}
+    return section if isinstance(section, dict) else {}
+
+
 def _beside(recipe: Path | None, phenomenon: Phenomenon) -> Phenomenon:
     """A folder of examples is named from where the recipe is."""
     folder = recipe and phenomenon.spectra and recipe.parent / phenomenon.spectra
-    return phenomenon.model_copy(update={"spectra": str(folder)}) if folder and folder.is_dir() else phenomenon
+    return (
+        phenomenon.model_copy(update={"spectra": str(folder.absolute())}) if folder and folder.is_dir() else phenomenon
+    )

@@ -13,7 +13,7 @@ from broker.model.explain import explain, misfit_account, rare_account
 from broker.model.naming import Naming, name, p_value_of, untouched, whole_model, without_broad_lines
 from broker.model.novelty_tests import Measured
 from broker.model.population import Population
-from broker.model.routing import Route
+from broker.model.routing import Route, suits_redshift
 from broker.records.assessment import Assessment, Explanation, Flag, Match, Verdict
 from broker.spectra.faults import Fault
 from broker.spectra.instruments import doubts_redshift
@@ -75,6 +75,8 @@ def decide(population: Population, routed: Sequence[tuple[Spectrum, Route]], rat
         decision = _set_aside(spectrum, scores, faults, route)
         if not decision and (route.broad_lines_expected or (scores.p_value or 0) <= rate):
             decision = _looked_into(spectrum, batch[n : n + 1], scores, route, rate)
+        elif decision and decision.verdict == "out_of_scope" and list(route.doubts) == [Flag.UNFAMILIAR_REDSHIFT]:
+            decision = _if_only_misplaced(spectrum, batch[n : n + 1], scores, route, rate) or decision
         decision = decision or Decision("normal", scores)
         declared = spectrum.noise_estimated, bool(spectrum.redshift_warning), not spectrum.flux_calibrated
         flags = decision.flags or (*_flags(faults, *declared, route.broad_lines_expected), *route.doubts)
@@ -149,13 +151,22 @@ def _looked_into(spectrum: Spectrum, row: Batch, scores: Scores, route: Route, r
     )
 
 
+def _if_only_misplaced(spectrum: Spectrum, row: Batch, scores: Scores, route: Route, rate: float) -> Decision | None:
+    """A redshift that is out of scope may be wrong, if the pipeline doubted it too."""
+    population = route.population
+    if not (population.misfit and doubts_redshift(spectrum.survey, spectrum.redshift_warning)):
+        return None
+    naming = name(untouched(row, population), spectrum, population, scores.p_value or 0)
+    return _corrected(spectrum, naming, route, rate) if naming.looks_like == WRONG_REDSHIFT else None
+
+
 def _corrected(spectrum: Spectrum, naming: Naming, route: Route, rate: float) -> Decision | None:
     """Where the pipeline doubted its own redshift and the object is ordinary at the better one, there is no news."""
     if not (naming.match and doubts_redshift(spectrum.survey, spectrum.redshift_warning)):
         return None
     moved = spectrum.model_copy(update={"redshift": naming.match.redshift, "redshift_warning": 0})
-    (decision,) = decide(route.population, [(moved, route)], rate)
-    if decision.verdict != "normal":
+    (decision,) = decide(route.population, [(moved, route._replace(doubts={}))], rate)
+    if decision.verdict != "normal" or not suits_redshift(route.population, moved.redshift or 0):
         return None
     flags = (*decision.flags, Flag.REDSHIFT_WARNING, Flag.REDSHIFT_CORRECTED)
     return decision._replace(match=naming.match, flags=flags, scores=decision.scores._replace(velocity_offset=None))

@@ -8,9 +8,9 @@ from pydantic import AfterValidator
 
 GALAXY, QSO, STAR = CLASSES = ("GALAXY", "QSO", "STAR")
 
-# Matched against each word of a declared class in turn, so BGS_BRIGHT and "Seyfert 1" are known by their first.
+# Matched against each word of a declared class, in this order, so BGS_BRIGHT and "dwarf galaxy" are galaxies.
 _SPELLINGS = {
-    GALAXY: r"GAL(AXY|AXIES)?|LRGS?|ELGS?|BGS|CMASS|LOWZ|STARBURST|STARFORMING|LINER",
+    GALAXY: r"GAL(AXY|AXIES)?|LRGS?|ELGS?|BGS|CMASS|LOWZ|STARBURST|STARFORM\w+|LINER",
     QSO: r"QSOS?|QUASARS?|AGNS?|SEYFERT|BLAZAR|BLLAC",
     STAR: r"STARS?|STELLAR|MWS|STD|WD|DWARF",
 }
@@ -23,10 +23,10 @@ def class_name(declared: str | None) -> str | None:
     text = (declared or "").strip().upper()
     if text in _UNDECLARED:
         return None
-    for word in re.findall(r"[A-Z]+", re.sub(r"STAR.FORMING", "STARFORMING", text)):
-        for name, spellings in _SPELLINGS.items():
-            if re.fullmatch(spellings, word):
-                return name
+    words = re.findall(r"[A-Z]+", re.sub(r"\b(STAR|BL)\W?(?=FORM|BURST|LAC)", r"\1", text.replace("_", " ")))
+    for name, spellings in _SPELLINGS.items():
+        if any(re.fullmatch(spellings, word) for word in words):
+            return name
     return text
 
 

@@ -35,8 +35,8 @@ class Preprocessing(Settings):
     min_coverage: float = Field(default=0.5, gt=0, le=1)
     min_snr: float = Field(default=1.0, gt=0)
     mask_artefacts: bool = True
-    fit_velocity: bool = True
-    """Whether to fit and take out a small error in each redshift."""
+    fit_velocity: bool = Field(default_factory=lambda settings: settings.get("mask_artefacts", True))
+    """Whether to take out a small error in each redshift. Like masking, it is a step that the paper does not have."""
     instruments: dict[str, Instrument] = INSTRUMENTS
     """By survey. Those given are added to those provided, and any other survey is treated as SDSS."""
 

@@ -139,6 +139,17 @@ def test_a_wrong_redshift_is_named_and_is_no_alert_where_the_pipeline_doubted_it
     assert share_named(model.assess(changed(wrong, redshift_warning=16)), "wrong_redshift") >= 0.9
 
 
+@pytest.mark.parametrize("fields", [{"redshift": 0.4}, {"redshift": 0.12, "flux_calibrated": False}])
+def test_a_doubted_redshift_is_corrected_from_far_away_and_without_a_calibration(real, fields):
+    model, hosts = real
+    found = model.assess(changed(hosts, redshift_warning=4, **fields))
+    right = [
+        each.verdict == "normal" and abs(each.match.redshift - s.redshift) < 1e-3
+        for s, each in zip(hosts, found, strict=True)
+    ]
+    assert np.mean(right) >= 0.8
+
+
 def test_a_doubted_redshift_hides_no_novelty(real):
     model, hosts = real
     odd = [with_lone_line(s).model_copy(update={"redshift": s.redshift + 0.04, "redshift_warning": 4}) for s in hosts]

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ from broker import BrokerError, load_model
 from broker.model.recipe import Recipe
 from broker.model.store.registry import Registry
 from broker.model.training.trainer import train
+from broker.spectra.classes import class_name
 from broker.spectra.simulate import simulate
 from tests.rig.groups import changed
 
@@ -97,3 +100,25 @@ def test_a_recipe_can_name_its_populations_and_their_grids():
 def test_too_few_of_every_kind_is_refused_with_the_counts():
     with pytest.raises(BrokerError, match=r"at least 50 objects.* 40 simulated-galaxy, 30 simulated-star"):
         train(some("GALAXY", 40, 1) + some("STAR", 30, 1))
+
+
+def test_a_stored_recipe_is_the_one_that_was_given(mixed):
+    assert mixed.manifest.recipe == Recipe()
+
+
+def test_a_model_that_has_scored_can_be_sent_to_another_process(mixed):
+    spectra = list(simulate(4, 9, novelties=2))
+    found = mixed.assess(spectra)
+    assert [each.p_value for each in pickle.loads(pickle.dumps(mixed)).assess(spectra)] == [
+        each.p_value for each in found
+    ]
+
+
+def test_a_listed_population_with_no_spectra_is_named():
+    model = train(some("GALAXY", 60, 1), Recipe(populations=[{"class": "galaxy"}, {"class": "star", "name": "halo"}]))
+    assert [(each.name, each.more_needed) for each in model.manifest.without_a_model] == [("halo", 50)]
+
+
+def test_the_word_that_says_most_decides_a_class():
+    spellings = ["dwarf galaxy", "star burst", "Star-forming", "BL Lac", "Seyfert 1", "white dwarf", "MWS_ANY", "sky"]
+    assert list(map(class_name, spellings)) == ["GALAXY"] * 3 + ["QSO"] * 2 + ["STAR"] * 2 + ["SKY"]

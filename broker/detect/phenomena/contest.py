@@ -19,9 +19,11 @@ NOISE = 0.8  # what noise alone leaves in a cell of a scan, which is under one b
 LEAST_GAIN = 3.0  # χ² beyond its cost that an account must explain to be given
 LEEWAY = 4.0  # χ² by which an example's features may fall short of its cost, since its colour counts for something
 ROUGH_FIT, BY_CHANCE = 0.15, 100.0  # they must also explain this share of whatever is left beyond so much χ²
+BLEND_DOUBT = 0.93  # a blend of examples is so pliable that only this share of its gain counts
 FINALISTS, FAR_BEHIND = 3, 0.2  # how many have their amplitude refined, and the share of the best gain that they need
 MOST_TAKEN = 0.5  # of the light. Where more goes, the population's mean is put in its place.
 ONE_FEATURE = 40  # pixels on each side of a peak that may belong to it
+ONE_BUMP = 100  # the same for a broad one, which a blend of examples could mimic
 FEATURELESS = 401  # pixels over which a light is averaged to leave only its colour
 NEARBY = 5  # cells of a scan over which an error spreads
 SMOOTH = 61  # pixels over which a light's level is taken; its departures from that are its features
@@ -62,7 +64,11 @@ def ranked(proposals: Iterable[Proposal], misfit: Misfit, flux: Floats, ivar: Fl
             ivar / np.float32(gain**2),
         )
         remainder = Remainder(*rest, scan_row(misfit, *rest), light, share, filler, gain)
-        return Contender(proposal, remainder, before - leftover(remainder.scan) - proposal.cost)
+        return Contender(
+            proposal,
+            remainder,
+            (before - leftover(remainder.scan)) * (BLEND_DOUBT if proposal.is_blend else 1) - proposal.cost,
+        )
 
     def refined(first: Contender) -> Contender:
         """By a parabola through none of the light, the first amount and one more."""
@@ -77,6 +83,9 @@ def ranked(proposals: Iterable[Proposal], misfit: Misfit, flux: Floats, ivar: Fl
         proposal, remainder = contender.proposal, contender.remainder
         plain = tried(proposal._replace(light=running_mean(remainder.light[None], FEATURELESS)[0]), 1).remainder
         near = strongest_feature(scan, ONE_FEATURE)
+        if proposal.is_blend:
+            middle = place_of_strongest(scan.broad) * BROAD.width + BROAD.width // 2
+            near = max(middle - ONE_BUMP, 0), middle + ONE_BUMP
         left = leftover_beyond(remainder.scan, *near)
         return leftover_beyond(plain.scan, *near) - left > proposal.cost - LEEWAY + ROUGH_FIT * max(left - BY_CHANCE, 0)
 

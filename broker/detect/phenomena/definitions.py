@@ -49,6 +49,8 @@ class Phenomenon(Settings):
     """A folder of example spectra, or a set of the shipped library."""
     sharp_features: bool = False
     """Whether the examples are deep and fine enough for their narrow lines to be matched too."""
+    blended: int = Field(default=1, ge=1, le=8)
+    """How many examples may be added together to match one that is like none of them."""
     rare_types: tuple[str, ...] = ()
     """Types among the examples that are so much rarer than the others that they need more evidence."""
     rivals: tuple[str, ...] = ()
@@ -66,7 +68,11 @@ class Phenomenon(Settings):
             raise ValueError("a line's height cannot be 0")
         if len(self.lines) == 1 and not self.one_line_is_enough:
             raise ValueError("a phenomenon of a single line needs one_line_is_enough = true")
-        if self.spectra and self.is_searched_for and (self.frame != "object" or self.has_own_redshift):
+        if (
+            self.spectra
+            and self.is_searched_for
+            and (self.frame != "object" or max(map(abs, self.velocities_km_s)) > 1000)
+        ):
             raise ValueError("example spectra are searched for only at the object's redshift: set share = 0")
         return self
 
@@ -120,6 +126,7 @@ PROVIDED = (
         spectra="supernovae",
         share=0.12,
         velocities_km_s=(0, 0),
+        blended=4,
         rare_types=("SLSN",),
         rivals=(BROAD_LINES,),
     ),

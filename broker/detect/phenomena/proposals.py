@@ -13,7 +13,7 @@ from broker.detect.phenomena import patterns
 from broker.detect.phenomena.definitions import Phenomenon
 from broker.detect.phenomena.library import Example
 from broker.detect.phenomena.patterns import Pattern
-from broker.detect.phenomena.templates import Templates
+from broker.detect.phenomena.templates import BLEND_COST, Templates
 from broker.support.arrays import Floats, Ints
 
 CHANCE = 0.03  # that noise alone gives a proposal for one phenomenon, wherever it may lie
@@ -32,6 +32,7 @@ class Proposal(NamedTuple):
     shift: float  # pixels from the object's own frame
     lines: tuple[tuple[str, float], ...] = ()  # the name and the pixel of each that is seen
     example: Example | None = None
+    is_blend: bool = False  # of several examples
 
 
 def proposals(
@@ -97,7 +98,9 @@ def _of_examples(templates: Templates, scan: Scan, redshift: float, slack: Float
         best = _of_likeliest_type(fits.significance**2, templates.types)
         shift, cost = int(fits.shift[best]), 2 * math.log(trials) + 1
         light = np.float32(fits.amplitude[best]) * templates.light(best, shift)
-        yield Proposal(phenomenon, light, significance, cost, shift, example=templates.examples[best])
+        light, blended = templates.blend(scan, best, shift) if phenomenon.blended > 1 else (light, 1)
+        cost += (blended - 1) * BLEND_COST
+        yield Proposal(phenomenon, light, significance, cost, shift, (), templates.examples[best], blended > 1)
 
 
 def _of_likeliest_type(chi2: Floats, types: Ints) -> int:

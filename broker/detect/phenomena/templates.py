@@ -20,6 +20,8 @@ from broker.support.arrays import Floats, Ints
 
 RARE = 8.0  # the χ² more that a rare type needs: odds of one in fifty
 CONTINUUM_PIXELS = 101  # narrow features are what a mean over so many leaves
+BLEND_COST = 10.0  # the χ² that one more example must explain
+DISTINCT = 0.05  # the least share of an example's information that must be its own, for its amount to be found
 RIVAL_PEAK = 0.7  # of the highest peak's significance, for another to be worth trying
 SAME_PEAK = 4  # pixels
 FEW_SHIFTS = 64  # are tried one by one. More are tried at once, by Fourier transform.
@@ -43,6 +45,7 @@ class Templates:
         self._velocities, self._margin = np.arange(slowest, fastest + 1), fastest + CONTINUUM_PIXELS
         self._fast_enough = abs(self._velocities) * grid.km_s >= phenomenon.least_velocity_km_s
         # In the object's frame every spectrum asks for the same tables.
+        self._blend_tables = lru_cache(1)(lambda shift: self._binned(shift + BIN * np.array([0, -1, 1])))
         self._bins_apart, self._transforms = lru_cache(1)(self._shape_tables), lru_cache(1)(self._line_tables)
         self._span = np.arange(-self._margin, grid.size - slowest + farthest + CONTINUUM_PIXELS)
         self.types = np.unique([each.type for each in examples], return_inverse=True)[1]
@@ -67,6 +70,30 @@ class Templates:
         rows, places = np.arange(len(z)), z.argmax(axis=1)
         best = np.sqrt(np.maximum(np.maximum(z[rows, places], 0) ** 2 - self.penalties, 0))
         return Fits(shifts[places], best, np.broadcast_to(amplitudes, z.shape)[rows, places])
+
+    def blend(self, scan: Scan, first: int, shift: int) -> tuple[Floats, int]:
+        """One example's light with that of those which mend its fit most, and their number. Each may shift by a bin."""
+        shifts = shift + BIN * np.array([0, -1, 1])
+        shapes, shape = self._blend_tables(shift) * response(scan), scan.shape
+        absorbable = scan.absorbable[:, : len(shape.weights)]
+        pulled = (
+            shapes * shape.weights - (shapes @ absorbable.T) @ absorbable
+        )  # each shape times the inverse covariance
+        score, information = shapes @ shape.weighted, np.maximum(np.einsum("nb,nb->n", shapes, pulled), 1e-3)
+        chosen, amounts = [first], np.array([score[first] / information[first]])
+        while len(chosen) < self.phenomenon.blended:
+            overlaps = shapes @ pulled[chosen].T
+            unused = information - np.einsum("nk,nk->n", overlaps @ np.linalg.inv(overlaps[chosen]), overlaps)
+            gains = np.maximum(score - overlaps @ amounts, 0) ** 2 / np.maximum(unused, DISTINCT * information)
+            more = [*chosen, int(gains.argmax())]
+            if (
+                gains.max() < BLEND_COST
+                or (solved := np.linalg.solve(shapes[more] @ pulled[more].T, score[more])).min() < 0
+            ):
+                break
+            chosen, amounts = more, solved
+        lights = [self.light(n % len(self.examples), shifts[n // len(self.examples)]) for n in chosen]
+        return np.asarray(amounts @ lights, np.float32), len(chosen)
 
     def peaks(self, scan: Scan, redshift: float, most: int, least_significance: float) -> list[int]:
         """The shifts at which any example fits best. The examples take turns, and each offers only its better ones."""

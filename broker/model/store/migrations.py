@@ -78,10 +78,11 @@ def _from_1(manifest: dict[str, Any], arrays: Arrays) -> Stored:
     # It was calibrated without searches, so the phenomena only name its alerts.
     phenomena = [each.model_copy(update={"share": 0, "weight": 0}) for each in PROVIDED]
     renamed |= library_arrays(shipped_library()) if arrays else {}
-    # A recipe that masks no faults is the paper's, which fits no velocity either.
-    preprocessing = recipe["preprocessing"] | {"fit_velocity": recipe["preprocessing"]["mask_artefacts"]}
-    changed = {"recipe": recipe | {"preprocessing": preprocessing}, "populations": [population], "phenomena": phenomena}
-    return manifest | changed, renamed
+    return manifest | {
+        "recipe": recipe | {"populations": []},
+        "populations": [population],
+        "phenomena": phenomena,
+    }, renamed
 
 
 _STEPS: dict[int, Callable[[dict[str, Any], Arrays], Stored]] = {1: _from_1}

@@ -52,6 +52,9 @@ def take_census(shards: Sequence[Shard], recipe: Recipe) -> Census:
         left_out.update(cause for _, cause, _ in shard.refused)
     populations, shortfalls = [], []
     for asked, spectra in _groups(_distinct(TrainingSet.of(shards, recipe.preprocessing), left_out), recipe, left_out):
+        if not len(spectra):
+            shortfalls.append(Shortfall(name=str(asked.name), objects=0, more_needed=MIN_OBJECTS))
+            continue
         scope = _scope(asked, spectra, recipe)
         spectra = _usable(_on_grid_of(scope, spectra, recipe), recipe, left_out)
         objects = len(np.unique(spectra.column("object")[~spectra.column("alerted")]))
@@ -92,7 +95,7 @@ def _groups(
 ) -> Iterator[tuple[PopulationRecipe, TrainingSet]]:
     """Each spectrum goes to the first population that takes it. Each comes with its name and survey filled in."""
     for asked in recipe.populations or [PopulationRecipe(spectral_class=name) for name in recipe.selection.classes]:
-        low, high = asked.redshifts or (-np.inf, np.inf)
+        (low, high), before = asked.redshifts or (-np.inf, np.inf), len(spectra)
         for survey in sorted(spectra.tally("survey")) if asked.survey is None else [asked.survey]:
             z = spectra.column("redshift")
             taken = _having(spectra, "class", asked.spectral_class) & _having(spectra, "survey", survey)
@@ -109,6 +112,9 @@ def _groups(
             for start, stop in pairwise([-np.inf, *(cuts := _cuts(np.sort(z))), np.inf]):
                 suffix = f"-z{max(start, 0):g}" if cuts else ""
                 yield asked.model_copy(update={"name": name + suffix}), members.where((z >= start) & (z < stop))
+        if recipe.populations and len(spectra) == before:
+            name = asked.name or population_name(asked.survey or "", asked.spectral_class)
+            yield asked.model_copy(update={"name": name}), spectra.where(np.zeros(before, bool))
     left_out["in none of the recipe's populations"] = len(spectra)
 
 
@@ -138,9 +144,7 @@ def _scope(asked: PopulationRecipe, spectra: TrainingSet, recipe: Recipe) -> Sco
     if asked.grid:
         start = _first_pixel(asked.grid, lattice)
         grid = asked.grid if asked.grid == lattice else lattice.part(start, start + asked.grid.size)
-    elif "grid" in recipe.preprocessing.model_fields_set or (
-        asked.spectral_class == GALAXY and usual_coverage(0, lattice.size) >= PAPERS_GRID_SUITS
-    ):
+    elif lattice != Grid() or (asked.spectral_class == GALAXY and usual_coverage(0, lattice.size) >= PAPERS_GRID_SUITS):
         grid = lattice
     else:
         observers = min(max(OBSERVERS, int(OBSERVER_SHARE * len(starts))), (len(starts) + 1) // 2)

@@ -42,6 +42,7 @@ from broker.spectra.preprocess import Batch
 from broker.spectra.spectrum import Spectrum
 from broker.spectra.standard import Standard
 from broker.support.arrays import Floats, Ints
+from broker.support.errors import BrokerError
 
 TEMPLATE_SPECTRA = 2_000
 
@@ -58,6 +59,7 @@ def train(spectra: Iterable[Spectrum], recipe: Recipe | None = None) -> Model:
 def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
     """Pixels are read a few shards at a time, so only a few numbers for each spectrum grow with their count."""
     phenomena, census = gather_phenomena(recipe), take_census(shards, recipe)
+    _check_that_all_can_be_seen(recipe, phenomena, census.populations)
     populations = [train_population(members, recipe, phenomena) for members in census.populations]
     everything = TrainingSet(sum((each.spectra.parts for each in census.populations), ()), recipe.preprocessing)
     manifest = Manifest(
@@ -72,6 +74,13 @@ def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
         changes=calibrate_changes(shards),
     )
     return sealed(Model(manifest, {population.name: population for population in populations}))
+
+
+def _check_that_all_can_be_seen(recipe: Recipe, phenomena: Phenomena, populations: Sequence[Members]) -> None:
+    for phenomenon in (each for each in recipe.phenomena if each.lines):
+        scopes = [each.scope for each in populations if each.scope.classes[0] in phenomenon.classes]
+        if scopes and not any(phenomenon in dict(phenomena.in_population(scope).patterns) for scope in scopes):
+            raise BrokerError(f"no line of {phenomenon.name} can fall on a population's grid: give them in vacuum Å")
 
 
 def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> Population:
@@ -171,7 +180,7 @@ def _calibration(p_values: Floats, tail: Tail, share: float, recipe: Recipe, wit
 
     Beside the misfit tests, Eq. 14 is calibrated on too few spectra to count, so its share is added as it was set.
     """
-    size, uncounted = len(p_values), recipe.rare_share % 1
+    size, uncounted = len(p_values), recipe.rare_share if recipe.rare_share < 1 else 0
     alerts = int((p_values <= recipe.alert_rate).sum() + round(withheld * (1 - uncounted) * size))
     low, high = betaincinv(
         [max(alerts, 1e-9), alerts + 1], [size - alerts + 1, max(size - alerts, 1e-9)], [0.025, 0.975]
