@@ -154,7 +154,10 @@ def _possible(spectrum: Spectrum, population: Population) -> set[Phenomenon]:
 def _contest(state: State, population: Population, wanted: set[Phenomenon]) -> list[Contender]:
     examiner, flux, ivar = population.examiner, state.row.flux[0], state.row.ivar[0]
     assert examiner
-    proposed = proposals(examiner, state.scan, flux, float(examiner.shifts(state.row)[0]), wanted)
+    # A blend of examples could mimic what is left of something else, such as an active nucleus.
+    proposed = proposals(
+        examiner, state.scan, flux, float(examiner.shifts(state.row)[0]), wanted, blending=not state.found
+    )
     return ranked(proposed, state.misfit, flux, ivar, state.scan)
 
 

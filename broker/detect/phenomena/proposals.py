@@ -36,7 +36,7 @@ class Proposal(NamedTuple):
 
 
 def proposals(
-    examiner: Examiner, scan: Scan, flux: Floats, redshift: float, wanted: set[Phenomenon]
+    examiner: Examiner, scan: Scan, flux: Floats, redshift: float, wanted: set[Phenomenon], *, blending: bool
 ) -> Iterator[Proposal]:
     """For a spectrum whose redshift has moved it by so many pixels."""
     weights = scan.lines.weights / np.maximum(scan.continuum, FAINTEST) ** 2
@@ -54,7 +54,7 @@ def proposals(
     for templates in examiner.known.templates:
         if templates.phenomenon in wanted:
             slack = examiner.slack.get(str(templates.phenomenon.spectra))
-            yield from _of_examples(templates, scan, _nearest(templates.phenomenon, redshift), slack)
+            yield from _of_examples(templates, scan, _nearest(templates.phenomenon, redshift), slack, blending)
 
 
 def _nearest(phenomenon: Phenomenon, redshift: float) -> float:
@@ -90,7 +90,9 @@ def _of_lines(
         yield Proposal(phenomenon, fit.light, max(whole, significance), float(cost), shift, seen)
 
 
-def _of_examples(templates: Templates, scan: Scan, redshift: float, slack: Floats | None) -> Iterator[Proposal]:
+def _of_examples(
+    templates: Templates, scan: Scan, redshift: float, slack: Floats | None, blending: bool
+) -> Iterator[Proposal]:
     phenomenon, fits = templates.phenomenon, templates.best(scan, redshift, slack)
     low, high = (km_s / templates.grid.km_s for km_s in phenomenon.velocities_km_s)
     trials = _trials(high - low, 1, len(scan.narrow)) * math.sqrt(len(templates.examples))
@@ -98,7 +100,7 @@ def _of_examples(templates: Templates, scan: Scan, redshift: float, slack: Float
         best = _of_likeliest_type(fits.significance**2, templates.types)
         shift, cost = int(fits.shift[best]), 2 * math.log(trials) + 1
         light = np.float32(fits.amplitude[best]) * templates.light(best, shift)
-        light, blended = templates.blend(scan, best, shift) if phenomenon.blended > 1 else (light, 1)
+        light, blended = templates.blend(scan, best, shift) if blending and phenomenon.blended > 1 else (light, 1)
         cost += (blended - 1) * BLEND_COST
         yield Proposal(phenomenon, light, significance, cost, shift, (), templates.examples[best], blended > 1)
 
