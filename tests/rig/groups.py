@@ -104,7 +104,8 @@ def farther(spectrum, rng, stretch=1.13):
     """At a higher redshift: fainter, and without what has moved past the spectrograph's red end."""
     wavelength, faint = spectrum.wavelength * stretch, fainter(spectrum, rng, 2)
     moved = {"wavelength": wavelength, "redshift": (1 + spectrum.redshift) * stretch - 1}
-    return faint.model_copy(update=moved | {"ivar": faint.ivar * (wavelength < 9200)})
+    sodium = abs(spectrum.wavelength - 5894.6) < 9  # of the sky and the Milky Way, which would not move
+    return faint.model_copy(update=moved | {"ivar": faint.ivar * (wavelength < 9200) * ~sodium})
 
 
 class Survey:

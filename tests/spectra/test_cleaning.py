@@ -70,4 +70,4 @@ def test_a_recipe_can_describe_another_instrument():
     assert np.nanmax(cleaned(sharp, "DESI", blurred).flux) > 5
     assert cleaned(hit(60, 90, 60), "Prism", blurred, sampling="SDSS").faults[0] & Fault.SPIKE
     assert not cleaned(np.zeros_like, "prism", blurred, sampling="SDSS").faults[0]
-    assert set(blurred.instruments) == {"SDSS", "DESI", "PRISM"}
+    assert set(blurred.instruments) == {"SDSS", "DESI", "LAMOST", "PRISM"}
