@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import time
 from base64 import b64encode, urlsafe_b64encode
@@ -149,7 +150,7 @@ def test_every_command_works_over_tls_and_scram_under_the_least_acls(secure, reg
     assert command("rejected", "replay") == "1 sent again\n"
     command("watch", "--registry", registry, "--exit-when-idle", 0, "--metrics-port", 0)
     send(plain, simulate(60, seed=1))
-    assert "60 spectra" in command("train", "--registry", tmp_path)
+    assert "60 spectra" in command("train", "--registry", shutil.copytree(registry, tmp_path / "models"))
 
 
 def test_serve_runs_under_the_first_releases_acls_and_says_what_it_lacks(secure, registry, caplog):

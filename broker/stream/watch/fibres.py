@@ -47,6 +47,8 @@ class Fibres:
 
     def __init__(self) -> None:
         self.suspects: dict[tuple[str, int], _History] = {}
+        self.is_overdue = False
+        """Whether `reports` must be called now, because a suspect's evidence is about to be forgotten."""
         self._histories: OrderedDict[tuple[str, int], _History] = OrderedDict()
         self._exposures: OrderedDict[tuple[str, str | None], _Exposure] = OrderedDict()
 
@@ -73,10 +75,12 @@ class Fibres:
             history.strange[exposure] = arrival
             if _test(history, record.fiber):
                 self.suspects[survey, record.fiber] = history
+        if (survey, record.fiber) in self.suspects and len(history.exposures) == EXPOSURES_REMEMBERED:
+            self.is_overdue |= history.exposures[0] in history.strange
 
     def reports(self) -> Iterator[GroupReport]:
         """Each suspect is tested again, because its latest exposure may since have turned out bad as a whole."""
-        suspects, self.suspects = self.suspects, {}
+        suspects, self.suspects, self.is_overdue = self.suspects, {}, False
         return filter(None, (_test(history, fiber) for (_, fiber), history in suspects.items()))
 
 

@@ -38,6 +38,8 @@ class WindowMonitor:
         new = self.recent.add(arrival)
         if not self._planted:
             self._fibres.add(arrival)
+        if self._fibres.is_overdue:
+            self._report_fibres()
         if self.recent.count >= self._next_in_turn + 2 * STEP:
             self._look(range(self._next_in_turn, self._next_in_turn + STEP), final=False)
             self._next_in_turn += STEP
@@ -67,10 +69,14 @@ class WindowMonitor:
             self._open.add(found, window)
         closed = list(self._open.close(window, now=final))
         # A faulty fibre is reported first, because it may be all that is behind another group.
-        for report in self._fibres.reports() if final or closed else ():
-            self._report(report)
+        if final or closed:
+            self._report_fibres()
         for group in closed:
             self._report(self._with_records(group, window))
+
+    def _report_fibres(self) -> None:
+        for report in self._fibres.reports():
+            self._report(report)
 
     def _with_records(self, group: ClosedGroup, window: StreamWindow) -> GroupReport:
         found, members = group.found, window[window.rows(group.found.members)]

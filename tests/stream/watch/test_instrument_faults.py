@@ -217,3 +217,9 @@ def test_what_is_no_fault_of_a_fibre(registry, model, ordinary, bumps):
     now_and_then = in_exposures([each for n in range(8) for each in ordinary[n::40][:40] + bad[n::8]], 20)
     for stream in one_object, one_fibre, now_and_then:
         assert [each.group.fiber for each in Night(registry, stream).watch() if each.group.fiber is not None] == []
+
+
+def test_a_fibre_that_recovers_is_reported_though_the_stream_never_pauses(registry, ordinary, bumps):
+    (notice,) = Night(registry, with_fibre(ordinary, [*bumps[:16], *ordinary[:100]], 20)).watch(size=1000)
+    assert notice.group.fiber == 7
+    assert ids(notice.group.members) >= ids(each for each in bumps[:16] if each.p_value <= 0.01)
