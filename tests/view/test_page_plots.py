@@ -139,7 +139,7 @@ def test_menus_offer_whatever_the_alerts_say_to_keep_or_leave_out(page, viewer):
 
 @pytest.mark.parametrize("headline", ["continuum unlike any", "of a rare family"])
 def test_a_real_alert_is_shaded_where_it_departs_from_the_model_that_is_drawn(page, viewer, model, headline):
-    scored = model.assess(simulate(400, seed=7), alert_rate=0.15)
+    scored = model.assess(simulate(2000, seed=7), alert_rate=0.15)
     alerts = [Alert.of(each) for each in scored if each.explanation and headline in each.explanation.summary][:3]
     assert alerts
     for each in alerts:
