@@ -62,13 +62,25 @@ _TYPES = COLUMNS | _OF_THE_PAIR | {"direction": str}
 CHANGES = TableForm("CHANGES", {name: _TYPES[name] for name in _ORDER.split()}, ChangeRow.cells)
 
 
-def compact_chunk(chunk: Chunk, *, archived: bool = False) -> list[tuple[str, bytes | Rejection]]:
-    """Each input's source, and its message for the `epochs` topic."""
-    too_few = Rejection(Cause.NO_GOOD_PIXELS, "it has too few good pixels between 800 and 31,000 Å")
-    return [
-        (source, compact(item, archived=archived) or too_few if isinstance(item, Spectrum) else item)
-        for source, item in chunk.read()
-    ]
+class EncodedEpoch(NamedTuple):
+    """A message for the `epochs` topic, with what is needed to send or sort it."""
+
+    spectrum_id: str
+    time: float
+    """Infinite for a spectrum without a date, so that it comes last."""
+    message: bytes
+
+
+def compact_chunk(chunk: Chunk, *, archived: bool = False) -> list[tuple[str, EncodedEpoch | Rejection]]:
+    """Each input's source, and its epoch."""
+    return [(source, _encoded(item, archived) if isinstance(item, Spectrum) else item) for source, item in chunk.read()]
+
+
+def _encoded(spectrum: Spectrum, archived: bool) -> EncodedEpoch | Rejection:
+    if not (message := compact(spectrum, archived=archived)):
+        return Rejection(Cause.NO_GOOD_PIXELS, "it has too few good pixels between 800 and 31,000 Å")
+    time = spectrum.observed_at.timestamp() if spectrum.observed_at else math.inf
+    return EncodedEpoch(spectrum.spectrum_id, time, message)
 
 
 class FileTracker:
@@ -78,15 +90,16 @@ class FileTracker:
         self._judge, self._model_version = judge, model_version
         self.outcomes: Counter[Outcome] = Counter()
 
-    def rows(self, messages: Iterable[tuple[str, bytes]]) -> Iterator[ChangeRow]:
+    def rows(self, epochs: Iterable[tuple[str, EncodedEpoch]]) -> Iterator[ChangeRow]:
         with (
             TemporaryDirectory(prefix="track-") as folder,
             explaining(Path(folder)),
             closing(Index(Path(folder, "index"))) as index,
             closing(sqlite3.connect(Path(folder, "waiting"))) as waiting,
         ):
-            waiting.execute("CREATE TABLE inputs (date REAL, spectrum_id TEXT, source BLOB, message BLOB)")
-            waiting.executemany("INSERT INTO inputs VALUES (?, ?, ?, ?)", (_to_wait(*each) for each in messages))
+            waiting.execute("CREATE TABLE inputs (source BLOB, spectrum_id TEXT, date REAL, message BLOB)")
+            inputs = ((os.fsencode(source), *epoch) for source, epoch in epochs)
+            waiting.executemany("INSERT INTO inputs VALUES (?, ?, ?, ?)", inputs)
             waiting.executescript("CREATE INDEX by_date ON inputs (date); CREATE INDEX by_id ON inputs (spectrum_id)")
 
             def source_of(epoch: Epoch) -> str:
@@ -118,14 +131,3 @@ class FileTracker:
         }
         assessment = Assessment(**later.header.observation(), **findings, model_version=self._model_version)
         return ChangeRow(source, assessment, pair, alert)
-
-
-def _to_wait(source: str, message: bytes) -> tuple[float, str, bytes, bytes]:
-    """Spectra without a date come last, in the order of their files."""
-    header = Epoch.decode(message).header
-    return (
-        header.observed_at.timestamp() if header.observed_at else math.inf,
-        header.spectrum_id,
-        os.fsencode(source),
-        message,
-    )

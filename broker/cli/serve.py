@@ -1,6 +1,5 @@
 """`novelty-broker serve`."""
 
-import gc
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -15,6 +14,8 @@ from broker.cli.options import (
     RegistryUrl,
     ServeGroup,
 )
+from broker.cli.running import run_with_metrics
+from broker.stream.runtime.signals import stop_on_signals
 
 if TYPE_CHECKING:
     from broker.stream.kafka import Connection
@@ -37,11 +38,8 @@ def serve(
     exit_when_idle: ExitWhenIdle = None,
 ) -> None:
     """Score the stream of spectra and publish alerts. Start more instances to share the work."""
-    from broker.stream.runtime.signals import stop_on_signals
-
     stop = stop_on_signals()  # Before the slow imports, so that an early signal is a clean stop too.
 
-    from broker.stream.runtime.health import exposed
     from broker.stream.service import Service
 
     service = Service(
@@ -54,6 +52,4 @@ def serve(
         registry_interval=registry_interval,
         stop=stop,
     )
-    gc.freeze()  # The libraries stay for good, and searching them for garbage would stall a batch.
-    with exposed(service.metrics.registry, service.health, metrics_host, metrics_port):
-        service.run()
+    run_with_metrics(service, metrics_host, metrics_port)

@@ -13,12 +13,14 @@ from broker.cli.console import note
 from broker.cli.kafka import with_optional_connection
 from broker.cli.options import DEFAULT_REGISTRY, ExitWhenIdle, MetricsHost, MetricsPort, OptionalPaths, RegistryUrl
 from broker.cli.reading import Refusals, keep_inputs_safe, map_files, reads_files
+from broker.cli.running import run_with_metrics
 from broker.cli.starter import registry_or_starter
+from broker.stream.runtime.signals import stop_on_signals
 from broker.support.errors import BrokerError, Rejection
 from broker.support.text import printable, tally
 
 if TYPE_CHECKING:
-    from broker.batch.changes import ChangeRow
+    from broker.batch.changes import ChangeRow, EncodedEpoch
     from broker.spectra.readers.options import ReadOptions
     from broker.stream.kafka import Connection
 
@@ -69,11 +71,8 @@ def track(
     if connection is None or output:
         raise BrokerError("give spectrum files" + (" for --output" if output else ", or --bootstrap for the stream"))
 
-    from broker.stream.runtime.signals import stop_on_signals
-
     stop = stop_on_signals()  # Before the slow imports, so that an early signal is a clean stop too.
 
-    from broker.stream.runtime.health import exposed
     from broker.stream.track import Track
 
     tracker = Track(
@@ -85,36 +84,34 @@ def track(
         exit_when_idle=exit_when_idle,
         stop=stop,
     )
-    with exposed(tracker.metrics.registry, tracker.health, metrics_host, metrics_port):
-        return tracker.run()
+    return run_with_metrics(tracker, metrics_host, metrics_port)
 
 
-def _messages(
+def _epochs(
     paths: list[Path], reading: "ReadOptions", *, archived: bool = False, leave_out: Path | None = None
-) -> Iterator[tuple[str, bytes]]:
+) -> Iterator[tuple[str, "EncodedEpoch"]]:
     from broker.batch.changes import compact_chunk
 
     refusals, count = Refusals(), 0
     for chunk in map_files(partial(compact_chunk, archived=archived), paths, reading, "Reading", leave_out=leave_out):
-        for source, message in chunk:
-            if isinstance(message, Rejection):
-                refusals.add(source, message)
+        for source, epoch in chunk:
+            if isinstance(epoch, Rejection):
+                refusals.add(source, epoch)
             else:
                 count += 1
-                yield source, message
+                yield source, epoch
     refusals.report()
     if not count:
         raise BrokerError("no spectrum could be read")
 
 
 def _load_archive(connection: "Connection", paths: list[Path], reading: "ReadOptions") -> None:
-    from broker.records.epoch import Epoch
     from broker.stream.track import Archive
 
     count = 0
     with Archive(connection) as history:
-        for _, message in _messages(paths, reading, archived=True):
-            history.send_encoded(Epoch.decode(message).header.spectrum_id.encode(), message)
+        for _, epoch in _epochs(paths, reading, archived=True):
+            history.send_encoded(epoch.spectrum_id.encode(), epoch.message)
             count += 1
     note(f"Sent {count:,} spectra to {connection.topic('epochs')} as history.")
 
@@ -137,7 +134,7 @@ def _track_files(
 
     def rows() -> Iterator["ChangeRow"]:
         nonlocal strongest, changed
-        for row in tracker.rows(_messages(paths, reading, leave_out=output)):
+        for row in tracker.rows(_epochs(paths, reading, leave_out=output)):
             if row.alert:
                 changed += 1
                 strongest = nsmallest(top, [*strongest, row], key=lambda each: each.assessment.p_value or 0)

@@ -6,6 +6,8 @@ from typer import Option
 
 from broker.cli.kafka import with_connection
 from broker.cli.options import DEFAULT_REGISTRY, ExitWhenIdle, MetricsHost, MetricsPort, RegistryUrl
+from broker.cli.running import run_with_metrics
+from broker.stream.runtime.signals import stop_on_signals
 
 if TYPE_CHECKING:
     from broker.stream.kafka import Connection
@@ -28,12 +30,9 @@ def watch(
     exit_when_idle: ExitWhenIdle = None,
 ) -> None:
     """Look for groups of similar spectra in the scores: new populations, and faults of the instrument."""
-    from broker.stream.runtime.signals import stop_on_signals
-
     stop = stop_on_signals()  # Before the slow imports, so that an early signal is a clean stop too.
 
     from broker.detect.groups.window import DEFAULT_WINDOW
-    from broker.stream.runtime.health import exposed
     from broker.stream.watch import Watch
 
     watcher = Watch(
@@ -44,5 +43,4 @@ def watch(
         exit_when_idle=exit_when_idle,
         stop=stop,
     )
-    with exposed(watcher.metrics.registry, watcher.health, metrics_host, metrics_port):
-        watcher.run()
+    run_with_metrics(watcher, metrics_host, metrics_port)
