@@ -220,6 +220,6 @@ def test_what_is_no_fault_of_a_fibre(registry, model, ordinary, bumps):
 
 
 def test_a_fibre_that_recovers_is_reported_though_the_stream_never_pauses(registry, ordinary, bumps):
-    (notice,) = Night(registry, with_fibre(ordinary, [*bumps[:16], *ordinary[:100]], 20)).watch(size=1000)
+    (notice,) = Night(registry, with_fibre(ordinary, [*bumps[:16], *ordinary[:400]], 20)).watch(size=1000)
     assert notice.group.fiber == 7
     assert ids(notice.group.members) >= ids(each for each in bumps[:16] if each.p_value <= 0.01)
