@@ -13,9 +13,15 @@ INTRODUCTION = """\
 
 <!-- Written by `make generated` from the metrics.py files under broker/stream. -->
 
-Prometheus scrapes `/metrics` on the port given by `--metrics-port` (see [Running the service](service.md#health)).
-Labels take the values listed, or names from the model, so no sender can multiply the series.
-The usual `process_*` metrics are there too.
+You want to see what the broker is doing, or to graph it. `serve`, `watch` and `track` each give Prometheus metrics on
+their [`--metrics-port`](service.md):
+
+```sh
+curl -s localhost:9464/metrics | grep ^novelty_broker
+```
+
+The usual `process_*` metrics are there too. Labels take the values listed, or names from the model, so no sender can
+multiply the series. [The runbook](runbook.md) says what to do when one of the alert rules fires.
 """
 
 

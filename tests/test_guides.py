@@ -68,6 +68,7 @@ def follow(site, registry, receiver, tmp_path):
         printed = []
         for language, code in re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / "docs" / guide).read_text(), re.M | re.S):
             code = re.sub(r"https://hooks\.slack\.com\S+", receiver.url, code.replace("localhost:9092", site.bootstrap))
+            code = code.replace(" &\n", "\n")  # A service ends once it is idle, so the next command can wait for it.
             prelude = UNTIL_IDLE if "Subscriber" in code else ""
             command = {"sh": ["bash", "-ec", code], "python": [sys.executable, "-c", prelude + code]}[language]
             result = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
@@ -78,6 +79,26 @@ def follow(site, registry, receiver, tmp_path):
         return printed
 
     return run
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_fisher(capsys):
+    (code,) = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/fisher.md").read_text(), re.M | re.S)
+    exec(code, {})
+    strangest = [int(row) for row in re.findall(r"\d+", capsys.readouterr().out)]
+    assert sum(row >= 3000 for row in strangest) >= 7
 
 
 def test_pipelines(follow, site, tmp_path):
