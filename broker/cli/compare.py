@@ -31,7 +31,7 @@ def compare(
     seed: Seed = None,
     shards: Shards = None,
 ) -> None:
-    """Compare detectors on the paper's toy problems and on your spectra."""
+    """Compare detectors on toy problems and on your spectra."""
     from broker.model.recipe import Recipe
     from broker.support.atomic import written_whole
 

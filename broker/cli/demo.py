@@ -27,7 +27,7 @@ def demo(
     paths: OptionalPaths = None,
     view: Annotated[bool, Option("--view", help="Also show the alerts in a browser.")] = False,
 ) -> None:
-    """Train a model, stream spectra through the broker, and tell what it found. It needs no Kafka.
+    """Run the whole broker once, and tell what it found. It needs no Kafka.
 
     With no PATH, it streams simulated spectra and a dozen real ones. Given files, it trains on two thirds of them and
     streams the rest.
@@ -41,7 +41,7 @@ def demo(
     logging.getLogger("broker").setLevel(logging.ERROR)
     training, stream = _from_files(paths, reading) if paths else (cast.training_spectra(), cast.streamed_spectra())
     what = "spectra" if paths else "simulated galaxies, quasars and stars"
-    note(f"Training on {len(training):,} {what}. A first run compiles.")
+    note(f"Training on {len(training):,} {what}. The first run also compiles code, which takes a minute or two.")
     with TemporaryDirectory() as registry:
         model = train(training)
         Registry(registry).add(model if paths else cast.beside_the_starter(model))

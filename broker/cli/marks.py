@@ -27,7 +27,7 @@ def shortlist(
         str | None, Option(metavar="TIME", help="Only marks made since a time (in UTC) or an age (12h, 7d).")
     ] = None,
 ) -> None:
-    """Write the objects that are marked interesting to a file that can be sent."""
+    """Write the objects that are marked interesting to a file."""
     from datetime import datetime
 
     from broker.review.findings import finding_id

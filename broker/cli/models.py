@@ -45,7 +45,7 @@ def show(
     registry: RegistryUrl = DEFAULT_REGISTRY,
     json: Json = False,
 ) -> None:
-    """Check a version, and say what it was trained on and what it is good for."""
+    """Check a version, and say what it was trained on."""
     manifest = _open(registry).load(version).manifest
     print(manifest.model_dump_json(indent=1) if json else describe(manifest))
 
@@ -76,8 +76,7 @@ def describe(manifest: "Manifest") -> str:
     for each in manifest.without_a_model:
         rows.append(("No model", f"{each.name} has {each.objects:,} of the objects it needs: add {each.more_needed}"))
     if few := [each.name for each in manifest.populations if recipe.alert_rate < each.calibration.smallest_measured_p]:
-        caution = "the threshold lies beyond the calibration data, on a fitted tail: train on more spectra"
-        rows.append(("Caution", f"for {', '.join(few)} {caution}"))
+        rows.append(("Caution", f"the alert rate is extrapolated for {', '.join(few)}: train on more spectra"))
     lines = [f"{name:12} {text}" for name, text in rows]
     return "\n".join(map(printable, [*lines, "", *_table(list(map(_cells, manifest.populations)))]))
 

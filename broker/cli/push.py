@@ -38,7 +38,7 @@ def push(
         int, Option(metavar="N", min=0, help="Leave out the first N spectra, to finish a push that was cut short.")
     ] = 0,
 ) -> None:
-    """Send spectrum files to the broker, and wait until Kafka has confirmed them."""
+    """Send spectrum files to the broker. It waits until Kafka has confirmed them."""
     from broker.stream.clients.publisher import Publisher
     from broker.stream.runtime.signals import stop_on_signals
 

@@ -14,7 +14,7 @@ def similar(
     top: Annotated[int, Option(metavar="N", min=1, help="How many to print.")] = 10,
     as_json: Annotated[bool, Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
-    """Print the spectra that are odd in the same way as one, nearest first, whether they alerted or not."""
+    """Print the spectra that are odd in the same way as one. The nearest comes first, whether it alerted or not."""
     from broker.records.printed import json_line, one_line
     from broker.review.score_index import similar_in_file
 

@@ -5,7 +5,7 @@ from broker.cli.options import DEFAULT_REGISTRY, RegistryUrl
 
 
 def add_starter(registry: RegistryUrl = DEFAULT_REGISTRY) -> None:
-    """Copy the shipped model of SDSS galaxies, quasars and stars into a registry, so that serve can use it."""
+    """Copy the starter model into a registry, for serve. It knows SDSS galaxies, quasars and stars."""
     from broker.model.store.registry import Registry
     from broker.model.store.starter import starter_model
 
@@ -23,7 +23,7 @@ def registry_or_starter(registry: str) -> str:
     if registry != DEFAULT_REGISTRY or Registry(registry).versions():
         return registry
     note(
-        f"There is no model in {registry}, so this uses the starter model, which knows only SDSS galaxies, quasars and "
-        "stars. `novelty-broker train` makes one for your own survey."
+        f"There is no model in ./{registry}, so this uses the starter model, which knows only SDSS galaxies, quasars "
+        "and stars. `novelty-broker train` makes one for your own survey."
     )
     return str(STARTER)

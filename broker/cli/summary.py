@@ -30,7 +30,7 @@ def summary(
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every row.")] = False,
     serve_group: ServeGroup = None,
 ) -> None:
-    """Tell what became of a night's spectra, by survey, population, exposure and verdict."""
+    """Tell what became of a night's spectra. It counts verdicts by survey, population and exposure."""
     from pydantic_core import to_jsonable_python
 
     from broker.batch.fates import file_fates, topic_fates

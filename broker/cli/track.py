@@ -61,7 +61,7 @@ def track(
     metrics_host: MetricsHost = "127.0.0.1",
     exit_when_idle: ExitWhenIdle = None,
 ) -> None:
-    """Compare each spectrum with the earlier ones of the same object, in files or in the stream."""
+    """Find objects that have changed, in files or in the stream. Each is compared with its earlier spectra."""
     if archive:
         if not (paths and connection):
             raise BrokerError("--archive needs spectrum files, and --bootstrap")

@@ -42,7 +42,7 @@ def compare_versions(
     top: Annotated[int, Option(metavar="N", min=0, help="How many lost and how many gained alerts to print.")] = 10,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every lost and gained alert.")] = False,
 ) -> None:
-    """Score the same spectra with two versions, and show how their alerts differ."""
+    """Show how two versions' alerts differ on the same spectra."""
     from broker.batch.versions import Difference, chunk_difference, difference
     from broker.model.store.registry import Registry
 

@@ -29,7 +29,7 @@ def watch(
     metrics_host: MetricsHost = "127.0.0.1",
     exit_when_idle: ExitWhenIdle = None,
 ) -> None:
-    """Look for groups of similar spectra in the scores: new populations, and faults of the instrument."""
+    """Find new families and instrument faults in the stream. It reads the scores that serve writes."""
     stop = stop_on_signals()  # Before the slow imports, so that an early signal is a clean stop too.
 
     from broker.detect.groups.window import DEFAULT_WINDOW

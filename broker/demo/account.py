@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from broker.demo.rehearsal import Outcome
 from broker.records.alert import Alert
-from broker.records.assessment import Assessment
+from broker.records.assessment import Assessment, Flag
 from broker.records.printed import one_line
 from broker.spectra.classes import class_name, noun
 from broker.spectra.spectrum import Spectrum
@@ -21,14 +21,16 @@ def account_of_cast(outcome: Outcome, real: Sequence[Spectrum]) -> Iterator[str]
     yield "\nReal spectra, from SDSS and DESI, judged by the starter model:"
     for spectrum in real:
         score, alert = scores.get(spectrum.spectrum_id), alerts.get(spectrum.spectrum_id)
-        story = _headline(alert) if alert else score.reason if score else None
+        story = _headline(alert) if alert else _why_no_alert(score) if score else None
         yield _row(str(spectrum.metadata["real"]), score.verdict if score else "rejected", story)
-    yield "\nSimulated spectra:"
+    yield "\nSimulated spectra, and how many of each sort alerted:"
     for name, members in _by_truth(outcome.scores).items():
         raised = [alerts[score.spectrum_id] for score in members if score.spectrum_id in alerts]
         best = min(raised, key=lambda alert: alert.p_value, default=None)
         story = "About 1% alert by chance" if name.startswith("ordinary") else _headline(best) if best else None
         yield _row(name, f"{len(raised)} of {len(members)}", story)
+    if outcome.verdicts["rejected"]:
+        yield _row("a galaxy sent without a redshift", "rejected", None)
     yield from _groups_and_changes(outcome.alerts)
     yield from _totals(outcome)
 
@@ -77,6 +79,11 @@ def _totals(outcome: Outcome) -> Iterator[str]:
 
 def _headline(alert: Alert) -> str:
     return alert.summary.partition(";")[0]
+
+
+def _why_no_alert(score: Assessment) -> str | None:
+    expected = Flag.BROAD_LINES_EXPECTED in score.flags
+    return score.reason or ("It was declared a quasar, so its broad lines are no news" if expected else None)
 
 
 def _row(name: str, verdict: str, story: str | None) -> str:

@@ -31,6 +31,7 @@ from broker.stream.track.metrics import TrackMetrics
 from broker.stream.track.tracker import Outcome, judge_of, track_epoch
 from broker.support.errors import Rejection
 from broker.support.isolation import isolating
+from broker.support.text import tally
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +99,7 @@ class Track:
             if self._index and not self._outbox:
                 with explaining(self._index.path):
                     self._save(self._index)
-        log.info("stopped after %d epochs: %s", self.epochs.total(), dict(self.epochs))
+        log.info("stopped after %d epochs: %s", self.epochs.total(), tally(self.epochs.items()) or "none")
 
     def _read(self, batch: list[Message], index: Index, judge: Judge, model_version: str) -> None:
         def take(messages: list[Message]) -> list[Outcome]:
@@ -182,7 +183,7 @@ class Track:
             with closing(epochs.scan(unjudged)) as waiting:
                 oldest = next(map(sent_at, waiting), None)
         behind = sum(unjudged[place.partition] - place.offset for place in partitions)
-        log.info("the index is %s, and must read up to %d epochs to catch up", path, behind)
+        log.info("the index is %s%s", path, f", and must read up to {behind:,} epochs to catch up" if behind else "")
         if oldest:
             self._recall(oldest - CLOCK_ERROR)
 

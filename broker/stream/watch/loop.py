@@ -26,6 +26,7 @@ from broker.stream.watch.announcements import LIFETIMES, REMEMBERED, Announcemen
 from broker.stream.watch.finder import GroupFinder, Outcome, read_score
 from broker.stream.watch.metrics import WatchMetrics
 from broker.stream.watch.references import tests_of
+from broker.support.text import tally
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +91,7 @@ class Watch:
                 if self._publish([]):
                     break
         self._set_gauges()
-        log.info("stopped after %d score records: %s", self.records.total(), dict(self.records))
+        log.info("stopped after %d score records: %s", self.records.total(), tally(self.records.items()) or "none")
 
     def finish(self) -> None:
         """Have `run` announce what the records read so far show, without waiting for more, and return."""
