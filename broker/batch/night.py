@@ -25,6 +25,7 @@ class Night:
         self.rejections: Counter[str] = Counter()
         self.set_aside: Counter[str] = Counter()
         """The reasons of artefacts and of spectra out of scope, with their numbers left out."""
+        self._examples: dict[str, str] = {}
         self.flags: Counter[str] = Counter()
         self.purposes: Counter[str] = Counter()
         self.models: Counter[str] = Counter()
@@ -38,7 +39,9 @@ class Night:
         if fate.verdict == "rejected":
             self.rejections[fate.reason.partition(":")[0] or UNKNOWN] += 1
         elif fate.verdict in ("artefact", "out_of_scope") and fate.reason:
-            self.set_aside[_NUMBER.sub("#", fate.reason)] += 1
+            reason = _NUMBER.sub("#", fate.reason)
+            self.set_aside[reason] += 1
+            self._examples.setdefault(reason, fate.reason)
         if fate.verdict == "novel" and fate.looks_like:
             self.looks_like[fate.looks_like] += 1
         for flag in fate.flags:
@@ -77,7 +80,8 @@ class Night:
             if counts:
                 yield printable(f"{title}: {tally(counts.most_common())}.")
         for reason, count in self.set_aside.most_common(MOST_REASONS):
-            yield printable(f"Set aside, {count:,}: {reason}.")
+            varies = count > 1 and reason != self._examples[reason]
+            yield printable(f"Set aside, {count:,}{', for example' if varies else ''}: {self._examples[reason]}.")
 
 
 def _at_most(rows: dict[str, Counter[str]], count: int) -> dict[str, Counter[str]]:

@@ -61,8 +61,8 @@ def plot(
             axes[0].plot(wavelength, model + preview.component, color=MATCH, linewidth=0.9, label="with the match")
             axes[1].plot(wavelength, preview.component, color=MATCH, linewidth=0.9)
         axes[1].set_ylabel("Residual")
-        _limit_height(axes[1], wavelength, flux - model, features)
-    _limit_height(axes[0], wavelength, flux, features)
+        _limit_height(axes[1], wavelength, [flux - model], features)
+    _limit_height(axes[0], wavelength, [flux, model] if preview.model else [flux], features)
     axes[0].set_ylabel("Flux / median")
     if len(seen := wavelength[np.isfinite(flux)]) > 1:
         axes[0].set_xlim(seen[0], seen[-1])
@@ -97,8 +97,9 @@ def plot_record(record: Judged, preview: Preview | None = None, *, titled: bool 
     return figure
 
 
-def _limit_height(axes: Axes, wavelength: Floats, values: Floats, features: Sequence[Feature]) -> None:
+def _limit_height(axes: Axes, wavelength: Floats, curves: Sequence[Floats], features: Sequence[Feature]) -> None:
     """Tall lines may run off the top, so that they don't flatten what caused the alert."""
+    values = np.array(curves)
     if not (seen := np.isfinite(values)).any():
         return
     kept = list(np.quantile(values[seen], [0.015, 0.985]))

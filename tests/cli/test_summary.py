@@ -72,4 +72,4 @@ def test_a_long_table_keeps_the_worst_rows_and_still_adds_up():
 
 def test_reasons_that_differ_only_in_their_numbers_are_counted_together():
     rows = [{"spectrum_id": "a", "verdict": "artefact", "reason": f"S/N {snr} is under 2"} for snr in (-0.5, 1e-09)]
-    assert list(Night(map(Fate.of, rows)).lines(1))[-1] == "Set aside, 2: S/N # is under #."
+    assert list(Night(map(Fate.of, rows)).lines(1))[-1] == "Set aside, 2, for example: S/N -0.5 is under 2."

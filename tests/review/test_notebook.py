@@ -31,6 +31,12 @@ def test_a_plot_draws_the_preview_and_a_senders_text_stays_text():
         plot_record(score("without a preview"))
 
 
+def test_a_model_far_from_its_spectrum_is_in_view():
+    drawing = preview().model_copy(update={"flux": [1.0] * 50, "model": [3.0] * 50})
+    bottom, top = plot_record(alert("faded", preview=drawing)).axes[0].get_ylim()
+    assert bottom < 1 < 3 < top
+
+
 def test_an_assessment_has_a_short_repr_and_a_plot_whatever_its_verdict(model):
     assessment = model.assess(next(iter(simulate(1, seed=5))), alert_rate=0)
     assert "verdict='normal'" in repr(assessment)
