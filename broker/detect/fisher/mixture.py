@@ -112,27 +112,30 @@ def _add_log_densities(
             for k in range(K):
                 reach[k] -= (1 - _ROUNDING) * bounds[s, k] / 2
 
-        # The favourite goes first and sets the bar that a component must be able to reach, to matter.
-        favourite = int(reach.argmax())
-        bar = _tighten(reach, favourite, -np.inf, peak, y, bounds, screen)
-        for k in range(K):
-            if k != favourite and reach[k] >= bar:
-                bar = _tighten(reach, k, bar, peak, y, bounds, screen)
+        bar = _tighten(reach, peak, y, bounds, screen)
 
         for k in range(K):
             peak[k] -= np.inf if reach[k] < bar else _chi2(x, means, inverse_sigma, k, 0, D) / 2
 
 
 @kernel
-def _tighten(reach: Floats, k: int, bar: float, peak: Floats, y: Floats, bounds: Floats, screen: _Screen) -> float:
-    """Replace a component's bounds with its χ² in float32 until it falls short of the bar, or else raise the bar."""
-    chi2 = 0.0
-    for s in range(len(bounds)):
-        part = _chi2(y, screen.means, screen.inverse_sigma, k, s * _STRETCH, min((s + 1) * _STRETCH, len(y)))
-        chi2, reach[k] = chi2 + part, reach[k] - (1 - _ROUNDING) * (part - bounds[s, k]) / 2
-        if reach[k] < bar:
-            return bar
-    return float(max(bar, peak[k] - (1 + _ROUNDING) * chi2 / 2 - screen.allowance[k] - NEGLIGIBLE))
+def _tighten(reach: Floats, peak: Floats, y: Floats, bounds: Floats, screen: _Screen) -> float:
+    """The bar that a component must be able to reach, to matter. The favourite goes first, and sets it.
+
+    Each one's bounds are replaced with its χ² in float32 until it falls short of the bar, or else it may raise the bar.
+    All are done in one call, because a call counts references to each array, which costs more than a short row does.
+    """
+    favourite, bar = int(reach.argmax()), -np.inf
+    for turn in range(len(reach)):
+        k = favourite if turn == 0 else turn - (turn <= favourite)
+        chi2, s = 0.0, 0
+        while s < len(bounds) and reach[k] >= bar:
+            part = _chi2(y, screen.means, screen.inverse_sigma, k, s * _STRETCH, min((s + 1) * _STRETCH, len(y)))
+            chi2, reach[k] = chi2 + part, reach[k] - (1 - _ROUNDING) * (part - bounds[s, k]) / 2
+            s += 1
+        if reach[k] >= bar:
+            bar = max(bar, peak[k] - (1 + _ROUNDING) * chi2 / 2 - screen.allowance[k] - NEGLIGIBLE)
+    return bar
 
 
 @summing_kernel
