@@ -73,6 +73,9 @@ def measure() -> Iterator[Figure]:
         score = (*COMMAND, "score", "--registry", scratch / "registry", "--output", scratch / "scores.csv")
         yield Figure("--help", wall_seconds(*COMMAND, "--help", repeats=7), "s")
         yield Figure("score, one file, warm", wall_seconds(*score, min(GALAXIES.iterdir()), repeats=5), "s")
+        uncached = {"NUMBA_CACHE_DIR": str(scratch / "kernels")}
+        first = wall_seconds(*score, min(GALAXIES.iterdir()), repeats=1, env=uncached)
+        yield Figure("score, one file, after an install", first, "s")
         for name, folder in folders(scratch):
             what = f"{len(list(folder.iterdir())):,} {name} SDSS files"
             peer = wall_seconds(sys.executable, "-c", ASTROPY_LOOP, folder, repeats=1)

@@ -4,6 +4,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from broker.batch.first_run import compile_kernels
 from broker.model.frozen import Model
 from broker.model.store.registry import load_model
 from broker.records.alert import Alert
@@ -33,7 +34,9 @@ def model_at(registry: str, version: str) -> Model:
 
 def score_chunk(chunk: Chunk, *, registry: str, version: str, alert_rate: float | None) -> list[Row]:
     model, inputs = model_at(registry, version), list(chunk.read())
-    assessments = iter(_assess(model, [item for _, item in inputs if isinstance(item, Spectrum)], alert_rate))
+    if spectra := [item for _, item in inputs if isinstance(item, Spectrum)]:
+        compile_kernels(partial(model_at, registry, version))
+    assessments = iter(_assess(model, spectra, alert_rate))
     return [
         Row(source, next(assessments) if isinstance(item, Spectrum) else _rejected(stem(Path(source)), item, model))
         for source, item in inputs

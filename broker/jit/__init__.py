@@ -9,14 +9,14 @@ from inspect import getfile
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
-
-from broker.jit.disk_cache import cache_for
+from broker.jit.disk_cache import cache_for, is_saved
+from broker.jit.nested import Kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NaN and infinity keep their meaning, because they mark bad pixels.
 _OPTIONS: dict[str, Any] = {
+    "nopython": True,
     "nogil": True,
     "fastmath": {"contract"},
     "error_model": "numpy",
@@ -31,7 +31,7 @@ def kernel(function: Function, **options: Any) -> Function:
     It files the cache under the function's qualified name, so that name is made to change with the imports too.
     """
     function.__qualname__ += f"_{_digest(function.__module__)[:8]}"
-    dispatcher = numba.njit(**_OPTIONS | options)(function)
+    dispatcher = Kernel(function, targetoptions=_OPTIONS | options)
     dispatcher._cache = cache_for(function)  # as `cache=True` does, with numba's own
     return cast(Function, dispatcher)
 
@@ -43,6 +43,11 @@ def summing_kernel(function: Function) -> Function:
     round differently, and the same data would not always give the same model.
     """
     return kernel(function, fastmath={"contract", "reassoc", "nsz"})
+
+
+def is_compiled(function: Any) -> bool:
+    """Whether a kernel has been called from Python, in this process or in one that cached it."""
+    return bool(function.signatures) or is_saved(function._cache)
 
 
 @cache

@@ -57,7 +57,11 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
     def _discard(self) -> None:
         """The index is written first, and must not point to code that is damaged or was never saved."""
         with suppress(OSError):
-            Path(self.cache_path, f"{self._impl.filename_base}.nbi").unlink()
+            self.index.unlink()
+
+    @property
+    def index(self) -> Path:
+        return Path(self.cache_path, f"{self._impl.filename_base}.nbi")
 
 
 def cache_for(function: Callable[..., Any]) -> Any:
@@ -66,6 +70,10 @@ def cache_for(function: Callable[..., Any]) -> Any:
         return _KernelCache(function)
     except RuntimeError:  # No folder can be written to.
         return NullCache()
+
+
+def is_saved(kernel_cache: Any) -> bool:
+    return isinstance(kernel_cache, _KernelCache) and kernel_cache.index.exists()
 
 
 @cache

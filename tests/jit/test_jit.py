@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from tests.parts import COMMAND, shared
+
 
 def test_a_cached_kernel_follows_a_change_in_what_it_imports(tmp_path):
     package = tmp_path / "toy"
@@ -19,6 +21,30 @@ def test_a_cached_kernel_follows_a_change_in_what_it_imports(tmp_path):
         return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True).split()
 
     assert [result_and_cache_hits(step) for step in (1, 1, 2)] == [["2", "0"], ["2", "1"], ["3", "0"]]
+
+
+def test_a_kernel_that_another_has_called_is_still_callable_and_only_then_cached(tmp_path):
+    kernels = "@kernel\ndef inner(x):\n    return x + 1\n@kernel\ndef outer(x):\n    return 2 * inner(x)\n"
+    (tmp_path / "toy.py").write_text(f"from broker.jit import is_compiled, kernel\n{kernels}")
+
+    def run(script):
+        command = [sys.executable, "-B", "-c", f"from toy import *; print({script})"]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
+
+    assert run("is_compiled(outer), outer(1), is_compiled(inner)") == ["False", "4", "False"]
+    assert run("is_compiled(outer), outer(2), outer(0.5), inner(2)") == ["True", "6", "3.0", "3"]
+    assert run("is_compiled(inner)") == ["True"]
+
+
+@pytest.mark.slow
+def test_the_first_score_compiles_each_kernel_once(tmp_path):
+    galaxy = min(shared("data/sdss/galaxies").iterdir())
+    subprocess.run(
+        [*COMMAND, "score", galaxy], cwd=tmp_path, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, check=True
+    )
+    compiled = [path.name for path in tmp_path.rglob("*.nbc")]
+    assert any(name.startswith("examination.") for name in compiled)
+    assert all(name.endswith(".1.nbc") for name in compiled), "the two processes used other types than scoring does"
 
 
 @pytest.fixture

@@ -1,0 +1,34 @@
+"""After an install or an upgrade, compile the kernels of scoring on two cores. numba itself uses only one."""
+
+from collections.abc import Callable
+from multiprocessing import get_context, parent_process
+
+import numpy as np
+
+from broker.detect.misfit.scan import scan_row
+from broker.jit import is_compiled
+from broker.model.frozen import Model
+from broker.spectra.preprocess import Batch, preprocess
+
+
+def compile_kernels(load_model: Callable[[], Model]) -> None:
+    """This process compiles the examination, which takes longest. Another puts the other steps in the disk cache."""
+    if is_compiled(scan_row) or parent_process():  # A worker may not start processes of its own.
+        return
+    population = next(iter(load_model().populations.values()))
+    if not population.misfit:
+        return
+    other = get_context("spawn").Process(target=_run_other_steps, args=(load_model,), daemon=True)
+    other.start()
+    flux, floats, ints = population.template[None].copy(), np.zeros(1), np.zeros(1, int)
+    assert population.examiner
+    population.examiner(Batch(flux, np.ones_like(flux), floats, floats, floats, ints, ints, floats))
+    other.join()
+
+
+def _run_other_steps(load_model: Callable[[], Model]) -> None:
+    model = load_model()
+    population = next(iter(model.populations.values()))
+    batch, _ = preprocess(model.specimens()[:1], population.preprocessing)
+    population.standard.apply(batch)
+    population.fisher.score(batch.flux)
