@@ -13,8 +13,10 @@ from broker.support.errors import Cause, Rejection
 PLAUSIBLE_WAVELENGTHS = (1_500, 100_000)
 MIN_GOOD_PIXELS = 10
 # In units of the typical noise. Beyond these a pixel is a fill value, and would drown its neighbours when resampled.
-MAX_SIGNAL, MIN_PRECISION = 1e9, 1e-9
+MAX_SIGNAL, MIN_PRECISION, MAX_PRECISION = np.float32(1e9), np.float32(1e-9), np.float32(1e9)
 SAMPLING = 31  # every so many pixels tell the typical noise
+
+_ZERO = np.float32(0)
 
 
 def native_pixels(spectrum: Spectrum) -> tuple[Floats, Floats, Floats]:
@@ -42,13 +44,13 @@ def _single_precision(wavelength: Floats, flux: Floats, ivar: Floats) -> tuple[F
         # From the bits, with no call or branch, so that these scattered reads can overlap.
         exponent, usable = (np.float64(ivar[i]).view(np.int64) >> 52) - 1022, (ivar[i] > 0) & (ivar[i] < np.inf)
         exponents, counted = exponents + usable * exponent, counted + usable
-    scale = math.ldexp(1.0, exponents // max(2 * counted, 1))
+    scale = flux.dtype.type(math.ldexp(1.0, exponents // max(2 * counted, 1)))
     w, f, p = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.float32)
-    good, inverse = np.int32(0), 1 / scale
+    good, inverse = np.int32(0), ivar.dtype.type(1 / scale)
     for i in range(size):
         signal, precision = flux[i] * scale, ivar[i] * inverse * inverse
-        usable = (abs(signal) < MAX_SIGNAL) & (precision > MIN_PRECISION) & (precision < 1 / MIN_PRECISION)
-        w[i], f[i], p[i] = wavelength[i], signal if usable else 0.0, precision if usable else 0.0
+        usable = (abs(signal) < MAX_SIGNAL) & (precision > MIN_PRECISION) & (precision < MAX_PRECISION)
+        w[i], f[i], p[i] = wavelength[i], signal if usable else _ZERO, precision if usable else _ZERO
         good = np.int32(good + usable)
     rises, later = np.int32(0), w[1:]
     for i in range(len(later)):

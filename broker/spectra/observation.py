@@ -1,5 +1,6 @@
 """What is known of a spectrum besides its pixels. Score records and alerts repeat all of it."""
 
+from operator import itemgetter
 from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue, field_validator
@@ -55,7 +56,8 @@ class Observation(BaseModel):
 
     def observation(self) -> dict[str, Any]:
         """The fields above, for a record that repeats them."""
-        return {name: self.__dict__[name] for name in _FIELDS}
+        return dict(zip(_FIELDS, _values(self.__dict__), strict=True))
 
 
 _FIELDS = tuple(Observation.model_fields)
+_values = itemgetter(*_FIELDS)

@@ -92,9 +92,10 @@ def _typical_octave(ivar: Floats) -> int:
 @kernel
 def _scaled(flux: Floats, ivar: Floats, scale: float) -> tuple[Floats, Floats]:
     """Flux and ivar in single precision, with zero for both at bad pixels. A flux of exactly zero is a gap."""
-    values, weights, inverse = np.empty(len(flux), np.float32), np.empty(len(flux), np.float32), 1 / scale
+    values, weights = np.empty(len(flux), np.float32), np.empty(len(flux), np.float32)
+    factor, inverse = flux.dtype.type(scale), ivar.dtype.type(1 / scale)
     for i in range(len(flux)):
-        value, weight = np.float32(flux[i] * scale), np.float32(ivar[i] * inverse * inverse)
+        value, weight = np.float32(flux[i] * factor), np.float32(ivar[i] * inverse * inverse)
         usable = (value != 0) & (abs(value) < _HUGE) & (weight > ONE / _HUGE) & (weight < _HUGE)
         values[i], weights[i] = value if usable else ZERO, weight if usable else ZERO
     return values, weights

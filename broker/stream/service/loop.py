@@ -19,6 +19,7 @@ from broker.stream.runtime.relay import Output, Relay
 from broker.stream.service.counting import count_batch, start_at_zero
 from broker.stream.service.peers import Peers
 from broker.stream.service.scoring import Result, Scorer
+from broker.support.text import tally
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ class Service:
                     self._count(batch, results, model)
                 if self._peers.outdated:
                     relay.rejoin()
-        log.info("stopped after %d inputs: %s", self.verdicts.total(), dict(self.verdicts))
+        log.info("stopped after %d inputs: %s", self.verdicts.total(), tally(self.verdicts.items()) or "none")
 
     def _prepare(self, model: Model) -> None:
         self._scorer.trial(model)
