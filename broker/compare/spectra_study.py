@@ -21,7 +21,7 @@ from broker.model.training.census import take_census
 from broker.model.training.examples import gather_phenomena
 from broker.model.training.shards import Shard
 from broker.model.training.trainer import train_population
-from broker.model.training.training_set import FluxBlocks, TrainingSet
+from broker.model.training.training_set import TrainingSet, flux_blocks
 from broker.support.arrays import Floats, Ints
 
 EQ_13, EQ_14, EQ_14_ROOT = "Eq. 13", "Eq. 14", "Eq. 14, root form"
@@ -123,7 +123,7 @@ def study_spectra(shards: Sequence[Shard], recipe: Recipe, top: int, tell: Calla
     # Each has its own seed. With one seed they would start on the same spectra, and agree for that reason alone.
     for turn, k in enumerate(sizes):
         tell(f"Fitting mixture {turn + 1} of {len(sizes)}, with K = {k}.")
-        mixture = fit_fisher(FluxBlocks(spectra), k, recipe.seed + turn)
+        mixture = fit_fisher(flux_blocks(spectra), k, recipe.seed + turn)
         runs.append(Run(k, len(mixture.weights), _fisher_rankings(mixture, spectra, depth)))
 
     tell("Ranking by the other methods.")

@@ -1,4 +1,4 @@
-"""Fit a mixture by expectation maximisation: on a sample until it settles, then on every row. See docs/fisher.md."""
+"""Fit a mixture by expectation maximisation: on a sample, the worst-fitted rows, then all. See docs/fisher.md."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from joblib import parallel_config
 
-from broker.detect.fisher.blocks import Blocks, as_blocks, map_groups, sample_rows
+from broker.detect.fisher.blocks import Blocks, as_blocks, lowest_rows, map_groups, sample_rows
+from broker.detect.fisher.merging import merged
 from broker.detect.fisher.mixture import Mixture
 from broker.detect.fisher.scores import FisherModel, Gradient, component_scores
 from broker.jit import kernel
@@ -23,10 +24,13 @@ ROOM = 2
 # The top of the paper's range for 150,000 spectra.
 MAX_DEFAULT_COMPONENTS = 200
 
-_SAMPLE_ROWS = 12_000
-_SAMPLE_STEPS, _FULL_STEPS = 150, 5
+_SAMPLE_ROWS, _SAMPLE_PIXELS = 12_000, 41_000_000  # at most, so that wide rows take no more memory
+_MOST_STEPS = 150
 # EM stops when a step gains this share of all the gain so far. In one dimension it must crawl across long plateaus.
 _TOLERANCE = 1e-5
+# A component with more pixels than rows soon learns only their noise, which gains up to a nat for each pixel per row.
+# EM then also stops when a step gains this share of that.
+_NOISE_SHARE = 0.025
 # For this many steps a starved component is replaced. Afterwards it is dropped.
 _REPLACING_STEPS = 12
 # The halves of a split component start this many σ from its mean.
@@ -62,17 +66,16 @@ def fit_fisher(
 ) -> FisherModel:
     """A mixture of at most `n_components`, with the moments of its scores. Memory does not grow with the blocks."""
     rng = np.random.default_rng(seed)
-    room = ROOM * min_members
-    sample, n_rows = sample_rows(blocks, max(_SAMPLE_ROWS, n_components * room), rng)
-    if not n_rows:
+    if not any(map(len, blocks)):
         raise BrokerError("there are no rows to fit")
+    affordable = min(_SAMPLE_ROWS, _SAMPLE_PIXELS // blocks[0][:1].shape[1])
+    sample, n_rows = sample_rows(blocks, max(affordable, n_components * ROOM * min_members), rng)
     guards = Safeguards(*_centre_and_spread(rng.choice(sample, _SPREAD_ROWS)), variance_floor, min_members)
-    mixture = _start(sample, min(n_components, max(len(sample) // room, 1)), guards, rng)
-    with parallel_config(backend="threading"):  # the sample is in this process's memory
-        mixture = _settle(mixture, as_blocks(sample), guards, _SAMPLE_STEPS, rng)
+    mixture = _fit_rows(sample, n_components, guards, rng)
     if n_rows > len(sample):
         del sample
-        mixture = _settle(mixture, blocks, guards, _FULL_STEPS)
+        larger, _ = em_step(_with_rare_families(mixture, blocks, guards, rng), blocks, guards)
+        mixture, _ = em_step(merged(larger, len(mixture.weights)), blocks, guards)
     mean, square = sum(map_groups(partial(_score_sums, mixture, gradient), blocks), np.zeros(1)) / n_rows  # Eq. 15
     std = np.sqrt(np.maximum(square - mean**2, 0))  # Eq. 16
     return FisherModel(mixture.weights, mixture.means, mixture.variances, mean, std)
@@ -89,6 +92,28 @@ def _centre_and_spread(rows: Floats) -> tuple[Floats, Floats]:
     return median, np.where(spread > 0, spread, spread.max() or 1)
 
 
+def _with_rare_families(mixture: Mixture, blocks: Blocks, guards: Safeguards, rng: np.random.Generator) -> Mixture:
+    """Half as many components again, for the rows that fit worst. A sample has too few of a rare family to find it."""
+    size = -(-len(mixture.weights) // 2)
+    worst = lowest_rows(blocks, size * ROOM * guards.min_members, partial(_fit_of_each_row, mixture, guards))
+    extra, share = _fit_rows(worst, size, guards, rng), len(worst) / sum(map(len, blocks))
+    return Mixture(
+        np.concatenate([(1 - share) * mixture.weights, share * extra.weights]),
+        np.concatenate([mixture.means, extra.means]),
+        np.concatenate([mixture.variances, extra.variances]),
+    )
+
+
+def _fit_of_each_row(mixture: Mixture, guards: Safeguards, blocks: Iterator[Floats]) -> Floats:
+    """The log-likelihood of an average pixel, in units of its spread, so that a gap neither helps nor harms a row."""
+    fits, log_units = [], np.log(guards.spread, dtype=np.float64) / 2
+    for X in blocks:
+        seen = ~np.isnan(X)
+        total = mixture.posteriors(X).log_probability + np.einsum("nj,j->n", seen, log_units)
+        fits.append(total / np.count_nonzero(seen, axis=1).clip(1))
+    return np.concatenate(fits)
+
+
 def _start(sample: Floats, size: int, guards: Safeguards, rng: np.random.Generator) -> Mixture:
     """Broad components on distinct random rows, as in VLFeat."""
     distinct: dict[bytes, Floats] = {}
@@ -100,18 +125,20 @@ def _start(sample: Floats, size: int, guards: Safeguards, rng: np.random.Generat
     return Mixture(np.full(len(means), 1 / len(means)), means, np.tile(guards.spread, (len(means), 1)))
 
 
-def _settle(
-    mixture: Mixture, blocks: Blocks, guards: Safeguards, steps: int, rng: np.random.Generator | None = None
-) -> Mixture:
-    """Step until the likelihood stops rising. Given `rng`, the early steps replace the components that starve."""
-    size, history = len(mixture.weights), []
-    for step in range(steps):
+def _fit_rows(rows: Floats, size: int, guards: Safeguards, rng: np.random.Generator) -> Mixture:
+    """Step until the likelihood stops rising. The early steps replace the components that starve."""
+    mixture = _start(rows, min(size, max(len(rows) // (ROOM * guards.min_members), 1)), guards, rng)
+    size, pixels_per_row, history = len(mixture.weights), mixture.means.size / len(rows), []
+    least_gain = _NOISE_SHARE * pixels_per_row if pixels_per_row > 1 else 0
+    for step in range(_MOST_STEPS):
         before = len(mixture.weights)
-        mixture, likelihood = em_step(mixture, blocks, guards)
+        with parallel_config(backend="threading"):  # the rows are in this process's memory
+            mixture, likelihood = em_step(mixture, as_blocks(rows), guards)
         history.append(likelihood)
-        if rng and step < _REPLACING_STEPS and len(mixture.weights) < size:
+        gain = abs(likelihood - history[-2]) if step else np.inf
+        if step < _REPLACING_STEPS and len(mixture.weights) < size:
             mixture = _split_heaviest(mixture, size - len(mixture.weights), rng)
-        elif step and len(mixture.weights) == before and abs(likelihood - history[-2]) <= _TOLERANCE * np.ptp(history):
+        elif len(mixture.weights) == before and gain <= max(_TOLERANCE * np.ptp(history), least_gain):
             break
     return mixture
 

@@ -11,8 +11,8 @@ MOST_NOISE = 6.0  # times a spectrum's own
 AS_DEEP = 0.25  # the share of copies that get no more noise
 
 
-def degraded(spectra: TrainingSet, seed: int, reach: float) -> Batch:
-    """The spectra with more noise, each cut off at a random place between the least coverage and `reach`.
+def with_degraded_copies(spectra: TrainingSet, seed: int, reach: float) -> tuple[Batch, Batch]:
+    """The spectra, and copies with more noise, each cut off at random between the least coverage and `reach`.
 
     A reach of 1 is the end of the spectrum, so one beyond that leaves some of them whole.
     """
@@ -26,8 +26,8 @@ def degraded(spectra: TrainingSet, seed: int, reach: float) -> Batch:
     ends = least + rng.random((count, 1)) * (first + reach * (last - first) - least)
     ivar = batch.ivar / factor**2 * (np.arange(size) < ends)
     added = rng.standard_normal(ivar.shape, np.float32) * np.sqrt((1 - factor**-2) / np.where(ivar > 0, ivar, np.nan))
-    copies = replace(batch, flux=batch.flux + added, ivar=ivar)
+    copies = replace(batch, flux=batch.flux + added, ivar=ivar, snr=np.empty(count), coverage=np.empty(count))
     assert spectra.standard
     for row in range(count):
         copies.snr[row], copies.coverage[row] = rescale(copies.flux[row], copies.ivar[row], spectra.standard.template)
-    return copies[(copies.snr >= settings.min_snr) & (copies.coverage >= settings.min_coverage)]
+    return batch, copies[(copies.snr >= settings.min_snr) & (copies.coverage >= settings.min_coverage)]

@@ -14,15 +14,13 @@ from broker.detect.phenomena.searches import KnownThings
 from broker.model.manifest import GeneralTestSummary, Scope, SearchTestSummary
 from broker.model.novelty_tests import GeneralTest, SearchTest, search_score
 from broker.model.recipe import Recipe
-from broker.model.training.degraded import degraded
+from broker.model.training.degraded import with_degraded_copies
+from broker.model.training.folds import MOST_HELD_OUT, SPARE, most_fitted
 from broker.model.training.plans import RISE_WITH_ROUGHNESS, Plan, plan_for
 from broker.model.training.training_set import TrainingSet
 from broker.spectra.preprocess import Batch
 from broker.support.arrays import Bools, Floats, Ints
 
-FOLDS = 5
-MOST_FITTED = 6_000  # more spectra no longer improve bases of this rank
-MOST_HELD_OUT = 30_000  # enough to measure p-values below 0.001
 MOST_FOR_SLACK = 2_000  # enough for a 99th percentile
 FEW = 500  # spectra. The tail of fewer rests on a handful, so their degraded copies are ranked with them.
 REACH = 1.3  # of a spectrum's length, at most, for a degraded copy: over a third stay whole
@@ -42,11 +40,11 @@ def train_misfit(
     """From ordinary spectra. A further share of the population was `withheld` for having alerted."""
     held_out: dict[int, Examiner] = {}
     measured: list[tuple[Bools, Examination]] = []
-    wanted = MOST_HELD_OUT
+    final, wanted = _learn(spectra.where(folds != SPARE), scope, known, recipe.seed), MOST_HELD_OUT
     for fold in np.unique(folds):
-        if wanted > MOST_HELD_OUT // 10:
+        if wanted > MOST_HELD_OUT // 5:  # The last few are not worth another fit.
             unseen = spectra.where(folds == fold).sample(wanted, recipe.seed)
-            held_out[fold] = _learn(spectra.where(folds != fold), scope, known, recipe.seed)
+            held_out[fold] = final if fold == SPARE else _learn(spectra.where(folds != fold), scope, known, recipe.seed)
             tasks = (partial(_measure, held_out[fold], some, recipe.seed) for some in unseen.by_shard())
             measured += Parallel(n_jobs=-1, prefer="threads")(delayed(task)() for task in tasks)
             wanted -= len(unseen)
@@ -62,12 +60,11 @@ def train_misfit(
         tail = Tail.fit(scores, withheld * share, robust=True)
         searches.append(SearchTest(SearchTestSummary(statistic=statistic, share=share), tail))
         p_values.append(combined(tail.log_p(scores[original]), share))
-    final = _learn(spectra, scope, known, recipe.seed)
     return TrainedMisfit(final, held_out, general, tuple(searches), np.min(p_values, axis=0))
 
 
 def _learn(spectra: TrainingSet, scope: Scope, known: KnownThings, seed: int) -> Examiner:
-    batch = spectra.sample(MOST_FITTED, seed).whole()
+    batch = spectra.sample(most_fitted(spectra), seed).whole()
     assert spectra.standard
     misfit = learn_misfit(batch, scope.grid, scope.lines, spectra.standard.template, seed)
     rows = range(0, len(batch), -(-len(batch) // MOST_FOR_SLACK))
@@ -77,7 +74,7 @@ def _learn(spectra: TrainingSet, scope: Scope, known: KnownThings, seed: int) ->
 
 def _measure(examiner: Examiner, spectra: TrainingSet, seed: int) -> tuple[Bools, Examination]:
     """Some spectra and a degraded copy of each: which are the originals, and what is found in them."""
-    batch = Batch.join([spectra.whole(), degraded(spectra, seed, REACH)])
+    batch = Batch.join(with_degraded_copies(spectra, seed, REACH))
     return np.arange(len(batch)) < len(spectra), Examination.join([examiner(batch)])
 
 

@@ -29,7 +29,8 @@ def reference_sample(
     for fold, examine in held_out.items():
         for batch in spectra.where(chosen & (folds == fold)).batches():
             found = examine(batch)
-            found.embedding[:, TYPE] = final(batch).embedding[:, TYPE]
+            if examine is not final:
+                found.embedding[:, TYPE] = final(batch).embedding[:, TYPE]
             residual = found.residual_pixel.astype(np.float32), found.residual_strength
             cluster = fisher.score(batch.flux).cluster
             conditions = batch.redshift, batch.snr, batch.coverage

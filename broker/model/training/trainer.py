@@ -31,17 +31,18 @@ from broker.model.population import MisfitParts, Population
 from broker.model.recipe import Recipe
 from broker.model.store.versions import sealed
 from broker.model.training.census import MIN_OBJECTS, Members, take_census
-from broker.model.training.degraded import degraded
+from broker.model.training.degraded import with_degraded_copies
 from broker.model.training.examples import gather_phenomena
-from broker.model.training.misfit import FOLDS, MOST_HELD_OUT, train_misfit
+from broker.model.training.folds import FOLDS, kept_from_the_mixture, misfit_folds
+from broker.model.training.misfit import train_misfit
 from broker.model.training.reference import reference_sample
 from broker.model.training.repeats import calibrate_changes
 from broker.model.training.shards import Shard, write_shards
-from broker.model.training.training_set import FluxBlocks, TrainingSet
+from broker.model.training.training_set import TrainingSet, flux_blocks
 from broker.spectra.preprocess import Batch
 from broker.spectra.spectrum import Spectrum
 from broker.spectra.standard import Standard
-from broker.support.arrays import Floats, Ints
+from broker.support.arrays import Floats
 from broker.support.errors import BrokerError
 
 TEMPLATE_SPECTRA = 2_000
@@ -86,7 +87,7 @@ def _check_that_all_can_be_seen(recipe: Recipe, phenomena: Phenomena, population
 def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> Population:
     scope, standard = members.scope, _standard(members.spectra.sample(TEMPLATE_SPECTRA, recipe.seed), members.scope)
     spectra, template = replace(members.spectra, standard=standard), standard.template
-    folds, alerted = _folds(spectra, recipe.seed), spectra.column("alerted")
+    folds, alerted = misfit_folds(spectra, recipe.seed), spectra.column("alerted")
     # Withholding alerts must not lower the threshold, so as many as chance explains still count, as highest scores.
     withheld = min(float(alerted.mean()), recipe.alert_rate)
 
@@ -97,12 +98,12 @@ def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> 
             spectra.where(~alerted), folds[~alerted], scope, phenomena.in_population(scope), recipe, withheld
         )
 
-    held_out = (folds == 0) & (np.cumsum(folds == 0) <= MOST_HELD_OUT)
+    held_out = kept_from_the_mixture(spectra, recipe.seed)
     seen = spectra.where(~held_out)
     components = members.components or default_components(len(seen))
     log.info("%s: fitting a mixture of up to %d components", scope.name, components)
-    fisher = fit_fisher(FluxBlocks(seen), components, recipe.seed)
-    mender = misfit.held_out[0] if misfit else None
+    fisher = fit_fisher(flux_blocks(seen), components, recipe.seed)
+    mender = misfit.held_out[min(misfit.held_out)] if misfit else None
     rare, rare_scores = _rare_test(fisher, spectra.where(held_out & ~alerted), mender, recipe, withheld)
 
     main = misfit.general_test if misfit else rare
@@ -139,29 +140,24 @@ def _rare_test(
             mender(batch)
         return rarity(fisher.score(batch.flux), printed=printed)
 
-    shortened = (degraded(some, recipe.seed, PARTIAL) for some in unseen.by_shard())
-    whole, partial = (np.concatenate(list(map(scored, batches))) for batches in (unseen.batches(), shortened))
+    pairs = (map(scored, with_degraded_copies(some, recipe.seed, PARTIAL)) for some in unseen.by_shard())
+    whole, partial = map(np.concatenate, zip(*map(tuple, pairs), strict=True))
     tail = Tail.fit(whole, withheld * recipe.rare_share)
     partial_tail = Tail.fit(partial) if len(partial) >= MIN_OBJECTS // FOLDS else tail
     return RareTest(recipe.rare_share, printed, tail, partial_tail), whole
 
 
-def _folds(spectra: TrainingSet, seed: int) -> Ints:
-    """A fold for each row, the same for all observations of an object."""
-    objects, which = np.unique(spectra.column("object"), return_inverse=True)
-    return (np.random.default_rng(seed).permutation(len(objects)) % FOLDS).astype(np.uint8)[which]
-
-
 def _standard(spectra: TrainingSet, scope: Scope) -> Standard:
     """The mean spectrum, with a median of one. Spectra are scaled and aligned by it, so it is found in steps."""
-    batch = scaled = spectra.whole()
+    batch, standard = spectra.whole(), None
     for _ in range(3):
+        scaled = standard.apply(Batch.join([batch])) if standard else batch
         observers = scaled.mask.sum(axis=0)
         pixels = np.flatnonzero(observers)
         mean = np.nansum(scaled.flux.clip(-5, 50), axis=0, dtype=float)[pixels] / observers[pixels]
         template = np.interp(np.arange(len(observers)), pixels, mean / np.median(mean)).clip(0.01).astype(np.float32)
         standard = Standard.of(template, scope.lines, spectra.settings)
-        scaled = standard.apply(Batch.join([batch]))
+    assert standard
     return standard
 
 

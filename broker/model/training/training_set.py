@@ -81,6 +81,8 @@ class TrainingSet:
 
     def whole(self) -> Batch:
         """Every row, filled in a shard at a time. Thousands of small parts, held at once, would fragment the heap."""
+        if len(self.parts) == 1:
+            return self.batch_of(self.parts[0])
         whole, start = None, 0
         for batch in self.batches():
             whole = whole or batch[np.zeros(len(self), int)]
@@ -95,17 +97,22 @@ class TrainingSet:
         return zip(self.parts, np.split(values, ends[:-1]), strict=False)
 
 
-class FluxBlocks:
-    """A set's fluxes as the mixture's fit takes them: a block for each shard."""
+class FluxBlock:
+    """The fluxes of one shard's spectra, as the mixture's fit takes them. Only the rows that it asks for are read."""
 
     def __init__(self, spectra: TrainingSet) -> None:
         self._spectra = spectra
 
     def __len__(self) -> int:
-        return len(self._spectra.parts)
+        return len(self._spectra)
 
-    def __getitem__(self, index: int) -> Floats:
-        return self._spectra.batch_of(self._spectra.parts[index]).flux
+    def __getitem__(self, rows: Ints | slice) -> Floats:
+        ((shard, notes),) = self._spectra.parts
+        return self._spectra.batch_of(Part(shard, notes[rows])).flux
+
+
+def flux_blocks(spectra: TrainingSet) -> list[FluxBlock]:
+    return list(map(FluxBlock, spectra.by_shard()))
 
 
 def _on_grid(stored: Floats, starts: Ints, offsets: Ints, lengths: Ints, size: int) -> Floats:

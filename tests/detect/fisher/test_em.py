@@ -1,5 +1,4 @@
 import tracemalloc
-from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
 import numpy as np
@@ -8,26 +7,29 @@ from distributed import Client, LocalCluster
 from joblib import parallel_config
 from sklearn.mixture import GaussianMixture
 
-from broker.detect.fisher.blocks import as_blocks, sample_rows
+from broker.detect.fisher.blocks import as_blocks, lowest_rows, sample_rows
 from broker.detect.fisher.em import MIN_MEMBERS, Safeguards, default_components, em_step, fit_fisher
+from broker.detect.fisher.merging import merged
 from broker.detect.fisher.mixture import Mixture
 from broker.support.errors import BrokerError
 from tests.rig.fisher import assert_matches_reference, reference_terms
 
 
 @dataclass
-class Sorted(Sequence):
-    """Blocks made on demand. The first half lie about 0 and the second about 10."""
-
-    size: int
-    pixels: int = 40
+class MadeOnDemand:
+    seed: int
+    centre: float
 
     def __len__(self):
-        return self.size
+        return 1000
 
-    def __getitem__(self, index):
-        index = range(self.size)[index]
-        return np.random.default_rng(index).normal(10 * (index >= self.size // 2), 1, (1000, self.pixels))
+    def __getitem__(self, rows):
+        return np.random.default_rng(self.seed).normal(self.centre, 1, (len(self), 40))[rows]
+
+
+def sorted_blocks(count):
+    """The first half lie about 0 and the second about 10."""
+    return [MadeOnDemand(index, 10 * (index >= count // 2)) for index in range(count)]
 
 
 def families(rows=600, pixels=70):
@@ -79,9 +81,9 @@ def test_float32_with_a_large_mean_and_constant_unseen_and_rare_pixels():
     assert np.median(model.variances[:, 3:]) == pytest.approx(1, rel=0.2)
 
 
-@pytest.mark.parametrize("distinct", [1, 3])
-def test_duplicate_rows_give_a_smaller_model(distinct):
-    X = np.tile(families(distinct), (200, 1))
+@pytest.mark.parametrize(("distinct", "copies"), [(1, 200), (3, 200), (3, 5000)])
+def test_duplicate_rows_give_a_smaller_model(distinct, copies):
+    X = np.tile(families(distinct), (copies, 1))
     model = fit_fisher([X], 20, 0)
     assert len(model.weights) == distinct
     assert_sound(model, families())
@@ -99,6 +101,34 @@ def test_no_component_rests_on_too_few_rows(rows):
 def test_starved_components_are_replaced():
     X = families(3000) * np.random.default_rng(0).lognormal(size=(3000, 1))
     assert len(fit_fisher(as_blocks(X), 60, 0).weights) == 60
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_a_family_too_rare_for_the_sample_earns_a_component_among_rows_with_gaps(unit):
+    rng = np.random.default_rng(0)
+    X = families(60_000, 40)
+    X[:20_000, 20:] = np.nan
+    X[-15:] = rng.normal(rng.choice([-20, 20], 40), 0.1, (15, 40))
+    model = fit_fisher(as_blocks(X * unit), 8, 0)
+    (cluster,) = set(model.score(X[-15:] * unit).cluster)
+    assert model.weights[cluster] * len(X) == pytest.approx(15, abs=1)
+    assert len(model.weights) <= 8
+
+
+def test_merging_joins_the_most_alike_and_keeps_the_moments():
+    rng = np.random.default_rng(0)
+    means = np.repeat([0, 30, 60], 4)[:, None] + rng.normal(size=(12, 5))
+    mixture = Mixture(rng.dirichlet(np.full(12, 9)), means, rng.uniform(1, 2, (12, 5)))
+    smaller = merged(mixture, 3)
+    np.testing.assert_allclose(smaller.weights, mixture.weights.reshape(3, 4).sum(axis=1))
+    ours, given = ([m.weights @ m.means, m.weights @ (m.variances + m.means**2)] for m in (smaller, mixture))
+    np.testing.assert_allclose(ours, given)
+
+
+def test_the_lowest_rows_are_found_in_any_block():
+    X = np.random.default_rng(0).permutation(1000)[:, None].astype(float)
+    lowest = lowest_rows(np.split(X, 50), 30, lambda blocks: np.concatenate(list(blocks))[:, 0])
+    assert sorted(lowest[:, 0]) == list(range(30))
 
 
 def test_no_rows_are_refused():
@@ -120,20 +150,20 @@ def test_the_sample_is_fair_to_unequal_blocks():
 
 
 def test_sorted_blocks_give_the_same_model_on_any_back_end():
-    model = fit_fisher(Sorted(20), 4, 0)
+    model = fit_fisher(sorted_blocks(20), 4, 0)
     assert model.weights[model.means[:, 0] > 5].sum() == pytest.approx(0.5)
     cluster = LocalCluster(host="127.0.0.1", n_workers=2, processes=False, protocol="tcp", dashboard_address=None)
     with cluster, Client(cluster):
         for backend in ("sequential", "dask"):
             with parallel_config(backend=backend):
-                np.testing.assert_equal(astuple(fit_fisher(Sorted(20), 4, 0)), astuple(model))
+                np.testing.assert_equal(astuple(fit_fisher(sorted_blocks(20), 4, 0)), astuple(model))
 
 
 def test_memory_does_not_grow_with_the_blocks():
     def peak(size):
         tracemalloc.start()
         with parallel_config(backend="sequential"):
-            fit_fisher(Sorted(size), 2, 0)
+            fit_fisher(sorted_blocks(size), 2, 0)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
