@@ -1,7 +1,7 @@
 """Learn the misfit model from noisy, incomplete spectra, a few of which are not ordinary."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import starmap
+from itertools import repeat, starmap
 from statistics import NormalDist
 
 import numpy as np
@@ -21,6 +21,7 @@ from broker.support.arrays import Bools, Floats
 LINE_RANK, SHAPE_RANK = 8, 14  # twice as many vectors detect no more
 ROWS_PER_VECTOR = 10  # a basis any larger would learn single spectra
 PASSES = 4  # the basis has settled by then
+ROUGH_PASSES = 2  # for a basis that only serves to find the scatter and the spectra that fit worst
 RIDGE = 10.0  # steadies a pixel that almost nobody observed
 OUTLIER_DEGREES = 5  # of the Student t that discounts outlying pixels
 CLIP, SCATTER_CLIP = 4, 3  # σ beyond which a pixel adds no more to the first guess, or to the scatter
@@ -76,14 +77,14 @@ def _stacked(rows: Iterable[Sequence[ArrayLike]], count: int) -> list[Floats]:
 
 
 def _fit(basis: Basis, values: Floats, weights: Floats) -> Fit:
-    return Fit(*_stacked((fit_row(basis, *row) for row in zip(values, weights, strict=True)), len(values)))
+    return Fit(*map(np.array, zip(*map(fit_row, repeat(basis), values, weights), strict=True)))
 
 
 def _blocks(count: int) -> Iterator[slice]:
     return (slice(start, start + BLOCK) for start in range(0, count, BLOCK))
 
 
-def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int) -> Basis:
+def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int, passes: int = PASSES) -> Basis:
     """Expectation maximisation for weighted probabilistic PCA, from the leading singular vectors."""
     count, size = values.shape
     rank = max(min(rank, count // ROWS_PER_VECTOR), 1)
@@ -91,21 +92,21 @@ def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int) -> Basis
     whitened = np.empty_like(values)
     for rows in _blocks(count):
         whitened[rows] = ((values[rows] - mean) * np.sqrt(weights[rows])).clip(-CLIP, CLIP)
-    start = randomized_svd(whitened, rank, n_iter=2, random_state=seed)[0] * np.float32(np.sqrt(count))
+    coefficients = randomized_svd(whitened, rank, n_iter=2, random_state=seed)[0] * np.float32(np.sqrt(count))
     del whitened
-    basis = None
-    for _ in range(PASSES + 1):
+    basis = unturned = None
+    for _ in range(passes + 1):
         normal, target = np.zeros((size, (rank + 1) ** 2)), np.zeros((size, rank + 1))
         moments = np.zeros((rank + 1, rank + 1))
         for rows in _blocks(count):
             y, w = values[rows], weights[rows]
-            coefficients, root = start[rows], np.zeros((1, rank, rank), np.float32)
+            root = np.zeros((1, rank, rank), np.float32)
             if basis:
-                w = w * np.minimum(
-                    (OUTLIER_DEGREES + 1) / (OUTLIER_DEGREES + (y - _fit(basis, y, w).model) ** 2 * w), 1
-                )
-                coefficients, root, _ = _fit(basis, y, w)
-            first = np.column_stack([coefficients, np.ones(len(y), np.float32)])
+                # Outlying pixels are judged by the last pass's coefficients, once those come from a fit.
+                model = coefficients[rows] @ unturned.vectors + unturned.mean if unturned else _fit(basis, y, w).model
+                w = w * np.minimum((OUTLIER_DEGREES + 1) / (OUTLIER_DEGREES + (y - model) ** 2 * w), 1)
+                coefficients[rows], root, _ = _fit(basis, y, w)
+            first = np.column_stack([coefficients[rows], np.ones(len(y), np.float32)])
             second = first[:, :, None] * first[:, None]
             second[:, :-1, :-1] += root.mT @ root
             normal += w.T @ second.reshape(len(y), -1)
@@ -113,6 +114,7 @@ def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int) -> Basis
             moments += second[w.any(axis=1)].sum(axis=0)
         normal = normal.reshape(size, rank + 1, rank + 1) + RIDGE * np.eye(rank + 1)
         *vectors, offset = np.linalg.solve(normal, target[..., None])[..., 0].T
+        unturned = Basis(offset.astype(np.float32), np.array(vectors, np.float32)) if basis else None
         # Turn the basis so that the coefficients have zero mean and unit covariance, the widest first.
         centre = moments[-1, :-1] / moments[-1, -1]
         spread = np.linalg.cholesky(
@@ -131,9 +133,9 @@ def _learn_shape(broad: Broad, seed: int) -> tuple[Basis, Floats]:
     values, precision = broad
     noise = 1 / np.maximum(precision, 1e-9)
     scatter, ordinary = np.full(values.shape[1], (2 * LEAST_SCATTER) ** 2, np.float32), np.ones(len(values), bool)
-    for _ in range(ROUNDS):
+    for passes in (*[ROUGH_PASSES] * (ROUNDS - 1), PASSES):
         weights = precision / (1 + precision * scatter)
-        basis = _learn_basis(values, weights * ordinary[:, None], SHAPE_RANK, seed)
+        basis = _learn_basis(values, weights * ordinary[:, None], SHAPE_RANK, seed, passes)
         coefficients, root, model = _fit(basis, values, weights)
         squares = (values - model) ** 2 + ((root @ basis.vectors) ** 2).sum(axis=1)
         for _ in range(ROUNDS):
