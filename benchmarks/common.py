@@ -55,8 +55,12 @@ def galaxies() -> list[Spectrum]:
 
 
 def mixed_galaxies(count: int, seed: int = 0, *, desi: bool = False) -> Iterator[Spectrum]:
-    """Any number of distinct spectra: blends of two real galaxies in the rest frame, with fresh noise."""
-    rng, real = np.random.default_rng(seed), galaxies()
+    return blends(galaxies(), count, seed, desi=desi)
+
+
+def blends(real: list[Spectrum], count: int, seed: int = 0, *, desi: bool = False) -> Iterator[Spectrum]:
+    """Any number of distinct spectra: blends of two real ones in the rest frame, with fresh noise."""
+    rng = np.random.default_rng(seed)
     levels = [np.median(spectrum.flux) for spectrum in real]
     for serial in range(count):
         i, j = rng.integers(len(real), size=2)
@@ -75,5 +79,5 @@ def mixed_galaxies(count: int, seed: int = 0, *, desi: bool = False) -> Iterator
             flux=flux,
             ivar=ivar,
             redshift=host.redshift,
-            spectral_class="GALAXY",
+            spectral_class=host.spectral_class,
         )

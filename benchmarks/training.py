@@ -1,6 +1,14 @@
-"""Training on the paper's 150,000 spectra, after reading, and on ten times as many. It needs 4 GB of disk."""
+"""Training on 150,000 galaxies, quasars and stars, after reading, and on ten times as many. It needs 10 GB of disk.
 
+The peer is version 0.1.0 on as many galaxies, taken from this repository's history. Each run has a process of its own.
+"""
+
+import io
 import multiprocessing
+import os
+import subprocess
+import sys
+import tarfile
 import tempfile
 import time
 from collections.abc import Iterator
@@ -9,24 +17,45 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import Figure, mixed_galaxies
+from benchmarks.common import Figure, blends
+from broker import read_spectra
 from broker.model.recipe import Recipe
 from broker.model.training.shards import Shard, write_shards
 from broker.model.training.trainer import train_on
+from tests.parts import ROOT, SHARED
 
-SPECTRA = 150_000
-RECIPE = Recipe(components=200)
+SPECTRA = {"sdss/galaxies": 90_000, "quasars/spectra": 30_000, "stars/ordinary": 30_000}
+RELEASE = "59c28b5"
+# It runs among the release's own files. The first training compiles the kernels.
+RELEASES_TRAINING = f"""
+import pathlib, time
+from benchmarks.training import Recipe, mixed_galaxies, train_on, write_shards
+shards = write_shards(mixed_galaxies({sum(SPECTRA.values())}), pathlib.Path("shards"), Recipe())
+train_on(shards[:1], Recipe())
+start = time.process_time()
+train_on(shards, Recipe())
+print(time.process_time() - start)
+"""
 
 
 def measure() -> Iterator[Figure]:
+    peer = releases_seconds()
     with tempfile.TemporaryDirectory() as folder:
-        shards = write_shards(mixed_galaxies(SPECTRA), Path(folder), RECIPE)
+        shards = mixed_shards(Path(folder))
         for copies in (1, 10):
             given = [again(shard, copy) if copy else shard for copy in range(copies) for shard in shards]
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                spectra, components, seconds, megabytes = fresh.submit(timed_training, given).result()
-            yield Figure(f"train on {spectra:,} spectra, all scores, {components} components kept", seconds, "s")
+                what, seconds, megabytes = fresh.submit(timed_training, given).result()
+            yield Figure(f"train on {what}, CPU", seconds, "s", peer if copies == 1 else None)
             yield Figure("  peak memory", megabytes, "MB")
+
+
+def mixed_shards(folder: Path) -> list[Shard]:
+    shards = []
+    for seed, (name, count) in enumerate(SPECTRA.items()):
+        real = list(read_spectra(SHARED / "data" / name))
+        shards += write_shards(blends(real, count, seed), folder / name, Recipe())
+    return shards
 
 
 def again(shard: Shard, copy: int) -> Shard:
@@ -42,13 +71,20 @@ def again(shard: Shard, copy: int) -> Shard:
     return shard.model_copy(update={"folder": folder})
 
 
-def timed_training(shards: list[Shard]) -> tuple[int, int, float, float]:
-    start = time.perf_counter()
-    manifest = train_on(shards, RECIPE).manifest
+def timed_training(shards: list[Shard]) -> tuple[str, float, float]:
+    train_on(shards[:1], Recipe())  # compiles
+    start = time.process_time()
+    manifest = train_on(shards, Recipe()).manifest
+    seconds = time.process_time() - start
     peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
-    return (
-        manifest.training.spectra,
-        manifest.populations[0].components,
-        time.perf_counter() - start,
-        int(peak.split()[1]) / 1000,
-    )
+    what = f"{manifest.training.spectra:,} spectra in {len(manifest.populations)} populations"
+    return what, seconds, int(peak.split()[1]) / 1000
+
+
+def releases_seconds() -> float:
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+        environment = os.environ | {"PYTHONPATH": folder, "NOVELTY_BROKER_TEST_SHARED": str(SHARED.resolve())}
+        command = [sys.executable, "-c", RELEASES_TRAINING]
+        return float(subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE, check=True).stdout)
