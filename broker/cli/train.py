@@ -81,9 +81,10 @@ def train(
         Path | None, Option(dir_okay=False, help="The viewer's marks: interesting objects and artefacts are left out.")
     ] = None,
 ) -> None:
-    """Fit a model to each population of ordinary spectra, and add them to the registry as one version.
+    """Learn a model of ordinary spectra.
 
-    It learns from files, from a time range of the spectra topic, or from both.
+    It adds a version to the registry, with a model for each population. It learns from files, from a time range of
+    the spectra topic, or from both.
     """
     from broker.model.recipe import Recipe
     from broker.model.store.registry import Registry
