@@ -35,6 +35,7 @@ TYPE_CENTRES = 8
 REFINEMENTS, REFINED_ON = 3, 12
 PROFILE_KNEE = 1.5  # σ. Profiles stronger than this are compared by their direction alone.
 MOST_DEPARTURES = 3
+LEAST_DEPARTURE = 2.5  # σ, in a profile group's typical member. Ordinary spectra often share a fainter pattern.
 
 Space = Callable[[Sample], Floats]
 
@@ -75,6 +76,10 @@ class Neighbours(ABC):
     def departures(self, members: Sample) -> tuple[Departure, ...]:
         return ()
 
+    def is_visible(self, candidate: Candidate) -> bool:
+        """Whether what the members share is large enough to be worth a look."""
+        return True
+
     def __call__(self, window: StreamWindow, rows: Ints) -> Iterator[Candidate]:
         points, spans = self.space(window), np.array(window.spans)
         rows, centres, trials = self.centres(points, rows)
@@ -106,7 +111,8 @@ class Neighbours(ABC):
                     chance,
                     self.departures(window[members]),
                 )
-                found.append(candidate)
+                if self.is_visible(candidate):
+                    found.append(candidate)
         yield from sorted(found, key=lambda candidate: -candidate.merit)[:MOST_CANDIDATES]
 
     def _refined(self, centres: Floats, points: Floats, apart: Callable[[Floats, Floats], Floats]) -> Floats:
@@ -139,6 +145,9 @@ class Profiles(Neighbours):
         chosen = rows[np.argsort(-_squares(points[rows]))[: int(np.ceil(PROFILE_CENTRES * len(rows)))]]
         centres = self._refined(points[chosen], points, lambda centres, pooled: -centres @ pooled.T)
         return chosen, centres / np.sqrt(_squares(centres) + 1e-9)[:, None], len(chosen) / len(rows)
+
+    def is_visible(self, candidate: Candidate) -> bool:
+        return any(abs(each.strength) >= LEAST_DEPARTURE for each in candidate.departures)
 
     def departures(self, members: Sample) -> tuple[Departure, ...]:
         """The bins in which the typical member departs most."""

@@ -14,6 +14,7 @@ from broker.model.store.registry import Registry
 from broker.model.training.trainer import train
 from broker.records.alert import alert_id
 from broker.records.assessment import Flag
+from broker.records.embedding import PROFILE, PROFILE_BINS
 from broker.spectra.simulate import simulate
 from broker.stream.watch import references
 from broker.stream.watch.finder import GroupFinder
@@ -80,6 +81,16 @@ def test_finds_the_papers_kind_a_tight_knot_of_ordinary_spectra(survey):
             assert "same continuum and lines" in only(alerts, "emerging", twins).summary
             found += 1
     assert found >= 10
+
+
+@pytest.mark.parametrize(("sigmas", "kinds"), [(2, []), (4, ["emerging"])])
+def test_a_shared_profile_must_be_large_enough_to_see(survey, sigmas, kinds):
+    records = shuffled(survey.records)
+    for n in range(0, 1000, 40):
+        embedding = np.array(records[n].embedding)
+        embedding[PROFILE] = sigmas * np.sin(np.arange(PROFILE_BINS)) + 0.1 * embedding[PROFILE]
+        records[n] = records[n].model_copy(update={"embedding": embedding.tolist()})
+    assert [alert.kind for alert in watched(survey.registry, records)] == kinds
 
 
 def test_a_faint_stream_is_still_watched(survey):
