@@ -29,9 +29,6 @@ from broker.cli.view import view
 from broker.cli.watch import watch
 from broker.support.errors import BrokerError
 
-OBJECTS_BETWEEN_COLLECTIONS = 50_000
-"""At Python's default of 700, looking for garbage takes a seventh of compiling the kernels and 3% of scoring."""
-
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 
@@ -76,7 +73,6 @@ def _read_environment(command: Any) -> None:
 
 def main() -> None:
     escape_what_cannot_be_printed()
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # collecting numba's objects on the way out would take a quarter of a short run
     command = typer.main.get_command(app)
     _read_environment(command)

@@ -4,6 +4,7 @@ numba would optimise it, turn it into machine code and wrap it for Python, and t
 up the chain. That adds nearly half to the wait at the first run.
 """
 
+import gc
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -31,6 +32,16 @@ class _PartCompiler(Compiler):  # type: ignore[misc]
 
 class Kernel(CPUDispatcher):  # type: ignore[misc]
     """What Python calls. Other kernels see a part in its place."""
+
+    def compile(self, signature: Any) -> Any:
+        """Compiling makes millions of objects, and looking for garbage among them would take a seventh of its time."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile(signature)
+        finally:
+            if was_collecting:
+                gc.enable()
 
     @cached_property
     def _part(self) -> Any:
