@@ -21,7 +21,6 @@ from broker.support.arrays import Bools, Floats
 LINE_RANK, SHAPE_RANK = 8, 14  # twice as many vectors detect no more
 ROWS_PER_VECTOR = 10  # a basis any larger would learn single spectra
 PASSES = 4  # the basis has settled by then
-ROUGH_PASSES = 2  # for a basis that only serves to find the scatter and the spectra that fit worst
 RIDGE = 10.0  # steadies a pixel that almost nobody observed
 OUTLIER_DEGREES = 5  # of the Student t that discounts outlying pixels
 CLIP, SCATTER_CLIP = 4, 3  # σ beyond which a pixel adds no more to the first guess, or to the scatter
@@ -84,7 +83,7 @@ def _blocks(count: int) -> Iterator[slice]:
     return (slice(start, start + BLOCK) for start in range(0, count, BLOCK))
 
 
-def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int, passes: int = PASSES) -> Basis:
+def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int) -> Basis:
     """Expectation maximisation for weighted probabilistic PCA, from the leading singular vectors."""
     count, size = values.shape
     rank = max(min(rank, count // ROWS_PER_VECTOR), 1)
@@ -92,21 +91,21 @@ def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int, passes: 
     whitened = np.empty_like(values)
     for rows in _blocks(count):
         whitened[rows] = ((values[rows] - mean) * np.sqrt(weights[rows])).clip(-CLIP, CLIP)
-    coefficients = randomized_svd(whitened, rank, n_iter=2, random_state=seed)[0] * np.float32(np.sqrt(count))
+    start = randomized_svd(whitened, rank, n_iter=2, random_state=seed)[0] * np.float32(np.sqrt(count))
     del whitened
-    basis = unturned = None
-    for _ in range(passes + 1):
+    basis = None
+    for _ in range(PASSES + 1):
         normal, target = np.zeros((size, (rank + 1) ** 2)), np.zeros((size, rank + 1))
         moments = np.zeros((rank + 1, rank + 1))
         for rows in _blocks(count):
             y, w = values[rows], weights[rows]
-            root = np.zeros((1, rank, rank), np.float32)
+            coefficients, root = start[rows], np.zeros((1, rank, rank), np.float32)
             if basis:
-                # Outlying pixels are judged by the last pass's coefficients, once those come from a fit.
-                model = coefficients[rows] @ unturned.vectors + unturned.mean if unturned else _fit(basis, y, w).model
-                w = w * np.minimum((OUTLIER_DEGREES + 1) / (OUTLIER_DEGREES + (y - model) ** 2 * w), 1)
-                coefficients[rows], root, _ = _fit(basis, y, w)
-            first = np.column_stack([coefficients[rows], np.ones(len(y), np.float32)])
+                w = w * np.minimum(
+                    (OUTLIER_DEGREES + 1) / (OUTLIER_DEGREES + (y - _fit(basis, y, w).model) ** 2 * w), 1
+                )
+                coefficients, root, _ = _fit(basis, y, w)
+            first = np.column_stack([coefficients, np.ones(len(y), np.float32)])
             second = first[:, :, None] * first[:, None]
             second[:, :-1, :-1] += root.mT @ root
             normal += w.T @ second.reshape(len(y), -1)
@@ -114,7 +113,6 @@ def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int, passes: 
             moments += second[w.any(axis=1)].sum(axis=0)
         normal = normal.reshape(size, rank + 1, rank + 1) + RIDGE * np.eye(rank + 1)
         *vectors, offset = np.linalg.solve(normal, target[..., None])[..., 0].T
-        unturned = Basis(offset.astype(np.float32), np.array(vectors, np.float32)) if basis else None
         # Turn the basis so that the coefficients have zero mean and unit covariance, the widest first.
         centre = moments[-1, :-1] / moments[-1, -1]
         spread = np.linalg.cholesky(
@@ -133,9 +131,9 @@ def _learn_shape(broad: Broad, seed: int) -> tuple[Basis, Floats]:
     values, precision = broad
     noise = 1 / np.maximum(precision, 1e-9)
     scatter, ordinary = np.full(values.shape[1], (2 * LEAST_SCATTER) ** 2, np.float32), np.ones(len(values), bool)
-    for passes in (*[ROUGH_PASSES] * (ROUNDS - 1), PASSES):
+    for _ in range(ROUNDS):
         weights = precision / (1 + precision * scatter)
-        basis = _learn_basis(values, weights * ordinary[:, None], SHAPE_RANK, seed, passes)
+        basis = _learn_basis(values, weights * ordinary[:, None], SHAPE_RANK, seed)
         coefficients, root, model = _fit(basis, values, weights)
         squares = (values - model) ** 2 + ((root @ basis.vectors) ** 2).sum(axis=1)
         for _ in range(ROUNDS):
