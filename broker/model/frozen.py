@@ -19,8 +19,7 @@ from broker.records.assessment import Assessment, Explanation, Preview
 from broker.spectra.spectrum import Spectrum
 from broker.support.errors import BrokerError
 
-BATCH = 256  # spectra sorted by population at once, so that a mixed stream still gives each a fair number
-ROWS = 64  # of one population: enough to spread the cost of each call, and few enough for the processor's cache
+BATCH = 256  # spectra sorted by population at once, so that each gets enough to spread the cost of its calls
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,12 +88,10 @@ class Model:
                 queues[route.population].append((position, route))
         decisions: dict[int, Decision] = {}
         for population, queue in queues.items():
-            for start in range(0, len(queue), ROWS):
-                some = queue[start : start + ROWS]
-                routed = [(spectra[position], route) for position, route in some]
-                for (position, _), decision in zip(some, decide(population, routed, rate), strict=True):
-                    rival = decisions.get(position)
-                    decisions[position] = max(rival, decision, key=_goodness_of_fit) if rival else decision
+            routed = [(spectra[position], route) for position, route in queue]
+            for (position, _), decision in zip(queue, decide(population, routed, rate), strict=True):
+                rival = decisions.get(position)
+                decisions[position] = max(rival, decision, key=_goodness_of_fit) if rival else decision
         return [decisions.get(position) or self._unknown_class(each) for position, each in enumerate(spectra)]
 
     def _unknown_class(self, spectrum: Spectrum) -> Decision:
