@@ -78,9 +78,15 @@ def is_saved(kernel_cache: Any) -> bool:
 
 @cache
 def _remove_stale(folder: Path, source: Path, digest: str) -> None:
-    """Delete what was compiled from earlier forms of this module, and from modules that are gone."""
-    for path in folder.iterdir():
-        if name := _FILE.fullmatch(path.name):
-            outdated = name["module"] == source.stem and name["digest"] != digest
-            if outdated or not source.with_stem(name["module"]).exists():
-                path.unlink(missing_ok=True)
+    """Delete what was compiled from earlier forms of this module, and from modules that are gone.
+
+    The packages around it are cleared too, because one may have no kernel left to do that.
+    """
+    around = {each / "__pycache__": each for each in source.parents if (each / "__init__.py").exists()}
+    for cache_folder, package in (around | {folder: source.parent}).items():
+        for path in cache_folder.glob("*.nb[ic]"):
+            if name := _FILE.fullmatch(path.name):
+                module = package / f"{name['module']}.py"
+                if (module == source and name["digest"] != digest) or not module.exists():
+                    with suppress(OSError):  # The install may be read-only.
+                        path.unlink()

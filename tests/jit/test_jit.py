@@ -94,3 +94,13 @@ def test_damaged_cache_files_are_replaced_and_stale_ones_removed(toy):
         path.touch()
     assert [run(), run()] == [0, 1]
     assert set(index.parent.iterdir()) == current | kept
+
+
+def test_the_files_of_a_module_that_has_moved_into_a_subpackage_are_removed(tmp_path):
+    old = tmp_path / "toy/__pycache__/moved.step_01234567-2.py311.nbi"
+    for path in old, tmp_path / "toy/__init__.py", tmp_path / "toy/inner/__init__.py":
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    (tmp_path / "toy/inner/moved.py").write_text("from broker.jit import kernel\n@kernel\ndef step(x):\n    return x\n")
+    subprocess.run([sys.executable, "-B", "-c", "from toy.inner.moved import step; step(1)"], cwd=tmp_path, check=True)
+    assert not old.exists()
