@@ -1,22 +1,12 @@
 """python -m benchmarks.detection [SEED...] prints the figures of docs/method.md."""
 
-import sys
-import tempfile
-from pathlib import Path
-
 import numpy as np
 
+from benchmarks.seeds import print_for_each_seed
 from tests.rig import changes
 from tests.rig.detection import alerted, below, cross_fitted, honesty, yardstick
 
-seeds, runs = [int(seed) for seed in sys.argv[1:]] or [0, 1, 2], []
-for seed in seeds:
-    with tempfile.TemporaryDirectory() as folder:
-        runs.append(yardstick(Path(folder), seed))
-print(f"Yardstick: mean, then seeds {seeds}")
-for name in runs[0]:
-    values = [run[name] for run in runs]
-    print(f"  {name:24} {np.mean(values):.4f}  ", *(f"{value:.4f}" for value in values))
+print_for_each_seed(yardstick)
 
 found = cross_fitted()
 print("Ordinary galaxies at p ≤ 0.05, cross-fitted")

@@ -20,6 +20,12 @@ from broker.spectra.preprocess import Batch, Preprocessing, preprocess
 EVERYTHING = Preprocessing(grid=Grid(first=1000, last=10_400), min_coverage=0.1)
 FEWEST = 4  # spectra in a mean, and in each of its pixels
 QUIET_SNR = 30  # a mean that is noisier than this is smoothed
+# Spectra that are left out. In those of SN 2004et, Hα lies 270 to 800 Å too blue. Steps or sky lines dominate the rest.
+FAULTY = {
+    *(f"sn2004et.p{days}" for days in (95, 160, 169, 248, 265, 323, 384, 391)),
+    *("sn2010zz.p100", "sn2005ap.p6", "ptf09atu.p141", "ptf09atu.p169", "ptf09cnd.p260"),
+}
+HOST_LINES = ((3710, 3745), (4845, 4880), (4940, 5030), (6530, 6610), (6695, 6755))  # Å
 
 
 def rows(data, folder):
@@ -29,9 +35,16 @@ def rows(data, folder):
 
 def supernovae(data):
     for row in rows(data, "supernovae"):
-        wavelength, flux = np.loadtxt(row["path"]).T[:2]
-        kind = "Ibc" if row["type"] in ("Ib", "Ic") else row["type"]
-        yield Example(row["object"], kind, float(row["days_from_peak"] or "nan"), wavelength, flux)
+        if row["path"].stem not in FAULTY:
+            wavelength, flux = np.loadtxt(row["path"]).T[:2]
+            kind = "Ibc" if row["type"] in ("Ib", "Ic") else row["type"]
+            flux = flux if kind == "II" else without_host_lines(wavelength, flux)  # A type II has hydrogen of its own.
+            yield Example(row["object"], kind, float(row["days_from_peak"] or "nan"), wavelength, flux)
+
+
+def without_host_lines(wavelength, flux):
+    clear = ~np.any([(low < wavelength) & (wavelength < high) for low, high in HOST_LINES], axis=0)
+    return np.minimum(flux, np.interp(wavelength, wavelength[clear], flux[clear]))
 
 
 def mean(source, kind, members, fewest=FEWEST):

@@ -1,6 +1,6 @@
 """Test a batch for misfit, mending its faults and testing again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from broker.detect.misfit.statistics import (
     conditions,
     measure,
 )
-from broker.detect.phenomena.searches import RANKING_SNR, KnownThings, Searches, run_searches
+from broker.detect.phenomena.searches import WORTH_WEIGHING, KnownThings, Searches, SearchModel, run_searches
 from broker.jit import kernel
 from broker.records.embedding import SIZE
 from broker.spectra.faults import Fault
@@ -72,23 +72,28 @@ class _Found(NamedTuple):
 
 
 class Examiner:
-    """Examines batches against one misfit model. `slack` is that of the examples that are searched for."""
+    """Examines batches against one misfit model."""
 
     def __init__(
-        self, misfit: Misfit, lines: LineList, settings: Preprocessing, known: KnownThings, slack: Mapping[str, Floats]
+        self, misfit: Misfit, lines: LineList, settings: Preprocessing, known: KnownThings, search_model: SearchModel
     ) -> None:
-        self.misfit, self.known, self.slack, self.zones = misfit, known, slack, Zones.on(settings.grid, lines)
+        self.misfit, self.known, self.search_model = misfit, known, search_model
+        self.zones = Zones.on(settings.grid, lines)
         self.at_lines = np.maximum(1 - self.zones.clear, settings.grid.near(known.narrow_lines, WEAK_CORE))
         self._places = [Places.of(instrument, lines, settings.grid) for instrument in settings.instruments.values()]
         self._repairs = MOST_REPAIRS if settings.mask_artefacts else 0
-        template = misfit.split.template
-        self._searches = known.searches(slack, scan_row(misfit, template, np.full_like(template, RANKING_SNR**2)))
+        self._searches, self.odds = known.searches(misfit, search_model), known.odds(misfit, search_model)
         of_examples = (each.statistic for each in known.searched_for if each.spectra)
         self.continuum_statistics = (*CONTINUUM_STATISTICS, *of_examples)
         self._names = (*STATISTICS, *(each.statistic for each in known.searched_for))
 
-    def __call__(self, batch: Batch, *, mending: bool = True, misfit: Misfit | None = None) -> Examination:
-        """The batch is mended in place. Another `misfit` may stand in for the examiner's own."""
+    def __call__(
+        self, batch: Batch, *, mending: bool = True, weighing: bool = True, misfit: Misfit | None = None
+    ) -> Examination:
+        """The batch is mended in place. Another `misfit` may stand in for the examiner's own.
+
+        Without `weighing`, a search for examples stops at its screen.
+        """
         count, repairs = len(batch), self._repairs * mending
         found = _Found(
             np.empty((count, len(self._names)), np.float32),
@@ -101,6 +106,9 @@ class Examiner:
         for index in set(batch.instrument.tolist()):
             rows, places = np.flatnonzero(batch.instrument == index), self._places[index]
             _examine(found, rows, *columns, misfit or self.misfit, self.zones, places, self._searches, repairs)
+        for column, odds in enumerate(self.odds.values() if weighing else (), len(self._names) - len(self.odds)):
+            for n in np.flatnonzero(found.statistics[:, column] > WORTH_WEIGHING):
+                found.statistics[n, column] = odds.significance(odds.weigh(batch.flux[n], batch.ivar[n]), batch.snr[n])
         statistics: dict[str, Floats] = {}
         for name, column in zip(self._names, found.statistics.T, strict=True):
             statistics[name] = np.maximum(statistics[name], column) if name in statistics else column

@@ -68,7 +68,8 @@ def misfit_account(state: State, population: Population) -> Account:
     examiner, grid = population.examiner, population.grid
     assert examiner
     assert population.misfit
-    zones, leading = examiner.zones, population.misfit.general_test.leading(examiner(row, mending=False, misfit=misfit))
+    examination = examiner(row, mending=False, weighing=False, misfit=misfit)
+    zones, leading = examiner.zones, population.misfit.general_test.leading(examination)
     tested = np.where(scan.narrow > 0, scan.narrow, scan.narrow * zones.unabsorbed)
     tested[: grid.pixels_below(population.lines.forest_below)] = 0
     headline, continuum, medium, broad = None, scan.shape.fit.model, scan.medium, scan.broad

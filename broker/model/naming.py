@@ -122,7 +122,7 @@ def _beats(other: OtherRedshift, contender: Contender) -> bool:
 def _is_ordinary(other: OtherRedshift, whole: float, population: Population) -> bool:
     """Whether the spectrum is no news at the other redshift, or else far less strange than it was."""
     assert population.examiner
-    population.examiner(other.row)  # which mends it
+    population.examiner(other.row, weighing=False)  # which mends it
     left = p_value_of(untouched(other.row, population), population)
     return left > STILL_NOVEL or leftover(other.scan) < MOSTLY / 2 * whole
 
@@ -131,8 +131,10 @@ def p_value_of(state: State, population: Population) -> float:
     """Of what is left, by the misfit tests. They do not look again for what was taken out."""
     examiner = population.examiner
     assert examiner
-    examination = examiner(state.row, mending=False, misfit=state.misfit)
-    for phenomenon in (each.proposal.phenomenon for each in state.found):
+    taken = [each.proposal.phenomenon for each in state.found]
+    weighing = not any(each.has_a_continuum for each in taken)
+    examination = examiner(state.row, mending=False, weighing=weighing, misfit=state.misfit)
+    for phenomenon in taken:
         skipped = [phenomenon.statistic]
         if phenomenon.has_a_continuum:
             skipped += [*_NOT_ASKED_AGAIN, *(each.statistic for each in examiner.known.searched_for if each.spectra)]
@@ -154,10 +156,7 @@ def _possible(spectrum: Spectrum, population: Population) -> set[Phenomenon]:
 def _contest(state: State, population: Population, wanted: set[Phenomenon]) -> list[Contender]:
     examiner, flux, ivar = population.examiner, state.row.flux[0], state.row.ivar[0]
     assert examiner
-    # A blend of examples could mimic what is left of something else, such as an active nucleus.
-    proposed = proposals(
-        examiner, state.scan, flux, float(examiner.shifts(state.row)[0]), wanted, blending=not state.found
-    )
+    proposed = proposals(examiner, state.scan, state.row, wanted, is_remainder=bool(state.found))
     return ranked(proposed, state.misfit, flux, ivar, state.scan)
 
 

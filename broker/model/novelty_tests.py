@@ -57,18 +57,24 @@ def rarity(fisher: FisherScores, *, printed: bool) -> Floats:
     return np.asarray(np.arcsinh(fisher.normalized / TINY if printed else fisher.standardized))
 
 
-@dataclass(frozen=True, eq=False)
-class GeneralTest:
-    """Does any statistic of the residual stand out, for a spectrum observed in these conditions?"""
+class MisfitTest:
+    """A test of the residual. Its share of the alerts is in the manifest's summary of it."""
 
     kind: ClassVar[str] = "misfit"
-    summary: GeneralTestSummary
-    combiner: Combiner
-    tail: Tail
+    summary: GeneralTestSummary | SearchTestSummary
 
     @property
     def share(self) -> float:
         return self.summary.share
+
+
+@dataclass(frozen=True, eq=False)
+class GeneralTest(MisfitTest):
+    """Does any statistic of the residual stand out, for a spectrum observed in these conditions?"""
+
+    summary: GeneralTestSummary
+    combiner: Combiner
+    tail: Tail
 
     def log_p(self, measured: Measured) -> Floats:
         assert measured.examination
@@ -83,16 +89,11 @@ class GeneralTest:
 
 
 @dataclass(frozen=True, eq=False)
-class SearchTest:
+class SearchTest(MisfitTest):
     """Is one thing there, such as a supernova? With a tail of its own, it is not outranked by commoner oddities."""
 
-    kind: ClassVar[str] = "misfit"
     summary: SearchTestSummary
     tail: Tail
-
-    @property
-    def share(self) -> float:
-        return self.summary.share
 
     def log_p(self, measured: Measured) -> Floats:
         assert measured.examination

@@ -13,6 +13,5 @@ class Phenomena(NamedTuple):
     library: Library
 
     def in_population(self, scope: Scope) -> KnownThings:
-        return KnownThings(
-            (each for each in self.definitions if scope.classes[0] in each.classes), self.library, scope.grid
-        )
+        possible = (each for each in self.definitions if scope.classes[0] in each.classes)
+        return KnownThings(possible, self.library, scope.grid, scope.lines)

@@ -1,6 +1,6 @@
 """The model of one population: a class of object, in a survey, over a range of redshifts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from broker.detect.groups.sample import Sample
 from broker.detect.misfit.scan import Misfit
 from broker.detect.phenomena.definitions import Phenomenon
 from broker.detect.phenomena.library import Example
+from broker.detect.phenomena.searches import SearchModel
 from broker.detect.phenomena.templates import Templates
 from broker.model.manifest import PopulationSummary, Scope
 from broker.model.novelty_tests import GeneralTest, Measured, NoveltyTest, RareTest, SearchTest
@@ -34,7 +35,7 @@ class MisfitParts:
     model: Misfit
     general_test: GeneralTest
     search_tests: tuple[SearchTest, ...]
-    search_slack: Mapping[str, Floats]  # by the name of a set of examples
+    search_model: SearchModel
     reference: Sample  # ordinary spectra, with which `watch` compares the stream
 
 
@@ -83,7 +84,7 @@ class Population:
         if not self.misfit:
             return None
         known = self.phenomena.in_population(self.summary)
-        return Examiner(self.misfit.model, self.lines, self.preprocessing, known, self.misfit.search_slack)
+        return Examiner(self.misfit.model, self.lines, self.preprocessing, known, self.misfit.search_model)
 
     @cached_property
     def own_features(self) -> Templates:

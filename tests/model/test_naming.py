@@ -68,6 +68,19 @@ def test_a_supernova_that_the_library_lacks_gets_its_type_phase_and_share(real):
     assert len(Alert.of(typical).model_dump_json().encode()) < 30_000
 
 
+def test_a_supernova_of_a_tenth_of_the_light_is_found_in_a_faint_host(real):
+    (model, hosts), rng = real, np.random.default_rng(0)
+
+    def faint(s):
+        factor = max(level(s) / noise(s) / 10, 1)
+        sigma = np.sqrt((factor**2 - 1) / np.where(s.ivar > 0, s.ivar, np.inf))
+        return plus(s, rng.normal(0, sigma)).model_copy(update={"ivar": s.ivar / factor**2})
+
+    unaware = without_supernova(model, "sn1994d")
+    assert share_named(unaware.assess(faint(with_supernova(s, 0.1)) for s in hosts * 2), "supernova") >= 0.55
+    assert share_named(unaware.assess(map(faint, hosts * 2)), "supernova") <= 0.03
+
+
 def test_a_galaxy_behind_gets_its_redshift_and_its_lines_their_names(real):
     model, hosts = real
     heights = {3728.5: 1, 6564.6: 1.5}

@@ -37,7 +37,9 @@ def without_supernova(model, name):
     examples = population.phenomena.library["supernovae"]
     keep = np.array([example.source != name for example in examples])
     library = population.phenomena.library | {"supernovae": [each for each in examples if each.source != name]}
-    misfit = replace(population.misfit, search_slack={"supernovae": population.misfit.search_slack["supernovae"][keep]})
+    model_of_all = population.misfit.search_model
+    slack = {"supernovae": model_of_all.slack["supernovae"][keep]}
+    misfit = replace(population.misfit, search_model=model_of_all._replace(slack=slack))
     population = replace(population, phenomena=Phenomena(population.phenomena.definitions, library), misfit=misfit)
     return replace(model, populations={population.name: population})
 

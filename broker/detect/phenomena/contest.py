@@ -23,7 +23,6 @@ BLEND_DOUBT = 0.93  # a blend of examples is so pliable that only this share of 
 FINALISTS, FAR_BEHIND = 3, 0.2  # how many have their amplitude refined, and the share of the best gain that they need
 MOST_TAKEN = 0.5  # of the light. Where more goes, the population's mean is put in its place.
 ONE_FEATURE = 40  # pixels on each side of a peak that may belong to it
-ONE_BUMP = 100  # the same for a broad one, which a blend of examples could mimic
 FEATURELESS = 401  # pixels over which a light is averaged to leave only its colour
 NEARBY = 5  # cells of a scan over which an error spreads
 SMOOTH = 61  # pixels over which a light's level is taken; its departures from that are its features
@@ -81,11 +80,10 @@ def ranked(proposals: Iterable[Proposal], misfit: Misfit, flux: Floats, ivar: Fl
     def shows_its_features(contender: Contender) -> bool:
         """An example must fit better than its colour alone does, also away from the one strongest residual."""
         proposal, remainder = contender.proposal, contender.remainder
+        if not proposal.example or proposal.is_weighed:
+            return True
         plain = tried(proposal._replace(light=running_mean(remainder.light[None], FEATURELESS)[0]), 1).remainder
         near = strongest_feature(scan, ONE_FEATURE)
-        if proposal.is_blend:
-            middle = place_of_strongest(scan.broad) * BROAD.width + BROAD.width // 2
-            near = max(middle - ONE_BUMP, 0), middle + ONE_BUMP
         left = leftover_beyond(remainder.scan, *near)
         return leftover_beyond(plain.scan, *near) - left > proposal.cost - LEEWAY + ROUGH_FIT * max(left - BY_CHANCE, 0)
 
@@ -93,7 +91,7 @@ def ranked(proposals: Iterable[Proposal], misfit: Misfit, flux: Floats, ivar: Fl
     close = [each for each in first[:FINALISTS] if each.gain >= FAR_BEHIND * first[0].gain or first[0].gain <= 0]
     standing = sorted([*map(refined, close), *first[len(close) :]], key=_gain, reverse=True)
     standing = [each for each in standing if each.gain > LEAST_GAIN and _is_bright_enough(each)]
-    while standing and standing[0].proposal.example and not shows_its_features(standing[0]):
+    while standing and not shows_its_features(standing[0]):
         del standing[0]
     return standing
 

@@ -51,6 +51,8 @@ class Phenomenon(Settings):
     """Whether the examples are deep and fine enough for their narrow lines to be matched too."""
     blended: int = Field(default=1, ge=1, le=8)
     """How many examples may be added together to match one that is like none of them."""
+    leeway_km_s: float = Field(default=0, ge=0, le=5000)
+    """How far to either side of the examples' its features may lie, as those of faster or slower ejecta do."""
     rare_types: tuple[str, ...] = ()
     """Types among the examples that are so much rarer than the others that they need more evidence."""
     rivals: tuple[str, ...] = ()
@@ -124,9 +126,10 @@ PROVIDED = (
     Phenomenon(
         name="supernova",
         spectra="supernovae",
-        share=0.12,
+        share=0.2,
         velocities_km_s=(0, 0),
         blended=4,
+        leeway_km_s=2000,
         rare_types=("SLSN",),
         rivals=(BROAD_LINES,),
     ),

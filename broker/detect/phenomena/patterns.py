@@ -8,6 +8,7 @@ import numpy as np
 from broker.detect.misfit.scan import BROAD, MEDIUM, NARROW, Scan
 from broker.detect.phenomena.definitions import Phenomenon
 from broker.jit import kernel
+from broker.jit.searches import place_of_strongest, strongest
 from broker.spectra.grid import Grid
 from broker.support.arrays import Floats
 
@@ -91,15 +92,13 @@ def search(pattern: Pattern, scan: Scan, clear: Floats, redshift: float) -> tupl
             z = under[j]
             total[j] += height * (cap if z > cap else -cap if z < -cap else z)
             square[j] += height * height if z != 0 else np.float32(0)
-    best, shift = np.float32(0), 0.0
+    slowest = math.ceil(pattern.least_shift / scale)
+    for j in range(max(1 - slowest - first, 0), min(slowest - first, len(totals))):
+        totals[j] = 0
     for j in range(len(totals)):
-        if (
-            totals[j] > 0
-            and totals[j] * totals[j] > best * squares[j]
-            and abs(first + j) * scale >= pattern.least_shift
-        ):
-            best, shift = totals[j] * totals[j] / squares[j], float((first + j) * scale)
-    return math.sqrt(best), shift
+        totals[j] = totals[j] * totals[j] / squares[j] if totals[j] > 0 else np.float32(0)
+    best = strongest(totals)
+    return math.sqrt(best), float((first + place_of_strongest(totals)) * scale) if best else 0.0
 
 
 @kernel

@@ -12,8 +12,10 @@ from broker.detect.misfit.split import FAINTEST, with_lines
 from broker.detect.phenomena import patterns
 from broker.detect.phenomena.definitions import Phenomenon
 from broker.detect.phenomena.library import Example
+from broker.detect.phenomena.odds import BLEND_COST, Odds
 from broker.detect.phenomena.patterns import Pattern
-from broker.detect.phenomena.templates import BLEND_COST, Templates
+from broker.detect.phenomena.templates import Templates
+from broker.spectra.preprocess import Batch
 from broker.support.arrays import Floats, Ints
 
 CHANCE = 0.03  # that noise alone gives a proposal for one phenomenon, wherever it may lie
@@ -21,7 +23,9 @@ COMPANIONS = 3.0  # σ that a pattern's other lines must reach together, without
 BEYOND_THE_STARS = 9  # pixels: a redshift of 0.002 on the default grid
 SEEN = 2.5  # σ at which a line is marked in the plot
 SAME_LINE = 8  # pixels within which the lines of a pattern that is not resolved count as one
-TYPE_DOUBT = 12.0  # a real object may miss the examples of its own type by the best χ² divided by this
+LEAST_LOG_ODDS = 1.0  # for examples that are searched for to be proposed
+SURE = 4.5  # the σ that they need in what another phenomenon has left
+TYPE_DOUBT = 4.0  # a real object may miss the examples of its own type by the best χ² divided by this
 
 
 class Proposal(NamedTuple):
@@ -33,12 +37,14 @@ class Proposal(NamedTuple):
     lines: tuple[tuple[str, float], ...] = ()  # the name and the pixel of each that is seen
     example: Example | None = None
     is_blend: bool = False  # of several examples
+    is_weighed: bool = False  # against its mimics, by its own search
 
 
 def proposals(
-    examiner: Examiner, scan: Scan, flux: Floats, redshift: float, wanted: set[Phenomenon], *, blending: bool
+    examiner: Examiner, scan: Scan, row: Batch, wanted: set[Phenomenon], *, is_remainder: bool
 ) -> Iterator[Proposal]:
-    """For a spectrum whose redshift has moved it by so many pixels."""
+    """For a batch of one row."""
+    flux, redshift = row.flux[0], float(examiner.shifts(row)[0])
     weights = scan.lines.weights / np.maximum(scan.continuum, FAINTEST) ** 2
     # Narrow lines stand on the spectrum's own continuum. That follows a wide line, so those stand on the model's.
     models = (
@@ -52,9 +58,12 @@ def proposals(
             found = patterns.search(pattern, scan, examiner.zones.clear, _nearest(phenomenon, redshift))
             yield from _of_lines(phenomenon, pattern, found, scan, residual, weights, redshift)
     for templates in examiner.known.templates:
-        if templates.phenomenon in wanted:
-            slack = examiner.slack.get(str(templates.phenomenon.spectra))
-            yield from _of_examples(templates, scan, _nearest(templates.phenomenon, redshift), slack, blending)
+        if (phenomenon := templates.phenomenon) not in wanted:
+            continue
+        if (odds := examiner.odds.get(phenomenon)) and not phenomenon.sharp_features:
+            yield from _of_search(odds, row, is_remainder)
+        else:
+            yield from _of_examples(templates, scan, _nearest(phenomenon, redshift))
 
 
 def _nearest(phenomenon: Phenomenon, redshift: float) -> float:
@@ -90,25 +99,39 @@ def _of_lines(
         yield Proposal(phenomenon, fit.light, max(whole, significance), float(cost), shift, seen)
 
 
-def _of_examples(
-    templates: Templates, scan: Scan, redshift: float, slack: Floats | None, blending: bool
-) -> Iterator[Proposal]:
-    phenomenon, fits = templates.phenomenon, templates.best(scan, redshift, slack)
+def _of_examples(templates: Templates, scan: Scan, redshift: float) -> Iterator[Proposal]:
+    phenomenon, fits = templates.phenomenon, templates.best(scan, redshift)
     low, high = (km_s / templates.grid.km_s for km_s in phenomenon.velocities_km_s)
     trials = _trials(high - low, 1, len(scan.narrow)) * math.sqrt(len(templates.examples))
     if (significance := float(fits.significance.max())) ** 2 >= 2 * math.log(trials / CHANCE):
         best = _of_likeliest_type(fits.significance**2, templates.types)
         shift, cost = int(fits.shift[best]), 2 * math.log(trials) + 1
         light = np.float32(fits.amplitude[best]) * templates.light(best, shift)
-        light, blended = templates.blend(scan, best, shift) if blending and phenomenon.blended > 1 else (light, 1)
-        cost += (blended - 1) * BLEND_COST
-        yield Proposal(phenomenon, light, significance, cost, shift, (), templates.examples[best], blended > 1)
+        yield Proposal(phenomenon, light, significance, cost, shift, (), templates.examples[best])
+
+
+def _of_search(odds: Odds, row: Batch, is_remainder: bool) -> Iterator[Proposal]:
+    """The same for examples that are searched for, which have a closer model of the host.
+
+    What another phenomenon has left is no ordinary host. There the examples are not blended, and must prove more.
+    """
+    templates, weighing = odds.templates, odds.weigh(row.flux[0], row.ivar[0])
+    is_likely = odds.significance(weighing, row.snr[0]) > SURE if is_remainder else weighing.total > LEAST_LOG_ODDS
+    if not is_likely or odds.is_mimicked(weighing):
+        return
+    examples, significance = odds.examples_of(weighing.rows), math.sqrt(weighing.chi2.max())
+    best = _of_likeliest_type(2 * weighing.log_odds, templates.types[examples])
+    light, count = odds.blend(
+        weighing.fit, int(weighing.rows[best]), 1 if is_remainder else templates.phenomenon.blended
+    )
+    cost, example = (count - 1) * BLEND_COST, templates.examples[examples[best]]
+    yield Proposal(templates.phenomenon, light, significance, cost, 0, (), example, count > 1, is_weighed=True)
 
 
 def _of_likeliest_type(chi2: Floats, types: Ints) -> int:
     """Every example votes for its type, so that one which fits a little better by chance does not decide."""
     votes = np.exp((chi2 - chi2.max()) / max(2, chi2.max() / TYPE_DOUBT))
-    likeliest = (np.bincount(types, votes) / np.sqrt(np.bincount(types))).argmax()
+    likeliest = (np.bincount(types, votes) / np.sqrt(np.bincount(types).clip(1))).argmax()
     return int(np.where(types == likeliest, chi2, -1).argmax())
 
 

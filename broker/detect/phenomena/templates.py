@@ -20,8 +20,6 @@ from broker.support.arrays import Floats, Ints
 
 RARE = 8.0  # the χ² more that a rare type needs: odds of one in fifty
 CONTINUUM_PIXELS = 101  # narrow features are what a mean over so many leaves
-BLEND_COST = 10.0  # the χ² that one more example must explain
-DISTINCT = 0.05  # the least share of an example's information that must be its own, for its amount to be found
 RIVAL_PEAK = 0.7  # of the highest peak's significance, for another to be worth trying
 SAME_PEAK = 4  # pixels
 FEW_SHIFTS = 64  # are tried one by one. More are tried at once, by Fourier transform.
@@ -42,12 +40,13 @@ class Templates:
         self.phenomenon, self.examples, self.grid = phenomenon, examples, grid
         slowest, fastest = (round(km_s / grid.km_s) for km_s in phenomenon.velocities_km_s)
         farthest = round(math.log10(1 + REDSHIFTS[1]) / grid.step) if phenomenon.frame == "observer" else 0
-        self._velocities, self._margin = np.arange(slowest, fastest + 1), fastest + CONTINUUM_PIXELS
+        self.leeway = round(phenomenon.leeway_km_s / grid.km_s)
+        spare = CONTINUUM_PIXELS + self.leeway
+        self._velocities, self._margin = np.arange(slowest, fastest + 1), fastest + spare
         self._fast_enough = abs(self._velocities) * grid.km_s >= phenomenon.least_velocity_km_s
         # In the object's frame every spectrum asks for the same tables.
-        self._blend_tables = lru_cache(1)(lambda shift: self._binned(shift + BIN * np.array([0, -1, 1])))
         self._bins_apart, self._transforms = lru_cache(1)(self._shape_tables), lru_cache(1)(self._line_tables)
-        self._span = np.arange(-self._margin, grid.size - slowest + farthest + CONTINUUM_PIXELS)
+        self._span = np.arange(-self._margin, grid.size - slowest + farthest + spare)
         self.types = np.unique([each.type for each in examples], return_inverse=True)[1]
         self.penalties = np.array([RARE * (each.type in phenomenon.rare_types) for each in examples])
 
@@ -64,40 +63,16 @@ class Templates:
         """Each example in the scan's broad bins."""
         return self._binned(np.zeros(1, int))
 
-    def best(self, scan: Scan, redshift: float, slack: Floats | None = None) -> Fits:
+    def best(self, scan: Scan, redshift: float) -> Fits:
         """Each example at its best shift, for a spectrum whose redshift has moved it by so many pixels."""
-        shifts, z, amplitudes = self._significances(scan, redshift, slack)
+        shifts, z, amplitudes = self._significances(scan, redshift)
         rows, places = np.arange(len(z)), z.argmax(axis=1)
         best = np.sqrt(np.maximum(np.maximum(z[rows, places], 0) ** 2 - self.penalties, 0))
         return Fits(shifts[places], best, np.broadcast_to(amplitudes, z.shape)[rows, places])
 
-    def blend(self, scan: Scan, first: int, shift: int) -> tuple[Floats, int]:
-        """One example's light with that of those which mend its fit most, and their number. Each may shift by a bin."""
-        shifts = shift + BIN * np.array([0, -1, 1])
-        shapes, shape = self._blend_tables(shift) * response(scan), scan.shape
-        absorbable = scan.absorbable[:, : len(shape.weights)]
-        pulled = (
-            shapes * shape.weights - (shapes @ absorbable.T) @ absorbable
-        )  # each shape times the inverse covariance
-        score, information = shapes @ shape.weighted, np.maximum(np.einsum("nb,nb->n", shapes, pulled), 1e-3)
-        chosen, amounts = [first], np.array([score[first] / information[first]])
-        while len(chosen) < self.phenomenon.blended:
-            overlaps = shapes @ pulled[chosen].T
-            unused = information - np.einsum("nk,nk->n", overlaps @ np.linalg.inv(overlaps[chosen]), overlaps)
-            gains = np.maximum(score - overlaps @ amounts, 0) ** 2 / np.maximum(unused, DISTINCT * information)
-            more = [*chosen, int(gains.argmax())]
-            if (
-                gains.max() < BLEND_COST
-                or (solved := np.linalg.solve(shapes[more] @ pulled[more].T, score[more])).min() < 0
-            ):
-                break
-            chosen, amounts = more, solved
-        lights = [self.light(n % len(self.examples), shifts[n // len(self.examples)]) for n in chosen]
-        return np.asarray(amounts @ lights, np.float32), len(chosen)
-
     def peaks(self, scan: Scan, redshift: float, most: int, least_significance: float) -> list[int]:
         """The shifts at which any example fits best. The examples take turns, and each offers only its better ones."""
-        shifts, z, _ = self._significances(scan, redshift, None)
+        shifts, z, _ = self._significances(scan, redshift)
         bars, found = np.maximum(RIVAL_PEAK * z.max(axis=1), least_significance), list[int]()
         for turn in range(most):
             row = turn % len(z)
@@ -106,7 +81,7 @@ class Templates:
                 z[:, max(place - SAME_PEAK, 0) : place + SAME_PEAK + 1] = 0
         return found
 
-    def _significances(self, scan: Scan, redshift: float, slack: Floats | None) -> tuple[Ints, Floats, Floats]:
+    def _significances(self, scan: Scan, redshift: float) -> tuple[Ints, Floats, Floats]:
         """The shifts, and at each the significance and the amplitude of each example."""
         shifts = self._velocities - (round(redshift) if self.phenomenon.frame == "observer" else 0)
         if len(shifts) <= FEW_SHIFTS:
@@ -116,9 +91,8 @@ class Templates:
                 self._by_lines(scan, shifts) if self.phenomenon.sharp_features else self._by_shape(scan, shifts)
             )
         information = np.maximum(information, 1e-3)
-        variance = information if slack is None else information + slack[:, None] * information**2
         allowed = self._fast_enough & (shifts >= -redshift) if self.phenomenon.has_own_redshift else self._fast_enough
-        return shifts, score / np.sqrt(variance) * allowed, score / information
+        return shifts, score / np.sqrt(information) * allowed, score / information
 
     def _nearby(self, scan: Scan, shifts: Ints) -> tuple[Floats, Floats]:
         """The score and information of each example. Over so few shifts, only the score of narrow lines changes."""

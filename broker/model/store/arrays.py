@@ -16,6 +16,8 @@ from broker.detect.misfit.basis import Basis
 from broker.detect.misfit.scan import Misfit
 from broker.detect.misfit.split import Splitter
 from broker.detect.misfit.windows import Slack
+from broker.detect.phenomena.hosts import Hosts
+from broker.detect.phenomena.searches import SearchModel
 from broker.model.manifest import PopulationSummary
 from broker.model.novelty_tests import GeneralTest, RareTest, SearchTest
 from broker.model.phenomena import Phenomena
@@ -29,6 +31,7 @@ MEMBERS: dict[type, tuple[str, ...]] = {
     Tail: ("scores", "log_shares", "scale"),
     Combiner: ("limits", "level", "scale", "log_shares", "growth", "shift"),
     Basis: ("mean", "vectors"),
+    Hosts: ("mean", "vectors", "scatter"),
     Slack: ("base", "rise"),
     Sample: ("embedding", "residual_pixel", "residual_strength", "redshift", "snr", "coverage", "cluster", "faults"),
 }
@@ -43,7 +46,8 @@ def to_arrays(population: Population) -> Arrays:
     if misfit := population.misfit:
         model, general = misfit.model, misfit.general_test
         arrays["continuum_scatter"] = model.shape_scatter
-        arrays |= {f"{_SEARCH_SLACK}{examples}": slack for examples, slack in misfit.search_slack.items()}
+        arrays |= {f"{_SEARCH_SLACK}{examples}": slack for examples, slack in misfit.search_model.slack.items()}
+        parts |= {"hosts": misfit.search_model.hosts} if misfit.search_model.hosts else {}
         parts |= {"line_basis": model.lines, "continuum_basis": model.shape, "reference": misfit.reference}
         parts |= {"slack.narrow": model.narrow, "slack.medium": model.medium, "slack.broad": model.broad}
         parts |= {"general.combiner": general.combiner, "general.tail": general.tail}
@@ -72,11 +76,12 @@ def from_arrays(summary: PopulationSummary, recipe: Recipe, phenomena: Phenomena
         broad=part(Slack, "slack.broad"),
     )
     prefix = f"{summary.name}/{_SEARCH_SLACK}"
+    slack = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
     misfit = MisfitParts(
         model,
         GeneralTest(summary.general_test, part(Combiner, "general.combiner"), part(Tail, "general.tail")),
         tuple(SearchTest(test, part(Tail, f"{test.statistic}.tail")) for test in summary.search_tests),
-        {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)},
+        SearchModel(slack, part(Hosts, "hosts") if slack else None),
         part(Sample, "reference"),
     )
     return Population(summary, recipe, phenomena, template, fisher, rare, misfit)

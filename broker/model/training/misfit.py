@@ -9,7 +9,6 @@ from joblib import Parallel, delayed
 from broker.detect.calibration import Combiner, Tail, combined
 from broker.detect.examination import Examination, Examiner
 from broker.detect.misfit.learning import learn_misfit
-from broker.detect.misfit.scan import scan_row
 from broker.detect.phenomena.searches import KnownThings
 from broker.model.manifest import GeneralTestSummary, Scope, SearchTestSummary
 from broker.model.novelty_tests import GeneralTest, SearchTest, search_score
@@ -21,7 +20,6 @@ from broker.model.training.training_set import TrainingSet
 from broker.spectra.preprocess import Batch
 from broker.support.arrays import Bools, Floats, Ints
 
-MOST_FOR_SLACK = 2_000  # enough for a 99th percentile
 FEW = 500  # spectra. The tail of fewer rests on a handful, so their degraded copies are ranked with them.
 REACH = 1.3  # of a spectrum's length, at most, for a degraded copy: over a third stay whole
 
@@ -67,9 +65,7 @@ def _learn(spectra: TrainingSet, scope: Scope, known: KnownThings, seed: int) ->
     batch = spectra.sample(most_fitted(spectra), seed).whole()
     assert spectra.standard
     misfit = learn_misfit(batch, scope.grid, scope.lines, spectra.standard.template, seed)
-    rows = range(0, len(batch), -(-len(batch) // MOST_FOR_SLACK))
-    slack = known.learn_slack(scan_row(misfit, batch.flux[n], batch.ivar[n]) for n in rows)
-    return Examiner(misfit, scope.lines, spectra.settings, known, slack)
+    return Examiner(misfit, scope.lines, spectra.settings, known, known.learn(misfit, batch))
 
 
 def _measure(examiner: Examiner, spectra: TrainingSet, seed: int) -> tuple[Bools, Examination]:

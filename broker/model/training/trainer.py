@@ -124,7 +124,7 @@ def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> 
         return Population(summary, recipe, phenomena, template, fisher, rare)
     reference = reference_sample(spectra, folds, misfit.held_out, misfit.examiner, fisher, recipe.seed)
     parts = MisfitParts(
-        misfit.examiner.misfit, misfit.general_test, misfit.search_tests, misfit.examiner.slack, reference
+        misfit.examiner.misfit, misfit.general_test, misfit.search_tests, misfit.examiner.search_model, reference
     )
     return Population(summary, recipe, phenomena, template, fisher, rare, parts)
 
