@@ -126,7 +126,7 @@ PROVIDED = (
     Phenomenon(
         name="supernova",
         spectra="supernovae",
-        share=0.2,
+        share=0.12,
         velocities_km_s=(0, 0),
         blended=4,
         leeway_km_s=2000,

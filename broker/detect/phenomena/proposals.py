@@ -119,7 +119,7 @@ def _of_search(odds: Odds, row: Batch, is_remainder: bool) -> Iterator[Proposal]
     is_likely = odds.significance(weighing, row.snr[0]) > SURE if is_remainder else weighing.total > LEAST_LOG_ODDS
     if not is_likely or odds.is_mimicked(weighing):
         return
-    examples, significance = odds.examples_of(weighing.rows), math.sqrt(weighing.chi2.max())
+    examples, significance = odds.examples_of(weighing.rows), math.sqrt(weighing.chi2.max() / weighing.doubt)
     best = _of_likeliest_type(2 * weighing.log_odds, templates.types[examples])
     light, count = odds.blend(
         weighing.fit, int(weighing.rows[best]), 1 if is_remainder else templates.phenomenon.blended

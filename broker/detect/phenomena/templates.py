@@ -100,7 +100,8 @@ class Templates:
         score, information = broad_evidence(scan, self._binned(middle) if middle[0] else self.at_rest)[:, :, None]
         if self.phenomenon.sharp_features:
             (weighted, weights), reached = _narrow_residual(scan), self._reached(shifts)
-            windows = sliding_window_view(np.pad(weighted, len(shifts) - 1), reached.shape[1])
+            zeros = np.zeros(len(shifts) - 1, np.float32)
+            windows = sliding_window_view(np.concatenate([zeros, weighted, zeros]), reached.shape[1])
             score = score + reached @ np.ascontiguousarray(windows).T
             information = information + (reached[:, len(shifts) // 2 :][:, : len(weights)] ** 2 @ weights)[:, None]
         return score, information
@@ -174,8 +175,8 @@ def evidence_for(scan: Scan, gain: Floats, light: Floats) -> tuple[float, float]
 
 
 def running_mean(rows: Floats, width: int) -> Floats:
-    padded = np.pad(rows, ((0, 0), (width // 2 + 1, width - width // 2 - 1)), mode="edge")
-    sums = padded.cumsum(axis=1, dtype=float)
+    places = np.arange(rows.shape[1] + width) - (width // 2 + 1)
+    sums = rows.take(places, axis=1, mode="clip").cumsum(axis=1, dtype=float)
     return np.asarray((sums[:, width:] - sums[:, :-width]) / width, np.float32)
 
 
