@@ -37,14 +37,14 @@ def test_train_reports_versions_and_reuses_its_shards(files, tmp_path):
         "1,000 alerts per 100,000",
     ):
         assert said in first.stdout
-    assert "beyond the calibration data" in first.stdout
+    assert "the alert rate is extrapolated" in first.stdout
     assert "truncated.fits" in first.stderr
     assert shown(registry)["populations"][0]["components"] == 4
 
     made = {path: path.stat().st_mtime_ns for path in shards.glob("*/flux.npy")}
     second = run(*options, env={"NOVELTY_BROKER_ALERT_RATE": "0.2"})
     assert made == {path: path.stat().st_mtime_ns for path in shards.glob("*/flux.npy")} != {}
-    assert "beyond the calibration data" not in second.stdout
+    assert "the alert rate is extrapolated" not in second.stdout
     assert "truncated.fits" in second.stderr
     assert "models promote v2-" in second.stderr
     assert [line[:4] for line in run("models", "list", "--registry", registry).stdout.splitlines()[1:]] == [
