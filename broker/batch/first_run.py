@@ -8,7 +8,12 @@ import numpy as np
 from broker.detect.misfit.scan import scan_row
 from broker.jit import is_compiled
 from broker.model.frozen import Model
+from broker.model.naming import contest, untouched
+from broker.model.preview import preview
+from broker.model.verdicts import ALERT_BYTES
 from broker.spectra.preprocess import Batch, preprocess
+
+MISPLACED = 100  # pixels by which a specimen is moved, so that it has lines to be named
 
 
 def compile_kernels(load_model: Callable[[], Model]) -> None:
@@ -32,3 +37,8 @@ def _run_other_steps(load_model: Callable[[], Model]) -> None:
     batch, _ = preprocess(model.specimens()[:1], population.preprocessing)
     population.standard.apply(batch)
     population.fisher.score(batch.flux)
+    # The steps of an alert come last, because they need the scan, which the first process has cached by now.
+    batch.flux[:], batch.ivar[:] = np.roll([batch.flux, batch.ivar], MISPLACED, axis=-1)
+    state = untouched(batch, population)
+    contest(state, population, set(population.phenomena.definitions))
+    preview(batch.flux[0], batch.ivar[0], population.template, population.grid, [], ALERT_BYTES)

@@ -71,7 +71,7 @@ def without_broad_lines(state: State, spectrum: Spectrum, population: Population
     for _ in range(MOST_THINGS):
         taken = {each.proposal.phenomenon for each in state.found}
         wanted = {each for each in _possible(spectrum, population) if each.name == BROAD_LINES} - taken
-        if contenders := _contest(state, population, wanted):
+        if contenders := contest(state, population, wanted):
             state = _after(state, contenders[0], population)
     return state
 
@@ -81,7 +81,7 @@ def name(state: State, spectrum: Spectrum, population: Population, p_value: floa
     expected, wanted, whole = len(state.found), _possible(spectrum, population), leftover(state.scan)
     if expected:  # An active nucleus has too many kinds of continuum to tell another object's beside it.
         wanted = {each for each in wanted if each.name != BROAD_LINES and (each.lines or each.share)}
-    contenders = _contest(state, population, wanted)
+    contenders = contest(state, population, wanted)
     other = None if expected else better_redshift(spectrum, state.row, state.scan, population)
     rivals = [each.proposal.phenomenon.name for each in contenders]
     if other and other.gain > LEAST_GAIN:
@@ -96,7 +96,7 @@ def name(state: State, spectrum: Spectrum, population: Population, p_value: floa
         if is_all_of_it or (left > STILL_NOVEL and left > min(RELIEF * p_value, NO_LONGER_SMALL)):
             return _known(state.found[expected:], state, population, rivals)
         wanted -= {best.proposal.phenomenon}
-        contenders = _contest(state, population, wanted) if len(state.found) < expected + MOST_THINGS else []
+        contenders = contest(state, population, wanted) if len(state.found) < expected + MOST_THINGS else []
     if first and _is_surely_there(first.found[-1], start):
         return Naming(UNEXPLAINED, Match(runner_up=first.found[-1].proposal.phenomenon.name), left=first)
     return Naming(UNEXPLAINED, Match(runner_up=rivals[0]) if rivals else None)
@@ -153,7 +153,7 @@ def _possible(spectrum: Spectrum, population: Population) -> set[Phenomenon]:
     return {*examples, *(each for each, _ in known.patterns)}
 
 
-def _contest(state: State, population: Population, wanted: set[Phenomenon]) -> list[Contender]:
+def contest(state: State, population: Population, wanted: set[Phenomenon]) -> list[Contender]:
     examiner, flux, ivar = population.examiner, state.row.flux[0], state.row.ivar[0]
     assert examiner
     proposed = proposals(examiner, state.scan, state.row, wanted, is_remainder=bool(state.found))
