@@ -32,7 +32,7 @@ def mend_step(
     """Level the step, or mask the dip, that best explains one row's broad residual, if any does.
 
     `absorbable` is what the fit could absorb. The fault lies at an `edge` other than 0, or in one of the `joins`, which
-    the redshift has moved by `shift` pixels. A bump is no fault if it is above `highest_bump`, as a share.
+    the redshift has moved by `shift` pixels. There is none if a bump above `highest_bump`, as a share, fits best.
     """
     misfit, weighted, weights = 0.0, residual.weighted, residual.weights
     for b in range(len(weights)):
@@ -52,11 +52,11 @@ def mend_step(
             shape[b] = _form(np.float32(b * BIN + BIN // 2 - place), np.float32(width or BIN), dip)
         score, information = score_test(shape, weighted, weights, absorbable)
         gain = score * score / information * (1 if width else SURE_EDGE)
-        if information > 1 and gain > best and not (dip and score > highest_bump * information):
+        if information > 1 and gain > best:
             best, size, fault = gain, score / information, (place, width, dip)
-    if abs(size) < LEAST_STEP:
-        return False
     place, width, dip = fault
+    if abs(size) < LEAST_STEP or (dip and size > highest_bump):
+        return False
     reach = 3 * width if dip else min(width / 2, MASKED) + BIN // 2
     for j in range(len(flux)):
         factor = 1.0 if dip else np.exp(size * _form(np.float32(j - place), np.float32(width or 1), dip))

@@ -47,6 +47,23 @@ def fit_row(basis: Basis, values: Floats, weights: Floats) -> Fit:
 
 
 @kernel
+def fit_rows(basis: Basis, values: Floats, weights: Floats) -> Fit:
+    """The same for many rows. Each array of the fit has an entry for every row."""
+    count, rank = len(values), len(basis.vectors)
+    coefficients, roots = np.empty((count, rank), np.float32), np.empty((count, rank, rank), np.float32)
+    models = np.empty_like(values)
+    for n in range(count):
+        fit = fit_row(basis, values[n], weights[n])
+        for a in range(rank):
+            coefficients[n, a] = fit.coefficients[a]
+            for b in range(rank):
+                roots[n, a, b] = fit.root[a, b]
+        for j in range(len(fit.model)):
+            models[n, j] = fit.model[j]
+    return Fit(coefficients, roots, models)
+
+
+@kernel
 def add_vectors(row: Floats, coefficients: Floats, vectors: Floats) -> None:
     """Add to a row as many of the vectors as there are coefficients, each times its own."""
     for a in range(0, len(coefficients), 4):

@@ -1,7 +1,7 @@
 """Learn the misfit model from noisy, incomplete spectra, a few of which are not ordinary."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import repeat, starmap
+from itertools import starmap
 from statistics import NormalDist
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import uniform_filter1d
 from sklearn.utils.extmath import randomized_svd
 
-from broker.detect.misfit.basis import Basis, Fit, fit_row
+from broker.detect.misfit.basis import Basis, fit_rows
 from broker.detect.misfit.scan import Misfit, line_residual, shape_residual
 from broker.detect.misfit.split import Broad, Narrow, Splitter, split
 from broker.detect.misfit.windows import Evidence, Slack, by_fours
@@ -56,6 +56,8 @@ def learn_misfit(batch: Batch, grid: Grid, known: LineList, template: Floats, se
     def needed(features: Narrow, continuum: Broad) -> list[Floats]:
         _, narrow, medium = line_residual(lines, features)
         *_, broad = shape_residual(shape, scatter, continuum)
+        if known.features_anywhere:  # A few deep troughs would otherwise excuse any bump at the same place.
+            broad = broad._replace(score=broad.score.clip(0))
         return [_needed_slack(evidence) for evidence in (narrow, medium, broad)]
 
     needs = _stacked(starmap(needed, splits()), count)
@@ -75,10 +77,6 @@ def _stacked(rows: Iterable[Sequence[ArrayLike]], count: int) -> list[Floats]:
     return arrays
 
 
-def _fit(basis: Basis, values: Floats, weights: Floats) -> Fit:
-    return Fit(*map(np.array, zip(*map(fit_row, repeat(basis), values, weights), strict=True)))
-
-
 def _blocks(count: int) -> Iterator[slice]:
     return (slice(start, start + BLOCK) for start in range(0, count, BLOCK))
 
@@ -91,28 +89,27 @@ def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int) -> Basis
     whitened = np.empty_like(values)
     for rows in _blocks(count):
         whitened[rows] = ((values[rows] - mean) * np.sqrt(weights[rows])).clip(-CLIP, CLIP)
-    start = randomized_svd(whitened, rank, n_iter=2, random_state=seed)[0] * np.float32(np.sqrt(count))
+    # Each row's coefficients and a one. Times the `solution`, they give the last pass's model, which shows outliers.
+    last = np.ones((count, rank + 1), np.float32)
+    last[:, :-1] = randomized_svd(whitened, rank, n_iter=2, random_state=seed)[0] * np.sqrt(count)
     del whitened
-    basis = None
+    basis, solution = None, np.empty((rank + 1, size), np.float32)
     for _ in range(PASSES + 1):
         normal, target = np.zeros((size, (rank + 1) ** 2)), np.zeros((size, rank + 1))
         moments = np.zeros((rank + 1, rank + 1))
         for rows in _blocks(count):
             y, w = values[rows], weights[rows]
-            coefficients, root = start[rows], np.zeros((1, rank, rank), np.float32)
+            first, root = last[rows], np.zeros((1, rank, rank), np.float32)
             if basis:
-                w = w * np.minimum(
-                    (OUTLIER_DEGREES + 1) / (OUTLIER_DEGREES + (y - _fit(basis, y, w).model) ** 2 * w), 1
-                )
-                coefficients, root, _ = _fit(basis, y, w)
-            first = np.column_stack([coefficients, np.ones(len(y), np.float32)])
+                w = w * np.minimum((OUTLIER_DEGREES + 1) / (OUTLIER_DEGREES + (y - first @ solution) ** 2 * w), 1)
+                first[:, :-1], root, _ = fit_rows(basis, y, w)
             second = first[:, :, None] * first[:, None]
             second[:, :-1, :-1] += root.mT @ root
             normal += w.T @ second.reshape(len(y), -1)
             target += (w * y).T @ first
             moments += second[w.any(axis=1)].sum(axis=0)
         normal = normal.reshape(size, rank + 1, rank + 1) + RIDGE * np.eye(rank + 1)
-        *vectors, offset = np.linalg.solve(normal, target[..., None])[..., 0].T
+        *vectors, offset = solution[:] = np.linalg.solve(normal, target[..., None])[..., 0].T
         # Turn the basis so that the coefficients have zero mean and unit covariance, the widest first.
         centre = moments[-1, :-1] / moments[-1, -1]
         spread = np.linalg.cholesky(
@@ -134,7 +131,7 @@ def _learn_shape(broad: Broad, seed: int) -> tuple[Basis, Floats]:
     for _ in range(ROUNDS):
         weights = precision / (1 + precision * scatter)
         basis = _learn_basis(values, weights * ordinary[:, None], SHAPE_RANK, seed)
-        coefficients, root, model = _fit(basis, values, weights)
+        coefficients, root, model = fit_rows(basis, values, weights)
         squares = (values - model) ** 2 + ((root @ basis.vectors) ** 2).sum(axis=1)
         for _ in range(ROUNDS):
             trust = (precision / (1 + precision * scatter)) ** 2

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from broker.detect.misfit.basis import Basis, fit_row
+from broker.detect.misfit.basis import Basis, fit_row, fit_rows
 from broker.detect.misfit.split import SHAPE_KNEE, Broad
 from broker.spectra.grid import Grid
 from broker.spectra.lines import LineList
@@ -105,9 +105,8 @@ class Hosts(NamedTuple):
             usual = np.quantile(weights, 0.5, axis=0, weights=weights.clip(1e-6, 1), method="inverted_cdf") + 1
             filled = model + np.minimum(2 * weights / usual, 1) * trust * (values - model)
             basis = _leading_vectors(filled[kept], usual, rank)
-            fits = (fit_row(basis, *row) for row in zip(values, weights, strict=True))
-            rows = [(fit.model, ((fit.root @ basis.vectors) ** 2).sum(axis=0), fit.coefficients) for fit in fits]
-            model, doubt, coefficients = map(np.array, zip(*rows, strict=True))
+            coefficients, root, model = fit_rows(basis, values, weights)
+            doubt = ((root @ basis.vectors) ** 2).sum(axis=1)
             squares = (values - model) ** 2
             scatter = _scatter((squares + doubt)[kept], precision[kept], scatter)
             weights = _with_scatter(precision, scatter)

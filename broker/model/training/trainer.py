@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy.special import betaincinv
+from threadpoolctl import threadpool_limits
 
 from broker.detect.calibration import Tail, combined
 from broker.detect.examination import Examiner
@@ -61,7 +62,8 @@ def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
     """Pixels are read a few shards at a time, so only a few numbers for each spectrum grow with their count."""
     phenomena, census = gather_phenomena(recipe), take_census(shards, recipe)
     _check_that_all_can_be_seen(recipe, phenomena, census.populations)
-    populations = [train_population(members, recipe, phenomena) for members in census.populations]
+    with threadpool_limits(1):  # The matrices are small, and BLAS's idle threads would spin while the kernels run.
+        populations = [train_population(members, recipe, phenomena) for members in census.populations]
     everything = TrainingSet(sum((each.spectra.parts for each in census.populations), ()), recipe.preprocessing)
     manifest = Manifest(
         version="unregistered",
