@@ -1,6 +1,7 @@
 """Training on 150,000 galaxies, quasars and stars, after reading, and on ten times as many. It needs 10 GB of disk.
 
 The peer is version 0.1.0 on as many galaxies, taken from this repository's history. Each run has a process of its own.
+Times are wall times.
 """
 
 import io
@@ -32,9 +33,9 @@ import pathlib, time
 from benchmarks.training import Recipe, mixed_galaxies, train_on, write_shards
 shards = write_shards(mixed_galaxies({sum(SPECTRA.values())}), pathlib.Path("shards"), Recipe())
 train_on(shards[:1], Recipe())
-start = time.process_time()
+start = time.perf_counter()
 train_on(shards, Recipe())
-print(time.process_time() - start)
+print(time.perf_counter() - start)
 """
 
 
@@ -46,7 +47,7 @@ def measure() -> Iterator[Figure]:
             given = [again(shard, copy) if copy else shard for copy in range(copies) for shard in shards]
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
                 what, seconds, megabytes = fresh.submit(timed_training, given).result()
-            yield Figure(f"train on {what}, CPU", seconds, "s", peer if copies == 1 else None)
+            yield Figure(f"train on {what}", seconds, "s", peer if copies == 1 else None)
             yield Figure("  peak memory", megabytes, "MB")
 
 
@@ -73,9 +74,9 @@ def again(shard: Shard, copy: int) -> Shard:
 
 def timed_training(shards: list[Shard]) -> tuple[str, float, float]:
     train_on(shards[:1], Recipe())  # compiles
-    start = time.process_time()
+    start = time.perf_counter()
     manifest = train_on(shards, Recipe()).manifest
-    seconds = time.process_time() - start
+    seconds = time.perf_counter() - start
     peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
     what = f"{manifest.training.spectra:,} spectra in {len(manifest.populations)} populations"
     return what, seconds, int(peak.split()[1]) / 1000

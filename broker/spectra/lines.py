@@ -95,7 +95,10 @@ class LineList(Settings):
     troughs_below: float = 0
     """Bluer than this, the object itself may have deep, flat troughs, which are no faults of the detector."""
     features_anywhere: bool = False
-    """Whether narrow dips and broad bumps may be real at any wavelength, so that neither is taken for a fault."""
+    """Whether narrow dips and broad bumps may be real at any wavelength, so that neither is taken for a fault.
+
+    Deep troughs are then ordinary too, so they do not count in the slack for broad features.
+    """
 
     @property
     def emission(self) -> tuple[Line, ...]:

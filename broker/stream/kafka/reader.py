@@ -19,8 +19,8 @@ CLOSE_SECONDS = 3
 LOOK_SECONDS = 1.0
 """How often a reader asks whether a topic was recreated, and how long it waits for the answer."""
 
-BATCH_BYTES = 12_000_000
-"""A batch ends here, however few messages it has. The epochs of so many SDSS spectra fit one request."""
+BATCH_BYTES = 32_000_000
+"""A batch ends here, however few messages it has. That is 150 SDSS spectra in JSON, to share a transaction's cost."""
 
 # Every rebalance revokes all partitions and assigns afresh, so that nothing read in one generation of the group
 # can be committed in another.

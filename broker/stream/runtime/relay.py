@@ -51,6 +51,7 @@ class Relay:
 
     Outages, rebalances and fencing are ridden out here. Heartbeats, health and lag are kept up too.
 
+    batch_messages: the most in one batch.
     optional_sinks: their outputs are dropped, with a warning, while their topics cannot be used.
     on_assign: gets the partitions with the offsets at which the group resumes, and may change those.
     on_too_large: gets the outputs of a batch in which Kafka refused a message for its size.
@@ -67,12 +68,13 @@ class Relay:
         group: str,
         metrics: Metrics,
         health: Health,
+        batch_messages: int = BATCH_MESSAGES,
         optional_sinks: Sequence[Role] = (),
         on_assign: Hook = lambda _: None,
         on_too_large: Callable[[list[Output]], None] = lambda _: None,
         introduce: Callable[[], str] = lambda: "",
     ) -> None:
-        self._connection, self._group = connection, group
+        self._connection, self._group, self._batch_messages = connection, group, batch_messages
         self._source, self._sinks = connection.topic(source), [*sinks, "heartbeat"]
         self._optional = OptionalTopics(connection, ["progress", *optional_sinks], metrics)
         self._metrics, self._health = metrics, health
@@ -250,7 +252,7 @@ class Relay:
 
     def _read(self, reader: Reader) -> list[Message]:
         self._optional.look_if_due()
-        batch, now = reader.read(BATCH_MESSAGES), time.monotonic()
+        batch, now = reader.read(self._batch_messages), time.monotonic()
         if reader.joined and not self._health.ready:
             partitions = sorted(each.partition for each in reader.consumer.assignment())
             log.info("reading %s, partitions %s", self._source, partitions)

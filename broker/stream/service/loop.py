@@ -23,6 +23,9 @@ from broker.support.text import tally
 
 log = logging.getLogger(__name__)
 
+BATCH_SPECTRA = 384
+"""The epochs of so many fit one request."""
+
 
 class Service:
     """One instance of `serve`. `run` returns once `stop` is set, or after `exit_when_idle` seconds with no work."""
@@ -57,6 +60,7 @@ class Service:
             group=group,
             metrics=self.metrics,
             health=self.health,
+            batch_messages=BATCH_SPECTRA,
             optional_sinks=["epochs"],
             on_assign=self._peers.joined,
             on_too_large=self._copier.make_smaller,
