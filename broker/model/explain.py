@@ -77,7 +77,7 @@ def misfit_account(state: State, population: Population) -> Account:
         shift = systems(scan.narrow, zones.absorption_lines).argmax() - grid.size
         redshift = (1 + row.redshift[0]) * 10 ** (shift * grid.step) - 1
         headline = f"a second set of absorption lines at z = {round(redshift, 3) + 0:.3f}"
-    elif leading in ("continuum_misfit", "extreme_continuum"):
+    elif leading in ("continuum_misfit", "blue_misfit", "extreme_continuum"):
         headline = f"a continuum unlike any ordinary {noun(population.summary.classes[0])}'s"
         continuum, broad = _against_an_ordinary_continuum(misfit, scan.shape)
         tested, medium = (np.where(abs(each) > BESIDE_A_CONTINUUM, each, np.float32(0)) for each in (tested, medium))

@@ -30,8 +30,9 @@ STATISTICS = (
     "continuum_misfit",  # the mean size of the broad residual
     "extreme_continuum",  # how far the continuum's coefficients lie from an ordinary object's
     "broad_excess",  # the strongest wide bump away from known lines, which the broad and medium scales each see part of
+    "blue_misfit",  # continuum_misfit over the blue half, where a star has most of its features and the sky fewest
 )
-CONTINUUM_STATISTICS = ("broad_feature", "continuum_misfit", "extreme_continuum", "broad_excess")
+CONTINUUM_STATISTICS = ("broad_feature", "continuum_misfit", "extreme_continuum", "broad_excess", "blue_misfit")
 # What an ordinary spectrum's statistics depend on.
 CONDITIONS = ("depth", "coverage", "roughness", "emission", "colour")
 
@@ -76,13 +77,14 @@ def measure(zones: Zones, scan: Scan) -> tuple[float, ...]:
     shifted = systems(narrow, absorption_lines)
     for j in range(len(shifted)):
         system = max(system, bits(shifted[j]))
-    total = observed = extremity = bump = 0.0
+    total = observed = extremity = bump = blue = 0.0
     for b in range(len(broad)):
         under = 0.0
         for j in range(b * _MEDIUM_IN_BROAD, min((b + 1) * _MEDIUM_IN_BROAD, len(medium))):
             under += medium[j]
         bump = max(bump, clear_broad_bins[b] * (broad[b] + under / _MEDIUM_IN_BROAD))
         total, observed = total + abs(broad[b]), observed + (scan.shape.weights[b] > 0)
+        blue = total / max(observed, 1) if b < len(broad) // 2 else blue
     for coefficient in scan.shape.fit.coefficients:
         extremity += coefficient * coefficient
     return (
@@ -95,6 +97,7 @@ def measure(zones: Zones, scan: Scan) -> tuple[float, ...]:
         total / max(observed, 1),
         np.sqrt(extremity),
         bump,
+        blue,
     )
 
 

@@ -36,9 +36,9 @@ _QUASARS = Plan(
     ("depth", "coverage", "roughness"),
     {"clear_emission": 0.05},
 )
-# Stars lie along one sequence, so the shape of the whole spectrum says most. Cool ones stray further from it.
+# Stars lie along one sequence, so the shape of the spectrum says most. Cool ones stray further from it.
 _STARS = Plan(
-    {"medium_feature": 0.3, "broad_feature": 1, "continuum_misfit": 10, "extreme_continuum": 2},
+    {"medium_feature": 0.3, "broad_feature": 2, "blue_misfit": 10, "continuum_misfit": 2, "extreme_continuum": 2},
     ("depth", "coverage", "roughness", "colour"),
     {"clear_emission": 0.05, "absorption": 0.03},
 )
