@@ -99,7 +99,7 @@ class Hosts(NamedTuple):
         rank = min(max(len(values) // ROWS_PER_VECTOR, 1), RANK, values.shape[1] // 2)
         scatter, kept = np.full(values.shape[1], FIRST_SCATTER**2, np.float32), np.ones(len(values), bool)
         weights = _with_scatter(precision, scatter)
-        model, trust = (weights * values).sum(axis=0) / (weights.sum(axis=0) + 1e-6), 1.0
+        model, trust = (weights * values).sum(axis=0) / (weights.sum(axis=0) + 1e-6), np.ones_like(values)
         for _ in range(ROUNDS):
             # A bin's usual weight is its median among the spectra that observed it.
             usual = np.quantile(weights, 0.5, axis=0, weights=weights.clip(1e-6, 1), method="inverted_cdf") + 1
