@@ -18,6 +18,8 @@ APPROACHING = 15  # pixels: the blueshift of the fastest stars
 TRIED = 3  # peaks of that correlation, at most
 ONE_FEATURE = 100  # pixels on each side of the strongest residual. One line that is out of place proves no redshift.
 COST = 25.0  # the χ² by which another redshift may seem better by chance, as other pixels come into view
+# The Lyα forest excuses almost anything that is moved into it, so this share of the pixels must stay outside.
+STILL_IN_VIEW = 2 / 3
 
 
 class OtherRedshift(NamedTuple):
@@ -41,7 +43,10 @@ def better_redshift(spectrum: Spectrum, row: Batch, scan: Scan, population: Popu
     for n in range(0 if spectrum.flux_calibrated else len(rows)):
         examiner.give_usual_continuum(rows.flux[n], rows.ivar[n])
     scans = [examiner.scan(flux, ivar) for flux, ivar in zip(rows.flux, rows.ivar, strict=True)]
-    left = [leftover(each) if snr > 0 else math.inf for each, snr in zip(scans, rows.snr, strict=True)]
+    usable = rows.snr > 0
+    if forest := grid.pixels_below(population.lines.forest_below):
+        usable &= rows.mask[:, forest:].sum(axis=1) >= STILL_IN_VIEW * row.mask[0, forest:].sum()
+    left = [leftover(each) if is_usable else math.inf for each, is_usable in zip(scans, usable, strict=True)]
     best = int(np.argmin(left))
     if leftover_beyond(scan, *strongest_feature(scan, ONE_FEATURE)) < left[best] + COST:
         return None
