@@ -11,6 +11,7 @@ from broker.cli.known import with_known
 from broker.cli.marks import MarksFile
 from broker.cli.options import DEFAULT_REGISTRY, RegistryUrl
 from broker.cli.reading import reads_files
+from broker.cli.starter import registry_or_starter
 from broker.review import DEFAULT_MARKS
 from broker.support.errors import BrokerError
 
@@ -94,7 +95,7 @@ def _source(
     if not any(map(is_json_lines, paths)):
         from broker.view.spectra_source import SpectraSource  # It loads numba.
 
-        return SpectraSource(paths, SpectrumFiles(registry, reading))
+        return SpectraSource(paths, SpectrumFiles(registry_or_starter(registry), reading))
     if len(paths) > 1:
         raise BrokerError("give one JSON Lines file: several can be joined with `cat`")
     return FileSource(paths[0], SpectrumFiles(registry, reading, paths[0].parent))

@@ -118,7 +118,7 @@ class Judged(Observation):
     schema_version: Literal[1] = 1
     model_version: str
     population: str | None = None
-    """Which of the version's models judged it."""
+    """Which of the version's models judged it. A changed alert has its survey and class here, in the same form."""
     looks_like: str | None = None
     """What a novel spectrum seems to show, such as supernova, or else unexplained. The set is open."""
     match: Match | None = None

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class SpectrumFiles:
-    """Reads a scored spectrum again, and fits it with the model that scored it, if the registry has that."""
+    """Reads a scored spectrum again, and fits it with the model that scored it, if that is at hand."""
 
     def __init__(self, registry: str, reading: ReadOptions, folder: Path | None = None) -> None:
         self.registry, self.reading = registry, reading
@@ -32,11 +32,13 @@ class SpectrumFiles:
         # These load numba, which a viewer of alerts can do without.
         from broker.batch.rows import model_at
         from broker.model.preview import plain_preview
+        from broker.model.store.registry import Registry
+        from broker.model.store.starter import STARTER
 
         # The record knows what a catalogue or an option gave the spectrum when it was scored.
         spectrum = self._read(file, spectrum_id).model_copy(update={"redshift": redshift, "spectral_class": kind})
         try:
-            model = model_at(self.registry, version)
+            model = model_at(str(STARTER) if version == Registry(STARTER).current() else self.registry, version)
         except BrokerError as error:
             log.warning("drawing %s without its model; give --registry: %s", printable(spectrum_id), error)
             model = None

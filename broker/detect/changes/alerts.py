@@ -16,6 +16,7 @@ from broker.records.alert import Alert, alert_id
 from broker.records.assessment import Feature, Match, Preview
 from broker.records.change import Change, Visit
 from broker.records.epoch import Epoch, EpochHeader
+from broker.spectra.classes import population_name
 from broker.spectra.instruments import survey_name
 from broker.support.arrays import Floats
 
@@ -55,6 +56,7 @@ def changed_alert(
         alert_id=changed_alert_id(later),
         kind="changed",
         model_version=model_version,
+        population=population_name(survey_name(later.survey), comparison.spectral_class),
         p_value=judgement.p_value,
         summary=_summary(judgement, explanation, features),
         issued_at=datetime.now(UTC),

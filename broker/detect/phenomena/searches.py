@@ -21,7 +21,7 @@ from broker.spectra.preprocess import Batch
 from broker.support.arrays import Floats, Ints
 
 SHORTLIST = 5  # examples that are tested in full, of those that a quick ranking favours
-WORTH_WEIGHING = 2.8  # σ in the screen, which about one ordinary galaxy in twenty passes
+WORTH_WEIGHING = 2.8  # σ in the screen, which fewer than one ordinary galaxy in ten passes
 SLACK_QUANTILE, ORDINARY = 0.99, 2.33  # this share of ordinary spectra stay below so many σ, once slack is added
 USUAL_ROUGHNESS = 0.7  # what noise alone gives
 MOST_LEARNED_FROM = 2_000  # spectra: enough for a 99th percentile

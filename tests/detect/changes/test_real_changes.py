@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from broker import Filter
 from tests.rig import epochs as rig
 from tests.rig.epochs import alert_of, edited, pairs, share
 
@@ -15,6 +16,7 @@ def test_changing_look_quasars_alert_and_say_which_way():
         if alert:
             assert alert.change.direction == ("appeared" if "turn-on" in way else "faded")
             assert {feature.sign for feature in alert.features} == {"excess" if "turn-on" in way else "deficit"}
+            assert Filter(population="quasar").sieve()(alert)
             assert len(alert.model_dump_json()) < 30_000
 
 
