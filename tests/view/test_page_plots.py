@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from broker.model.recipe import Recipe
+from broker.model.training.trainer import train
 from broker.records.alert import Alert, Residual
 from broker.records.assessment import Counterpart, Match, Preview
 from broker.records.change import Change, Visit
@@ -137,11 +139,12 @@ def test_menus_offer_whatever_the_alerts_say_to_keep_or_leave_out(page, viewer):
         expect_rows(page, "star", "quarry", "plain")
 
 
-@pytest.mark.parametrize("headline", ["continuum unlike any", "of a rare family"])
-def test_a_real_alert_is_shaded_where_it_departs_from_the_model_that_is_drawn(page, viewer, model, headline):
+@pytest.mark.parametrize(("headline", "rare_share"), [("continuum unlike any", 0.05), ("of a rare family", 0.5)])
+def test_a_real_alert_is_shaded_where_it_departs_from_the_model_that_is_drawn(page, viewer, headline, rare_share):
+    model = train(simulate(800, seed=1234), Recipe(rare_share=rare_share))
     scored = model.assess(simulate(2000, seed=7), alert_rate=0.15)
     alerts = [Alert.of(each) for each in scored if each.explanation and headline in each.explanation.summary][:3]
-    assert alerts
+    assert len(alerts) == 3
     for each in alerts:
         show(page, viewer, each, query=f"?alert={each.alert_id}")
         residual, (first, last) = np.array(curves(page)["residual"], float), each.features[0].rest
