@@ -39,7 +39,8 @@ class Reader:
     partitions that were lost. Without a group it reads every partition, from `since` or else from the beginning.
 
     When a topic is deleted and made again, the reader calls `on_recreated` and starts over with the new one. It notices
-    within a second. An `exact` reader asks Kafka before it returns each batch, so none is from a wrong offset.
+    within a second, or as soon as offsets go back. An `exact` reader asks Kafka before it returns each batch, so none
+    is from a wrong offset.
     """
 
     def __init__(
@@ -62,6 +63,8 @@ class Reader:
         self._batch: list[Message] = []
         self._behind: dict[tuple[str | None, int | None], float] = {}
         """The partitions not yet read to their end, and when each last moved."""
+        self._offsets: dict[tuple[str | None, int | None], int] = {}
+        """Of the last message from each partition."""
         self._last_activity = time.monotonic()
         self.joined = False
         """Whether the reader has been given its share of the partitions."""
@@ -91,7 +94,10 @@ class Reader:
                 self._batch.append(message)
                 size += len(message) + len(message.key() or b"")
                 self.full = len(self._batch) >= limit or size >= BATCH_BYTES
-                self._behind[message.topic(), message.partition()] = now
+                place, offset = (message.topic(), message.partition()), message.offset() or 0
+                if offset <= self._offsets.get(place, -1):  # The client may have gone to the start of a new topic.
+                    self._next_look = now
+                self._behind[place], self._offsets[place] = now, offset
             elif error.code() == KafkaError._PARTITION_EOF:
                 self._behind.pop((message.topic(), message.partition()), None)
             elif error.fatal():

@@ -1,8 +1,9 @@
+import math
 from datetime import UTC, datetime
 
 from broker.demo.embedded import embedded_cluster
 from broker.stream.kafka.reader import Reader
-from tests.rig.kafka import produce, read_all, wait_until
+from tests.rig.kafka import produce, read_all, recreate_topic, wait_until
 
 
 def test_a_member_is_idle_only_once_it_has_joined_and_caught_up(kafka):
@@ -40,3 +41,22 @@ def test_the_embedded_cluster_carries_messages():
     with embedded_cluster() as connection:
         produce(connection, "scores", [b"one"])
         assert [message.value() for message in read_all(connection, "scores")] == [b"one"]
+
+
+def test_a_recreated_topic_is_not_read_twice_when_the_client_resets_before_the_next_look(cluster):
+    kafka, values = cluster.fresh_topics(1), []
+    produce(kafka, "scores", [b"old"] * 5)
+
+    def read_until(count):
+        wait_until(lambda: values.extend(each.value() for each in reader.read()) or len(values) >= count)
+
+    with Reader(kafka, [kafka.topic("scores")]) as reader:
+        read_until(5)
+        reader._next_look = math.inf  # as after a look that Kafka did not answer
+        recreate_topic(kafka, "scores")
+        produce(kafka, "scores", [b"new"])
+        read_until(6)
+        reader._next_look = 0
+        produce(kafka, "scores", [b"last"])
+        read_until(7)
+    assert values[5:] == [b"new", b"last"]
