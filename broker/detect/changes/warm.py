@@ -5,6 +5,7 @@ import numpy as np
 from broker.detect.changes.alerts import changed_alert
 from broker.detect.changes.compact import compact
 from broker.detect.changes.history import Judge
+from broker.detect.changes.pair import legendre
 from broker.records.epoch import Epoch
 from broker.spectra.spectrum import Spectrum
 
@@ -20,3 +21,4 @@ def warm_up() -> None:
     )
     if judgement := Judge(alert_rate=1).judge(later, [earlier]):
         changed_alert(judgement, [earlier, later], "")
+    legendre(2, 2)  # Python calls it only to name a quasar's change.
