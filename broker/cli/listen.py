@@ -36,6 +36,8 @@ def _filter_options(
     not_like: Annotated[
         Words, Option(metavar="NAME,...", help="Not these. For a webhook: star,wrong_redshift.")
     ] = None,
+    type: Annotated[Words, Option(metavar="TYPE,...", help="Only these types or subtypes, such as Ia,IIn.")] = None,
+    min_confidence: Annotated[float | None, Option(metavar="P", help="Only names this sure, from 0 to 1.")] = None,
     population: Annotated[Words, Option(metavar="NAME,...", help="Only these populations of the model.")] = None,
     max_p: Annotated[float | None, Option(metavar="P", help="Only p-values up to this. For a webhook: 0.001.")] = None,
     min_redshift: Annotated[float | None, Option(metavar="Z", help="Only redshifts from this up.")] = None,

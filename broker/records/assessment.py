@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from broker.records.plot import Plot
 
 Verdict = Literal["normal", "novel", "artefact", "out_of_scope", "rejected"]
+SURE = 0.9
+"""A name with less confidence than this is shown as doubtful."""
 
 
 class Flag(StrEnum):
@@ -86,6 +88,8 @@ class Explanation(Record):
 class Match(Record):
     """The particulars of what a spectrum looks like. Each is null where it does not apply."""
 
+    confidence: float | None = Field(default=None, ge=0, le=1)
+    """The probability that the name and the type are right."""
     significance: float | None = None
     """How strongly the spectrum favours it over an ordinary object, in σ."""
     light_share: float | None = None
@@ -94,12 +98,20 @@ class Match(Record):
     """The name that fits next best."""
     type: str | None = None
     """A supernova's type (Ia, Ibc, II or SLSN), or a star's."""
+    subtype: str | None = None
+    """Anything finer, such as IIn or 91T, where the data can tell."""
     phase: float | None = None
     """A supernova's days after maximum light."""
     velocity: float | None = None
     """In km/s from the object's redshift. Negative is towards us."""
     redshift: float | None = None
-    """That of a second object, or the right one."""
+    """That of a second object, or the one that was found where none or a wrong one was given."""
+    redshift_error: float | None = Field(default=None, ge=0)
+    """Its standard error."""
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.confidence is not None and self.confidence < SURE
 
 
 class Counterpart(Record):

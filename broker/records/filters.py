@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from broker.records import filter_values
 from broker.records.alert import Alert, Kind, Member
-from broker.records.assessment import Assessment, Flag, Verdict
+from broker.records.assessment import Assessment, Flag, Match, Verdict
 from broker.records.filter_values import Cone, Range, as_name
 from broker.spectra.observation import Purpose
 from broker.support.errors import BrokerError, describe
@@ -18,10 +18,13 @@ log = logging.getLogger(__name__)
 
 LOOKS_LIKE = (
     "supernova",
+    "tidal_disruption",
     "broad_lines",
     "coronal_lines",
     "second_galaxy",
     "star",
+    "white_dwarf",
+    "carbon_star",
     "quasar",
     "double_peaks",
     "outflow",
@@ -29,6 +32,8 @@ LOOKS_LIKE = (
     "unexplained",
 )
 """The names that need no recipe of the user's own."""
+
+_NO_MATCH = Match()
 
 Finding = Alert | Assessment
 Word = TypeVar("Word")
@@ -43,6 +48,9 @@ class Filter(Settings):
     looks_like: Names = frozenset()
     not_like: Names = frozenset()
     """Names to leave out. A record without a name stays, and so does an instrument notice."""
+    type: Names = frozenset()
+    """Types or subtypes of the match, such as Ia or IIn."""
+    min_confidence: float | None = Field(default=None, ge=0, le=1)
     population: Names = frozenset()
     """Whole names or parts of them: quasar stands for sdss-quasar and desi-quasar."""
     max_p: float | None = Field(default=None, ge=0, le=1)
@@ -99,11 +107,14 @@ class Filter(Settings):
         return passes
 
     def _matches(self, record: Finding) -> bool:
+        match = record.match or _NO_MATCH
         return (
             (record.purpose == "science" or record.purpose in self.include)
             and (not self.kind or _among(self.kind, record.kind))
             and (not self.looks_like or _among(self.looks_like, record.looks_like))
             and not (self.not_like and _among(self.not_like, record.looks_like) and record.kind != "instrument")
+            and (not self.type or _among(self.type, match.type, match.subtype))
+            and (not self.min_confidence or (match.confidence or 0) >= self.min_confidence)
             and (not self.population or any(_is_part(word, record.population) for word in self.population))
             and (self.max_p is None or (record.p_value is not None and record.p_value <= self.max_p))
             and (not self.from_survey or _among(self.from_survey, record.survey))

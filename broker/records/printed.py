@@ -37,6 +37,10 @@ TARGET_COLUMNS = (
     "known_separation",
     "earlier_spectrum_id",
     "brightness_ratio",
+    "match_subtype",
+    "match_confidence",
+    "match_redshift",
+    "match_redshift_error",
 )
 OBJECT_COLUMNS = ("spectrum_id", "object_id", "ra", "dec", "redshift", "observed_at", "snr")
 """Those that differ between the members of a group."""
@@ -62,6 +66,11 @@ def subject(record: Finding) -> str:
     return f"{record.group.size:,} spectra" if isinstance(record, Alert) and record.group else record.spectrum_id
 
 
+def doubt(record: Finding) -> str:
+    """What follows a name that is not sure."""
+    return "?" if record.match and record.match.is_doubtful else ""
+
+
 def one_line(record: Finding) -> str:
     """The record as one line that is safe to print."""
     if isinstance(record, Alert):
@@ -73,7 +82,7 @@ def one_line(record: Finding) -> str:
         f"{'' if record.p_value is None else f'p={record.p_value:.1e}':<9}",
         subject(record),
         "" if group or record.redshift is None else f"z={record.redshift:.4f}",
-        f"like={record.looks_like}" if record.looks_like else "",
+        f"like={record.looks_like}{doubt(record)}" if record.looks_like else "",
         "" if record.purpose == "science" else f"[{record.purpose}]",
         f"[suspect: instrument notice {notice}]" if notice else "",
         story,
@@ -139,7 +148,7 @@ def _cells(record: Finding | Member) -> dict[str, Any]:
         name: value.isoformat(timespec="seconds") if isinstance(value, datetime) else value for name, value in record
     }
     if match := cells.get("match"):
-        cells["match_type"] = match.type
+        cells |= {f"match_{name}": value for name, value in match}
     if known := cells.get("known"):
         cells |= {"known_name": known.name, "known_separation": known.separation}
     if change := cells.get("change"):

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections import defaultdict
 from collections.abc import Iterable
 from tempfile import TemporaryFile
 from threading import RLock
@@ -43,7 +44,7 @@ class Shelf:
             """Changes when the numbering starts again."""
             self.revision = 0
             """Counts what has been added."""
-            self.values: dict[str, set[str]] = {"kind": set(), "looks_like": set(), "population": set(), "flag": set()}
+            self.values: dict[str, set[str]] = defaultdict(set)
             """What the records have been seen to say, since these sets are open."""
             self._entries: list[_Entry] = []
             self._numbers: dict[str, int] = {}
@@ -118,8 +119,10 @@ class Shelf:
         brief = record.model_copy(update={"preview": None, "metadata": {}, "embedding": None})
         self._numbers[finding_id(record)] = len(self._entries)
         self._entries.append(_Entry(brief, traits([record])[0], offset, size))
-        for name, seen in self.values.items():
-            seen.update(filter(None, record.flags if name == "flag" else [getattr(record, name)]))
+        said = {name: [getattr(record, name)] for name in ("kind", "looks_like", "population")}
+        types = [record.match.type, record.match.subtype] if record.match else []
+        for name, values in (said | {"flag": record.flags, "type": types}).items():
+            self.values[name].update(filter(None, values))
 
     def _with_notice(self, record: Finding) -> Finding:
         return self._notices.marked(record) if isinstance(record, Alert) else record
