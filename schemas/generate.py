@@ -36,6 +36,7 @@ def example_spectrum() -> SpectrumMessage:
         redshift=0.05,
         redshift_warning=0,
         spectral_class="GALAXY",
+        resolution=1500,
         purpose="test",
         metadata={"pipeline": "1.4.0"},
         wavelength=wavelength,

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Exit, Option
 
-from broker.cli.console import note
 from broker.cli.kafka import with_connection
 from broker.cli.options import Paths
 from broker.cli.reading import Refusals, map_files, reads_files
@@ -42,10 +41,9 @@ def push(
     from broker.stream.clients.publisher import Publisher
     from broker.stream.runtime.signals import stop_on_signals
 
-    refusals, without_redshift, topic = Refusals(), 0, connection.topic("spectra")
+    refusals, topic = Refusals(), connection.topic("spectra")
     with Publisher(connection) as publisher, _Sending(publisher, skip, stop := stop_on_signals()) as sending:
-        for messages, lacking in map_files(partial(_encoded, purpose=purpose), paths, reading, "Pushing"):
-            without_redshift += lacking
+        for messages in map_files(partial(_encoded, purpose=purpose), paths, reading, "Pushing"):
             for source, message in messages:
                 if stop.is_set():
                     raise Exit(INTERRUPTED)
@@ -54,8 +52,6 @@ def push(
                 else:
                     sending.send(*message)
     refusals.report()
-    if without_redshift:
-        note(f"No redshift for {without_redshift:,} of them, so serve will reject those: give --redshift or --catalog.")
     if not sending.seen:
         raise BrokerError("no spectrum could be read")
     print(f"Sent {_spectra(len(sending.sent))} to the topic {topic}.")
@@ -108,14 +104,13 @@ def _spectra(count: int) -> str:
     return f"{count:,} {'spectrum' if count == 1 else 'spectra'}"
 
 
-def _encoded(chunk: "Chunk", purpose: str) -> tuple[list[tuple[str, tuple[bytes, bytes] | Rejection]], int]:
-    """The key and value of each input's message, and how many of the spectra have no redshift."""
+def _encoded(chunk: "Chunk", purpose: str) -> list[tuple[str, tuple[bytes, bytes] | Rejection]]:
+    """The key and value of each input's message."""
     from broker.records.wire import encode
 
-    inputs = list(chunk.read())
     return [
         (source, item)
         if isinstance(item, Rejection)
         else (source, (item.spectrum_id.encode(), encode(item.model_copy(update={"purpose": purpose}))))
-        for source, item in inputs
-    ], sum(not isinstance(item, Rejection) and not item.has_redshift for _, item in inputs)
+        for source, item in chunk.read()
+    ]

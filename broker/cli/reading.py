@@ -28,6 +28,9 @@ def _options(
     spectral_class: Annotated[
         str | None, Option("--class", metavar="NAME", help="The class of spectra that have none: GALAXY, QSO or STAR.")
     ] = None,
+    resolution: Annotated[
+        float | None, Option(metavar="R", help="The resolving power (wavelength / FWHM) of spectra that declare none.")
+    ] = None,
     catalog: Annotated[
         Path | None,
         Option(
@@ -61,6 +64,7 @@ def _options(
         redshift=redshift,
         survey=survey,
         spectral_class=spectral_class,
+        resolution=resolution,
         catalog=catalog,
         wavelength_unit=wavelength_unit,
         flux_unit=flux_unit,

@@ -25,7 +25,7 @@ class SpectrumMessage(Spectrum):
 
     model_config = ConfigDict(extra="ignore")
 
-    schema_version: Literal[1, 2] = 1
+    schema_version: Literal[1, 2, 3] = 1
 
     @field_validator("wavelength", mode="before", json_schema_input_type=list[float | None] | RegularGrid)
     @classmethod
@@ -36,12 +36,13 @@ class SpectrumMessage(Spectrum):
 def encode(spectrum: Spectrum) -> bytes:
     """The Avro message. Fluxes and inverse variances that float32 can hold come back exactly."""
     fields = spectrum.__dict__ | _arrays(spectrum)
-    fields["schema_version"] = avro.VERSIONS[-1]
+    # The oldest version that holds it, so that a service which has not been upgraded can read it.
+    version = fields["schema_version"] = 2 if spectrum.resolution is None else 3
     fields["metadata"] = to_json(spectrum.metadata).decode()
     fields["observed_at"] = spectrum.observed_at and spectrum.observed_at.isoformat()
     if grid := RegularGrid.of(spectrum.wavelength):
         fields["wavelength"] = "novelty_broker.RegularGrid", grid.__dict__
-    return avro.write(fields)
+    return avro.write(fields, version)
 
 
 def _arrays(spectrum: Spectrum) -> dict[str, Any]:

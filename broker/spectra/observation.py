@@ -8,9 +8,15 @@ from pydantic_core import to_json
 
 MAX_IDENTIFIER_CHARACTERS = 256
 MAX_METADATA_BYTES = 8_000
+REDSHIFTS = (-0.01, 6.5)  # from the fastest approaching stars; beyond lie pipelines' placeholders
 
 Identifier = Annotated[str, Field(min_length=1, max_length=MAX_IDENTIFIER_CHARACTERS)]
 Purpose = Literal["science", "test", "injected", "rescored"]
+
+
+def usable_redshift(redshift: float | None) -> float | None:
+    """None for what pipelines write where they found no redshift, such as NaN, -1, -9999 or 7."""
+    return redshift if redshift is not None and REDSHIFTS[0] <= redshift <= REDSHIFTS[1] else None
 
 
 class Observation(BaseModel):
@@ -37,6 +43,8 @@ class Observation(BaseModel):
     """The pipeline's class, such as GALAXY, QSO or STAR."""
     redshift_warning: int | None = Field(default=None, ge=0, lt=2**63)
     """The pipeline's warning bits; 0 means a trusted redshift."""
+    resolution: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The resolving power: a wavelength divided by the full width at half maximum of an unresolved line."""
     purpose: Purpose = "science"
     """Subscribers see only science unless they ask for more."""
     metadata: dict[str, JsonValue] = Field(default_factory=dict)
@@ -51,8 +59,7 @@ class Observation(BaseModel):
 
     @property
     def has_redshift(self) -> bool:
-        """Pipelines write NaN, -1 or -9999 where they found none."""
-        return self.redshift is not None and self.redshift > -1
+        return usable_redshift(self.redshift) is not None
 
     def observation(self) -> dict[str, Any]:
         """The fields above, for a record that repeats them."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import ConfigDict, PlainSerializer, PlainValidator, field_validator, model_validator
 
 from broker.spectra.noise import ERROR_KINDS, ERROR_POWERS, ErrorKind, estimate_ivar, to_ivar, with_blurred_lines
-from broker.spectra.observation import Observation
+from broker.spectra.observation import Observation, usable_redshift
 from broker.spectra.units import (
     FLUX_SHARE_PER_MAGNITUDE,
     air_to_vacuum,
@@ -86,6 +86,8 @@ class Spectrum(Observation):
     def _from_numpy(cls, identifier: object) -> object:
         return int(identifier) if isinstance(identifier, np.integer) else identifier
 
+    _placeholder_is_none = field_validator("redshift")(usable_redshift)
+
     @model_validator(mode="after")
     def _same_length(self) -> Self:
         if not len(self.wavelength) == len(self.flux) == len(self.ivar):
@@ -148,9 +150,9 @@ class Spectrum(Observation):
 
     def allowing_for_smoothing(self) -> Self:
         """Completes an estimate of the noise, once the redshift says where the lines are."""
-        if not (self.noise_estimated and self.has_redshift):
+        if not self.noise_estimated or self.redshift is None:
             return self
-        ivar = with_blurred_lines(self.wavelength, self.flux, self.ivar, self.redshift or 0)
+        ivar = with_blurred_lines(self.wavelength, self.flux, self.ivar, self.redshift)
         return self.model_copy(update={"ivar": ivar})
 
     @classmethod
@@ -172,7 +174,7 @@ class Spectrum(Observation):
 
 
 def _same(ours: Any, theirs: Any) -> bool:
-    if isinstance(ours, np.ndarray | float) and theirs is not None:
+    if isinstance(ours, np.ndarray):
         return np.array_equal(ours, theirs, equal_nan=True)
     return bool(ours == theirs)
 

@@ -34,8 +34,3 @@ def test_a_refusal_by_kafka_is_accounted_for_too(kafka):
     result = run("push", shared("data/formats/sdss"), "--topic", f"spectra={small}", check=False)
     assert (result.returncode, re.findall(r"\d+", result.stdout)) == (1, ["0", "0"])
     assert "max.message.bytes" in result.stderr
-
-
-def test_spectra_without_a_redshift_are_pointed_out(kafka, tmp_path):
-    (tmp_path / "a.txt").write_text("".join(f"{4000 + n} {1 + n % 3}\n" for n in range(200)))
-    assert "No redshift for 1 of them" in run("push", tmp_path / "a.txt").stderr

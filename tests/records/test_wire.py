@@ -41,6 +41,21 @@ def test_a_released_schema_never_changes():
     assert avro.header(1) == (VERSION_1 / "spectrum.avro").read_bytes()[:10]
 
 
+def test_only_a_resolution_needs_the_third_schema():
+    assert SMALL[:10].hex() == "c301e246f4d1ded3cd0c"  # as 0.2.0 wrote it
+    assert avro.read(SMALL)["schema_version"] == 2
+    assert decode(encode(Spectrum(**FIELDS, resolution=350))).resolution == 350
+    assert decode(as_json(resolution=350)).resolution == 350
+    with pytest.raises(Rejection, match="resolution"):
+        decode(as_json(resolution=0))
+
+
+@pytest.mark.parametrize("message", [as_avro, as_json])
+@pytest.mark.parametrize("placeholder", [None, np.nan, np.inf, -1, -9999, 7])
+def test_a_placeholder_is_no_redshift(message, placeholder):
+    assert decode(message(redshift=placeholder)).redshift is None
+
+
 def test_the_newest_schema_carries_every_field_of_a_spectrum_with_its_default():
     """A field that is missing here needs a new schema version, unless the newest is still unreleased."""
     carried = {field["name"]: field.get("default") for field in avro.schema()["fields"]}

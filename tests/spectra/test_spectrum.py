@@ -25,7 +25,7 @@ def test_equality_looks_at_every_pixel_and_field():
     spectrum = Spectrum(spectrum_id="a", wavelength=[1, 2], flux=[np.nan, 2], ivar=[1, 1], redshift=np.nan)
     assert spectrum == pickle.loads(pickle.dumps(spectrum))
     assert spectrum != spectrum.model_copy(update={"flux": np.array([np.nan, 3])})
-    assert spectrum != spectrum.model_copy(update={"redshift": None})
+    assert spectrum != spectrum.model_copy(update={"redshift": 0})
     assert spectrum != "a"
 
 

@@ -14,7 +14,7 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from broker.support.errors import Cause, Rejection
 
-VERSIONS = (1, 2)
+VERSIONS = (1, 2, 3)
 MARKER = b"\xc3\x01"
 
 
@@ -28,21 +28,20 @@ def header(version: int = VERSIONS[-1]) -> bytes:
 
 
 _SCHEMAS = {header(version): parse_schema(schema(version)) for version in VERSIONS}
-_NEWEST = header()
+_HEADERS = {version: header(version) for version in VERSIONS}
 
 
-def write(fields: dict[str, Any]) -> bytes:
-    """A message of the newest version."""
+def write(fields: dict[str, Any], version: int = VERSIONS[-1]) -> bytes:
     buffer = BytesIO()
-    buffer.write(_NEWEST)
-    schemaless_writer(buffer, _SCHEMAS[_NEWEST], fields)
+    buffer.write(_HEADERS[version])
+    schemaless_writer(buffer, _SCHEMAS[_HEADERS[version]], fields)
     return buffer.getvalue()
 
 
 def read(payload: bytes) -> dict[str, Any]:
     """The fields of a message of any version. Those that its version lacks are absent."""
     buffer = BytesIO(payload)
-    if (start := buffer.read(len(_NEWEST))) not in _SCHEMAS:
+    if (start := buffer.read(len(_HEADERS[1]))) not in _SCHEMAS:
         raise Rejection(Cause.UNKNOWN_SCHEMA, f"Avro fingerprint {start[2:].hex()} is of no known spectrum.avsc")
     try:
         fields = cast(dict[str, Any], schemaless_reader(buffer, _SCHEMAS[start]))

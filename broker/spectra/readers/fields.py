@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from broker.spectra.observation import MAX_IDENTIFIER_CHARACTERS, Purpose
+from broker.spectra.observation import MAX_IDENTIFIER_CHARACTERS, Purpose, usable_redshift
 from broker.spectra.readers.headers import from_mjd
 from broker.spectra.readers.numbers import is_missing, parse
 
@@ -28,6 +28,7 @@ FIELD_NAMES = {
     "observed_at": "observedat mjd mjdobs mjdmid utmjd mjdobsv dateobs obsdate jd",
     "ra": "plugra targetra srcra objra raobj ratarg ra radeg raj2000 obsra",
     "dec": "plugdec targetdec srcdec objdec decobj dectarg dec decdeg dedeg decj2000 dej2000 obsdec",
+    "resolution": "resolvingpower specrp respower rpower resolvin resolution specres resoluti",
     "purpose": "purpose",
     "metadata": "metadata",
 }
@@ -41,6 +42,7 @@ _SEXAGESIMAL = re.compile(
     r"([-+−]?)(\d+)([:hd°\s])\s*(\d+(?:\.\d*)?)(?:[:m'\u2032\s]\s*(\d+(?:\.\d*)?))?[ms\"\u2033']?"
 )
 _MJD_ZERO_AS_JD = 2_400_000.5
+_LOWEST_RESOLUTION = 20  # files use the same names for a line's width in Å, which is a smaller number
 
 
 def bare(name: str) -> str:
@@ -103,6 +105,14 @@ def _count(written: Any) -> int | None:
     return written if isinstance(written, int) else int(number)
 
 
+def _resolution(written: Any) -> float | None:
+    if (power := _number(written)) is None or power <= 0:
+        return None
+    if power < _LOWEST_RESOLUTION:
+        raise ValueError(f"a resolution of {power:g} looks like a width: give the wavelength divided by that width")
+    return power
+
+
 def _within(angle: float | None, lowest: int, highest: int) -> float | None:
     if angle is not None and not lowest <= angle <= highest:
         raise ValueError(f"{angle:g} degrees is not from {lowest} to {highest}")
@@ -135,7 +145,8 @@ def _metadata(written: Any) -> dict[str, Any]:
 
 
 _READERS: dict[str, Callable[[Any], Any]] = dict.fromkeys(FIELD_NAMES, _identifier) | {
-    "redshift": _number,
+    "redshift": lambda written: usable_redshift(_number(written)),
+    "resolution": _resolution,
     "redshift_warning": _count,
     "fiber": _count,
     "survey": _survey,

@@ -1,7 +1,9 @@
 """What a user can tell the readers that a file does not."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,8 @@ class ReadOptions:
     """For spectra that name none."""
     spectral_class: str | None = None
     """For spectra that have none."""
+    resolution: float | None = None
+    """The resolving power of spectra that declare none."""
     catalog: Path | None = None
     """A table of redshifts and other fields, by identifier or file name. It overrides the files' own."""
     wavelength_unit: str | None = None
@@ -29,11 +33,17 @@ class ReadOptions:
     columns: str | None = None
     """What each column holds, such as `wavelength,flux,variance`."""
 
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        """The fields that the options give."""
+        names = ("redshift", "survey", "spectral_class", "resolution")
+        return {name: getattr(self, name) for name in names if field_value(name, getattr(self, name)) is not None}
+
     def __post_init__(self) -> None:
         """Refuse a mistyped option once, instead of every file for it."""
         try:
-            for field in ("survey", "spectral_class"):
-                field_value(field, getattr(self, field))
+            if "resolution" not in self.fields and self.resolution is not None:
+                raise ValueError(f"the resolution must be a positive number, not {self.resolution}")
             if self.wavelength_unit:
                 to_angstrom(np.ones(1), self.wavelength_unit)
             if self.flux_unit and flux_power(self.flux_unit) is None:

@@ -23,12 +23,7 @@ def completed(spectrum: Spectrum, path: Path, options: ReadOptions, folder: Path
 
 
 def _lacking(spectrum: Spectrum, options: ReadOptions) -> dict[str, Any]:
-    fields = {
-        "redshift": None if spectrum.has_redshift else options.redshift,
-        "survey": None if spectrum.survey else options.survey or None,
-        "spectral_class": None if spectrum.spectral_class else options.spectral_class or None,
-    }
-    return {field: value for field, value in fields.items() if value is not None}
+    return {field: value for field, value in options.fields.items() if getattr(spectrum, field) is None}
 
 
 def _with(spectrum: Spectrum, given: dict[str, Any]) -> Spectrum:

@@ -25,6 +25,19 @@ def redshifts(folder, catalog, **options):
     return [spectrum.redshift for spectrum in read_spectra(folder, catalog=folder / "z.txt", **options)]
 
 
+@pytest.mark.parametrize("cell", ["", "nan", "-1", "-9999", "7"])
+def test_a_placeholder_in_a_catalogue_gives_no_redshift(folder, cell):
+    assert redshifts(folder, f"file,z\n007.csv,{cell}\nspec.fits,{cell}\n") == [None, 0.125]
+
+
+@pytest.mark.parametrize(
+    ("comment", "expected"), [("SPEC_RES = 355", 355), ("SPECRES = 18.0", 100), ("SPEC_RP = 0", 100)]
+)
+def test_the_resolution_option_serves_spectra_that_declare_none(tmp_path, comment, expected):
+    write_text(tmp_path / "a.csv", f"# {comment}\nwave,flux", GALAXY.wavelength, GALAXY.flux)
+    assert next(read_spectra(tmp_path, resolution=100)).resolution == expected
+
+
 def test_one_redshift_serves_only_spectra_that_have_none(folder):
     write_spec(folder / "unknown.fits", GALAXY, Z=-9999.0)
     assert [spectrum.redshift for spectrum in read_spectra(folder, redshift=0)] == [0, 0.125, 0]
@@ -84,6 +97,7 @@ def test_a_catalogue_may_give_any_field(folder):
     given = {
         "spectrum_id": "mine", "object_id": "NGC 1", "survey": "DESI", "program": "dark", "exposure_id": "7",
         "fiber": 3, "redshift": 0.5, "redshift_warning": 4, "spectral_class": "QSO", "purpose": "test", "dec": -0.5,
+        "resolution": 350,
     }  # fmt: skip
     row = {
         "file": "007.csv",

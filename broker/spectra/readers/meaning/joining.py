@@ -73,6 +73,7 @@ def joined(arms: list[Part]) -> Spectrum:
         "wavelength": wavelength[order],
         "flux": flux,
         "ivar": ivar,
+        "resolution": min((part.resolution for part in parts if part.resolution), default=None),
         "noise_estimated": any(part.noise_estimated for part in parts),
         "flux_calibrated": all(part.flux_calibrated for part in parts),
     }
