@@ -4,6 +4,7 @@ The file is a log. The latest entry for an object is its mark, so deleting an en
 Each entry holds the record that was judged, which outlives the topic and the model that it came from.
 """
 
+import logging
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -11,12 +12,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
-from broker.records.alert import Member
+from pydantic import AwareDatetime, TypeAdapter, ValidationError
+
+from broker.records.alert import Member, why_unreadable
 from broker.records.assessment import Preview
 from broker.records.filters import Finding
 from broker.review.findings import finding_id, group_of, parse
 from broker.spectra.objects import Objects, Observed
 from broker.support.errors import BrokerError
+
+log = logging.getLogger(__name__)
 
 BUSY_SECONDS = 10
 
@@ -35,6 +40,7 @@ _TABLE = """
         preview BLOB
     )
 """
+_ENTRY = TypeAdapter(tuple[Label | None, str, str, AwareDatetime, bytes])
 
 
 class Mark(NamedTuple):
@@ -55,9 +61,9 @@ def label_of(mark: Mark | None) -> str:
 class Marks:
     """The mark of each object at one moment."""
 
-    def __init__(self, log: Iterable[Mark] = ()) -> None:
+    def __init__(self, entries: Iterable[Mark] = ()) -> None:
         self._objects = Objects()
-        latest = {self._objects.add(_subject(mark.record))[0]: mark for mark in log}
+        latest = {self._objects.add(_subject(mark.record))[0]: mark for mark in entries}
         self._marks = {number: mark for number, mark in latest.items() if mark.label or mark.note}
 
     def __iter__(self) -> Iterator[Mark]:
@@ -95,7 +101,7 @@ class MarkFile:
 
     def read(self) -> Marks:
         if (revision := self.revision()) != self._last[0]:
-            self._last = revision, Marks(self._log() if revision else ())
+            self._last = revision, Marks(self._entries() if revision else ())
         return self._last[1]
 
     def add(self, record: Finding, preview: Preview | None, label: Label | None, note: str, user: str) -> int:
@@ -120,17 +126,31 @@ class MarkFile:
     def preview(self, mark: Mark) -> Preview | None:
         with self._open() as database:
             row = database.execute("SELECT preview FROM marks WHERE number = ?", (mark.number,)).fetchone()
-        return Preview.model_validate_json(row[0]) if row and row[0] else None
+        try:
+            return Preview.model_validate_json(row[0]) if row and row[0] else None
+        except ValidationError:
+            log.warning("%s: the plot of mark number %d is damaged", self.path, mark.number)
+            return None
 
-    def _log(self) -> list[Mark]:
+    def _entries(self) -> Iterator[Mark]:
+        """A damaged entry is skipped, and stays in the file for whoever can mend it."""
         with self._open() as database:
-            rows = database.execute("SELECT number, label, note, user, marked_at, record FROM marks ORDER BY number")
-            return [Mark._make((*fields, parse(record))) for *fields, record in rows]
+            query = "SELECT number, label, note, user, marked_at, record FROM marks ORDER BY number"
+            rows = database.execute(query).fetchall()
+        for number, *cells in rows:
+            try:
+                label, note, user, marked_at, record = _ENTRY.validate_python(cells)
+                yield Mark(number, label, note, user, marked_at.isoformat(), parse(record))
+            except ValidationError as error:
+                log.warning(
+                    "%s: skipped mark number %d, which is damaged: %s", self.path, number, why_unreadable(error)
+                )
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         try:
             with closing(sqlite3.connect(self.path, BUSY_SECONDS)) as database, database:
+                database.text_factory = lambda text: text.decode(errors="replace")
                 yield database
         except sqlite3.Error as error:
             raise BrokerError(f"cannot use {self.path} for marks: {error}") from None

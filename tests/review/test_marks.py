@@ -1,5 +1,7 @@
 import csv
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -85,3 +87,19 @@ def test_the_commands_export_from_the_marks_alone(file, tmp_path):
     assert (page.count("<img"), "observe tonight" in page, "plain" in page.partition("base64")[0]) == (1, True, False)
     late = run("shortlist", "--output", "none.csv", "--since", "2200-01-01", cwd=tmp_path, check=False)
     assert "nothing in marks.sqlite was marked interesting" in late.stderr
+
+
+def test_damaged_marks_are_named_and_cost_no_other(file, tmp_path):
+    unusable = ["record = x'00ff'", "record = '{}'", "record = 7", "label = 'dul'", "marked_at = 'today'"]
+    usable = ["preview = '{'", "note = CAST(x'ff' AS TEXT)", "record = CAST(record AS TEXT)"]
+    for number, damage in enumerate([*unusable, *usable], 1):
+        mark(file, alert(f"s{number}"), "interesting")
+        with closing(sqlite3.connect(file.path)) as database, database:
+            database.execute(f"UPDATE marks SET {damage} WHERE number = {number}")
+    listed = run("marks", cwd=tmp_path)
+    assert len(listed.stdout.splitlines()) == 1 + len(usable)
+    assert all(f"skipped mark number {number}," in listed.stderr for number in range(1, 6))
+    written = run("shortlist", "--output", "tonight.html", "--since", "1h", cwd=tmp_path).stderr
+    assert "Wrote 3 targets" in written
+    assert "the plot of mark number 6 is damaged" in written
+    assert '"level"' not in written  # Only the services log JSON.
