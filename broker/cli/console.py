@@ -40,11 +40,11 @@ class _JsonFormatter(logging.Formatter):
         return json.dumps(entry | {"message": super().format(record)})
 
 
-def start_logging() -> None:
-    """Plain lines on a terminal, JSON anywhere else."""
+def start_logging(*, service: bool = False) -> None:
+    """Plain lines, like the notes among them. A service's have the time, and are JSON unless on a terminal."""
     handler = logging.StreamHandler()
-    handler.setFormatter(
-        logging.Formatter("%(asctime)s %(message)s", "%X") if sys.stderr.isatty() else _JsonFormatter()
-    )
-    logging.basicConfig(handlers=[handler])
+    if service:
+        timed = logging.Formatter("%(asctime)s %(message)s", "%X")
+        handler.setFormatter(timed if sys.stderr.isatty() else _JsonFormatter())
+    logging.basicConfig(handlers=[handler], format="%(message)s", force=service)
     logging.getLogger("broker").setLevel(logging.INFO)

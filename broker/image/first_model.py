@@ -65,7 +65,7 @@ def train(registry: Registry, wanted: int, options: list[str]) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    start_logging()
+    start_logging(service=True)
     registry = Registry(os.environ.get("NOVELTY_BROKER_REGISTRY", DEFAULT_REGISTRY))
     match arguments:
         case ["wait"]:
