@@ -13,11 +13,12 @@ from broker.jit import kernel
 from broker.model.headlines import headline as named_headline
 from broker.model.naming import Naming, State
 from broker.model.population import Population
-from broker.model.preview import preview
+from broker.model.preview import row_preview
 from broker.records.assessment import Explanation, Feature
 from broker.spectra.classes import noun
 from broker.spectra.grid import Grid
 from broker.spectra.preprocess import Batch
+from broker.spectra.spectrum import Spectrum
 from broker.support.arrays import Bools, Floats
 
 MOST_FEATURES = 6  # enough for a second galaxy's lines
@@ -110,7 +111,9 @@ def rare_account(row: Batch, population: Population, cluster: int) -> Account:
     return Account(_spans({MEDIUM: departure}, population.grid, row.mask[0]), mean.astype(np.float32), headline)
 
 
-def explain(account: Account, naming: Naming, row: Batch, population: Population, room: int) -> Explanation:
+def explain(
+    account: Account, naming: Naming, spectrum: Spectrum, row: Batch, population: Population, room: int
+) -> Explanation:
     """An explanation whose preview takes at most `room` bytes. It leads with the name, if there is one."""
     grid, spans, lead = population.grid, account.spans, named_headline(naming)
     if naming.host is not None:  # Features were measured against a fit that had absorbed part of the phenomenon.
@@ -127,7 +130,7 @@ def explain(account: Account, naming: Naming, row: Batch, population: Population
     summary = "; ".join(filter(None, [*leads, *phrases[:shown], *more])) or "nothing in particular stands out"
     close_ups = [span.peak for span in spans if span.stop - span.start <= BROAD_PIXELS]
     model = account.model if naming.host is None else naming.host
-    drawn = preview(row.flux[0], row.ivar[0], model, grid, close_ups, room - LINE_BYTES * len(lines), naming.light)
+    drawn = row_preview(spectrum, row, population, model, close_ups, room - LINE_BYTES * len(lines), naming.light)
     marked = [(name, round(float(grid.wavelength(pixel)), 1)) for name, pixel in lines]
     return Explanation(
         summary=summary[:1].upper() + summary[1:], features=features, preview=drawn.model_copy(update={"lines": marked})

@@ -1,19 +1,46 @@
 """Thin a spectrum and its model to a size that fits an alert, without losing its lines."""
 
+from collections.abc import Iterable
+from itertools import pairwise
+
 import numpy as np
+from pydantic_core import to_json
 
 from broker.jit import kernel
 from broker.model.population import Population
-from broker.records.assessment import Preview
+from broker.records.assessment import LeftOut, Preview
+from broker.spectra.faults import Fault
 from broker.spectra.grid import Grid
-from broker.spectra.preprocess import Preprocessing, on_own_grid, preprocess
+from broker.spectra.instruments import Instrument
+from broker.spectra.native import native_pixels
+from broker.spectra.preprocess import REDSHIFTS, Batch, Cleaned, Preprocessing, on_lattice, on_own_grid, preprocess
 from broker.spectra.spectrum import Spectrum
+from broker.spectra.velocity import REACH
 from broker.support.arrays import Floats, Ints
 
 BYTES_PER_NUMBER = 7  # in JSON
 MOST_POINTS = 900
 CLOSE_UPS, CLOSE_UP_PIXELS = 6, 40  # the strongest features keep every pixel this near
 LINE, LINE_HEIGHT = 4.0, 0.1  # σ, and share of the median, by which a line's peak stands out from nearby bins
+MOST_STRETCHES, STRETCH_POINTS = 24, 160  # for what was left out; the stretches share the points by their widths
+NARROW = 16  # pixels; a spike or a sky line masks no more, and a stretch so short keeps them all
+NEIGHBOURS = 100  # judged pixels from which a stretch takes its scale
+
+
+def row_preview(
+    spectrum: Spectrum,
+    row: Batch,
+    population: Population,
+    model: Floats,
+    close_ups: list[int],
+    room: int,
+    component: Floats | None = None,
+) -> Preview:
+    """A spectrum's row as it was judged, with its redshift and all that was left out, in `room` bytes."""
+    left_out = _left_out(spectrum, row, population)
+    room -= len(to_json(left_out))
+    drawn = preview(row.flux[0], row.ivar[0], model, population.grid, close_ups, room, component)
+    return drawn.model_copy(update={"redshift": round(float(row.redshift[0]), 7), "left_out": left_out})
 
 
 def preview(
@@ -63,11 +90,62 @@ def plain_preview(spectrum: Spectrum, population: Population | None) -> Preview:
             scan = examiner.scan(row.flux[0], row.ivar[0])
             model = examiner.misfit.split.join(scan.shape.fit.model, scan.lines.fit.model)
         if np.isfinite(model).all():
-            return preview(row.flux[0], row.ivar[0], model, population.grid, [], room)
+            return row_preview(spectrum, row, population, model, [], room)
     if (own := on_own_grid(spectrum, Preprocessing().grid)) is None:
         return Preview(wavelength=[], flux=[], model=[], noise=[])
     grid, flux, ivar = own
-    return preview(flux, ivar, np.zeros_like(flux), grid, [], room).model_copy(update={"model": []})
+    at_rest = spectrum.redshift is not None and REDSHIFTS[0] <= spectrum.redshift <= REDSHIFTS[1]
+    frame = {"redshift": spectrum.redshift} if at_rest else {"redshift": 0.0, "frame": "observed"}
+    return preview(flux, ivar, np.zeros_like(flux), grid, [], room).model_copy(update={"model": [], **frame})
+
+
+def _left_out(spectrum: Spectrum, row: Batch, population: Population) -> list[LeftOut]:
+    """The widest stretches that the row lacks, with the pixels that the sender gave there."""
+    grid, redshift = population.grid, float(row.redshift[0])
+    instrument = list(population.preprocessing.instruments.values())[row.instrument[0]]
+    origin, flux, ivar = on_lattice(Cleaned(native_pixels(spectrum), redshift, 0, 0), grid)
+    pixels = origin + np.arange(len(flux))
+    judged = grid.holds(pixels) & row.mask[0].take(pixels, mode="clip")
+    beyond = ~judged & ~grid.holds(pixels, REACH)  # Taking out a velocity empties the grid's last few pixels.
+    bounds = [0, *np.flatnonzero(np.diff(judged) | np.diff(beyond)) + 1, len(pixels)]
+    runs = [(start, stop) for start, stop in pairwise(bounds) if not judged[start] and stop - start > 1]
+    if not len(shared := np.flatnonzero(judged & (ivar > 0))):
+        return []
+    stretches, step = [], -(-np.count_nonzero(~judged) // STRETCH_POINTS)
+    for start, stop in sorted(sorted(runs, key=lambda run: run[0] - run[1])[:MOST_STRETCHES]):
+        first, last = grid.wavelength(origin + np.array([start, stop]) - 0.5).round(1).tolist()
+        if not beyond[start] and 2 * np.count_nonzero(ivar[start:stop]) <= stop - start:
+            stretches.append(LeftOut(span=(first, last), reason="no good pixels were sent", wavelength=[], flux=[]))
+            continue
+        middle = np.searchsorted(shared, start)
+        near = shared[max(middle - NEIGHBOURS // 2, 0) : middle + NEIGHBOURS // 2]
+        scale = row.flux[0][pixels[near]] @ flux[near] / (flux[near] @ flux[near])
+        edges = np.append(np.arange(start, stop, 1 if stop - start <= NARROW else step), stop)
+        places, fluxes, _, _ = _points(flux * scale, ivar / scale**2, flux, edges)
+        observed, faults = (first * (1 + redshift), last * (1 + redshift)), Fault(int(row.faults[0]))
+        why = "outside the model's range" if beyond[start] else _why(*observed, stop - start, faults, instrument)
+        wavelength = grid.wavelength(origin + places).round(1).tolist()
+        stretches.append(LeftOut(span=(first, last), reason=why, wavelength=wavelength, flux=_listed(fluxes.round(3))))
+    return stretches
+
+
+def _why(first: float, last: float, pixels: int, faults: Fault, instrument: Instrument) -> str:
+    """A row's faults have no places, so a masked stretch is put down to those that could lie at its wavelengths."""
+
+    def touches(ranges: Iterable[tuple[float, float]]) -> bool:
+        return any(low <= last and first <= high for low, high in ranges)
+
+    if pixels <= 2 * NARROW and touches((line, line) for line in instrument.bright_sky_lines):
+        return "a bright sky line"
+    on_sky = last > instrument.airglow_from or touches((line, line) for line in instrument.sky_lines)
+    possible = {
+        "a spike": Fault.SPIKE in faults and pixels <= NARROW,
+        "a sky residual": Fault.SKY_RESIDUAL in faults and on_sky,
+        "a telluric residual": Fault.TELLURIC_RESIDUAL in faults and touches(instrument.telluric_bands),
+        "a step between arms": Fault.ARM_STEP in faults,
+        "a dropout": Fault.DROPOUT in faults,
+    }
+    return " or ".join(name for name, is_possible in possible.items() if is_possible) or "too little signal"
 
 
 def _listed(values: Floats) -> list[float | None]:

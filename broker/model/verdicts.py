@@ -147,7 +147,12 @@ def _looked_into(spectrum: Spectrum, row: Batch, scores: Scores, route: Route, r
         account = rare_account(row, population, scores.cluster or 0)
     room = ALERT_BYTES - len(to_json(spectrum.observation()))
     return Decision(
-        "novel", scores, None, explain(account, naming, row, population, room), naming.looks_like, naming.match
+        "novel",
+        scores,
+        None,
+        explain(account, naming, spectrum, row, population, room),
+        naming.looks_like,
+        naming.match,
     )
 
 

@@ -56,6 +56,18 @@ class Feature(Record):
     """A known line within the range."""
 
 
+class LeftOut(Record):
+    """A stretch of a spectrum that was not judged, on its preview's axis and in its unit."""
+
+    span: tuple[float, float]
+    """Its first and last wavelength."""
+    reason: str
+    """In words, such as "a bright sky line"."""
+    wavelength: list[float]
+    """Empty if the sender gave no good pixels there."""
+    flux: list[float | None]
+
+
 class Preview(Record):
     """Enough of a spectrum to judge it by eye, in units of its median flux. Lines keep their full height."""
 
@@ -71,6 +83,11 @@ class Preview(Record):
     """The light of what the spectrum looks like. It is added to `model`."""
     lines: list[tuple[str, float]] = Field(default_factory=list)
     """That component's lines, each with its place on this axis."""
+    redshift: float | None = None
+    """The one that was taken out, exactly: `wavelength` times (1 + this) is as observed. Null before release 0.3."""
+    frame: Literal["rest", "observed"] = "rest"
+    """It is observed where no redshift is known. Then none was taken out."""
+    left_out: list[LeftOut] = Field(default_factory=list)
 
     def __repr_args__(self) -> Iterator[tuple[str, Any]]:
         yield "points", len(self.wavelength)

@@ -119,9 +119,11 @@ class Shelf:
         brief = record.model_copy(update={"preview": None, "metadata": {}, "embedding": None})
         self._numbers[finding_id(record)] = len(self._entries)
         self._entries.append(_Entry(brief, traits([record])[0], offset, size))
-        said = {name: [getattr(record, name)] for name in ("kind", "looks_like", "population")}
-        types = [record.match.type, record.match.subtype] if record.match else []
-        for name, values in (said | {"flag": record.flags, "type": types}).items():
+        said: dict[str, Iterable[str | None]] = {
+            name: [getattr(record, name)] for name in ("kind", "looks_like", "population")
+        }
+        said |= {"flag": record.flags, "type": [record.match.type, record.match.subtype] if record.match else []}
+        for name, values in said.items():
             self.values[name].update(filter(None, values))
 
     def _with_notice(self, record: Finding) -> Finding:
