@@ -23,8 +23,8 @@ def test_the_demo_finds_what_it_planted_and_shows_it_in_the_viewer(monkeypatch):
     assert {host for host, _, _ in planted} == {"galaxy", "quasar", "star"}
     assert all(found == count for _, found, count in planted)
     assert len(re.findall(r"2\d spectra +emerging", printed)) == 1
-    assert re.search(r"the real quasar +changed +Broad lines turned off", printed)
-    assert re.search(r"simulated\S+ +changed +Broad lines turned on", printed)
+    assert re.search(r"the real quasar +changed +Broad lines weakened", printed)
+    assert re.search(r"simulated\S+ +changed +Broad lines strengthened", printed)
     assert re.search(r"apparent supernova +novel", printed)
     assert len(printed.splitlines()) <= 40
 

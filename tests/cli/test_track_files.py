@@ -21,6 +21,6 @@ def test_each_spectrum_with_an_earlier_one_gets_a_row(registry, tmp_path):
         ("b", "a", "novel", "faded"),
         ("d", "e", "normal", ""),
     }
-    assert "Broad lines turned off between 2023-02-27 and 2023-02-28" in result.stdout
+    assert "Broad lines weakened between 2023-02-27 and 2023-02-28" in result.stdout
     assert "Refused" in result.stderr
     assert "3 with no earlier one, 3 compared. Changed: 2." in result.stderr

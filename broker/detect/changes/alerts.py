@@ -6,14 +6,14 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from broker.detect.changes.comparison import Comparison
-from broker.detect.changes.features import line_features, window_features
+from broker.detect.changes.features import line_features, runs, window_features
 from broker.detect.changes.history import Judgement
 from broker.detect.changes.naming import Explanation, explain
 from broker.detect.changes.pair import pair_up
 from broker.detect.changes.shapes import SUPERNOVA
 from broker.detect.phenomena.definitions import BROAD_LINES, UNEXPLAINED
 from broker.records.alert import Alert, alert_id
-from broker.records.assessment import Feature, Match, Preview
+from broker.records.assessment import Feature, LeftOut, Match, Preview
 from broker.records.change import Change, Visit
 from broker.records.epoch import Epoch, EpochHeader
 from broker.spectra.classes import population_name
@@ -21,7 +21,7 @@ from broker.spectra.instruments import survey_name
 from broker.support.arrays import Floats
 
 MOST_VISITS = 12
-MOST_POINTS = 600
+MOST_POINTS, MOST_GAPS = 600, 16
 NOTABLE_FACTOR = 1.3
 """A smaller change in brightness is within what calibration and the fibre's place do, and is not mentioned."""
 
@@ -125,8 +125,29 @@ def _preview(
         flux=listed(pair.later),
         model=model.round(3).tolist(),
         noise=listed(noise),
+        redshift=comparison.redshift or 0,
+        frame="observed" if comparison.redshift is None else "rest",
+        left_out=_gaps(comparison),
     )
     return preview, listed(earlier)
+
+
+def _gaps(comparison: Comparison) -> list[LeftOut]:
+    """The widest stretches that were not compared, with the later epoch's flux where both epochs have pixels."""
+    pair, compared, gaps = comparison.pair, comparison.residual.weight > 0, []
+    wavelength = (pair.wavelength / (1 + (comparison.redshift or 0))).round(1)
+    for start, stop in sorted(sorted(runs(~compared), key=lambda run: run[0] - run[1])[:MOST_GAPS]):
+        shared = start + np.flatnonzero(pair.later_noise[start:stop])
+        reason = "a sky line, or a fault in one epoch" if len(shared) else "one epoch has no good pixels"
+        gaps.append(
+            LeftOut(
+                span=(wavelength[max(start - 1, 0)], wavelength[min(stop, len(compared) - 1)]),
+                reason=reason if start > 0 and stop < len(compared) else "the end of one epoch",
+                wavelength=wavelength[shared].tolist(),
+                flux=pair.later[shared].astype(float).round(3).tolist(),
+            )
+        )
+    return gaps
 
 
 def _summary(judgement: Judgement, explanation: Explanation | None, features: list[Feature]) -> str:
@@ -157,5 +178,6 @@ def _named(explanation: Explanation) -> str:
         kind = "superluminous" if shape.type == "SLSN" else f"type {shape.type}"
         return f"A {kind} supernova {'appeared' if appeared else 'faded'}"
     if shape.name == BROAD_LINES:
-        return f"Broad lines turned {'on' if appeared else 'off'}"
+        # Only the difference is measured, so the weaker epoch may have broad lines too.
+        return f"Broad lines {'strengthened' if appeared else 'weakened'}"
     return f"{shape.name.replace('_', ' ').capitalize()} {'appeared' if appeared else 'faded'}"

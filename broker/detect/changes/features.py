@@ -7,6 +7,7 @@ from broker.detect.changes.naming import Explanation
 from broker.records.assessment import Feature
 from broker.records.epoch import bin_wavelength
 from broker.spectra.lines import lines_of
+from broker.support.arrays import Bools
 
 MOST_FEATURES, FEATURE_SIGMA = 4, 4.0
 LINE_FOOT = 0.15
@@ -20,16 +21,32 @@ def window_features(comparison: Comparison) -> list[Feature]:
     least = max(FEATURE_SIGMA, strength.max() / 2)
     while len(features) < MOST_FEATURES and strength[best := strength.argmax()] >= least:
         middle, reach = 0.5 + float(middles[best]), 0.6 * float(halves[best])
-        features.append(_feature(comparison, middle - reach, middle + reach, float(significance[best])))
+        ends = _beside_a_gap(comparison, middle - reach, middle + reach, float(significance[best]))
+        features.append(_feature(comparison, *ends, float(significance[best])))
         strength = np.where(abs(middles - middles[best]) <= halves + 2 * halves[best], 0, strength)
     return features
+
+
+def _beside_a_gap(comparison: Comparison, start: float, stop: float, sign: float) -> tuple[float, float]:
+    """A window that is centred on a gap has its evidence from the sides. This gives the stretch that has the most."""
+    pull, weight, _ = comparison.residual
+    if weight[int((start + stop) / 2)] > 0:
+        return start, stop
+    reach, bins = stop - start, np.arange(len(weight))
+    sides = runs((weight > 0) & (abs(bins - (start + stop) / 2) <= reach))
+    return max(sides, key=lambda side: sign * pull[slice(*side)].sum(), default=(start, stop))
+
+
+def runs(chosen: Bools) -> list[tuple[int, int]]:
+    """The start and stop of each run of true values."""
+    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 def line_features(comparison: Comparison, explanation: Explanation) -> list[Feature]:
     """The lines of a named shape, each with its part of the significance."""
     height = abs(explanation.light)
     evidence = height**2 * comparison.residual.weight
-    bounds = np.flatnonzero(np.diff(height > LINE_FOOT * height.max(), prepend=False, append=False)).reshape(-1, 2)
     features = (
         _feature(
             comparison,
@@ -37,7 +54,7 @@ def line_features(comparison: Comparison, explanation: Explanation) -> list[Feat
             stop,
             explanation.significance * float(evidence[start:stop].sum() / evidence.sum()) ** 0.5,
         )
-        for start, stop in bounds.tolist()
+        for start, stop in runs(height > LINE_FOOT * height.max())
     )
     return sorted((each for each in features if each.strength >= 2), key=lambda each: -each.strength)[:MOST_FEATURES]
 

@@ -45,7 +45,7 @@ def test_broad_lines_are_named_both_ways_and_drawn():
         active = rig.with_broad_lines(other, 0.2)
         on, off = alert_of(quiet, active), alert_of(active, quiet)
         assert (on.looks_like, on.change.direction, off.change.direction) == ("broad_lines", "appeared", "faded")
-        assert on.summary.startswith("Broad lines turned on between 20")
+        assert on.summary.startswith("Broad lines strengthened between 20")
         assert on.features[0].line == "Hα"
         at_peak = abs(np.array(on.preview.wavelength) - 6565) < 15
         difference = np.array(on.preview.flux, float) - on.preview.model
@@ -80,3 +80,14 @@ def test_a_change_needs_no_redshift_and_no_class():
     a, b = pairs("galaxy")[0]
     bare = [edited(each, redshift=None, spectral_class=None) for each in (a, rig.with_broad_lines(b))]
     assert "Å (observed)" in alert_of(*bare).summary
+
+
+def test_a_change_beside_a_gap_is_placed_where_there_are_pixels():
+    (pair,) = (pair for pair in pairs("repeat_star") if pair[1].spectrum_id == "sdss-2389-54213-0078-26")
+    alert = alert_of(*pair)
+    wavelength, flux = np.array(alert.preview.wavelength), np.array(alert.preview.flux, float)
+    first, last = alert.features[0].rest
+    assert np.isfinite(flux[(first <= wavelength) & (wavelength <= last)]).all()
+    (gap,) = (each for each in alert.preview.left_out if each.span[0] < 4123 < each.span[1])
+    assert gap.reason == "one epoch has no good pixels"
+    assert any(each.flux and each.span[0] < 5579 < each.span[1] for each in alert.preview.left_out)
