@@ -51,7 +51,7 @@ def learn_misfit(batch: Batch, grid: Grid, known: LineList, template: Floats, se
     values, weights, emission, *continua = _stacked(rows, count)
     lines = _learn_basis(values, weights, LINE_RANK, seed)
     del values, weights
-    shape, scatter = _learn_shape(Broad(*continua), seed)
+    shape, scatter = learn_continuum(Broad(*continua), SHAPE_RANK, seed)
 
     def needed(features: Narrow, continuum: Broad) -> list[Floats]:
         _, narrow, medium = line_residual(lines, features)
@@ -123,14 +123,14 @@ def _learn_basis(values: Floats, weights: Floats, rank: int, seed: int) -> Basis
     return basis
 
 
-def _learn_shape(broad: Broad, seed: int) -> tuple[Basis, Floats]:
+def learn_continuum(broad: Broad, rank: int, seed: int) -> tuple[Basis, Floats]:
     """The continuum's basis, and the variance in each bin that neither it nor the noise explains."""
     values, precision = broad
     noise = 1 / np.maximum(precision, 1e-9)
     scatter, ordinary = np.full(values.shape[1], (2 * LEAST_SCATTER) ** 2, np.float32), np.ones(len(values), bool)
     for _ in range(ROUNDS):
         weights = precision / (1 + precision * scatter)
-        basis = _learn_basis(values, weights * ordinary[:, None], SHAPE_RANK, seed)
+        basis = _learn_basis(values, weights * ordinary[:, None], rank, seed)
         coefficients, root, model = fit_rows(basis, values, weights)
         squares = (values - model) ** 2 + ((root @ basis.vectors) ** 2).sum(axis=1)
         for _ in range(ROUNDS):
