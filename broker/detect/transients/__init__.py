@@ -1,0 +1,1 @@
+"""Recognising and typing transients, by networks that learnt from real spectra."""
