@@ -28,14 +28,15 @@ DEFAULT_MAX_P = 0.001
 DEFAULT_NOT_LIKE = ("star", "wrong_redshift")
 """These are real, but hardly anyone would follow them up."""
 LINES_IN_FULL = 10
-# Slack cuts a message off at 40,000 characters, and takes about one message a second.
-MAX_CHARACTERS = 35_000
+MAX_BYTES = 2_000
+"""Discord refuses a message of more characters. Other services allow more, and none counts more than the bytes."""
 FIRST_PAUSE_SECONDS = 1.0
 LONGEST_PAUSE_SECONDS = 300.0
 TIMEOUT_SECONDS = 10.0
 TRIES_IN_A_ROUND = 100
 """urllib3 retries by recursion, so an endless outage takes one round after another."""
 _WORTH_RETRYING = {408, 429, *range(500, 600)}
+_MESSAGE_REFUSED = {400, 413, 415, 422}
 # Checked before use, because the HTTP client's complaints about an odd address quote it.
 _ADDRESS = re.compile(r"https?://([a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|\[[0-9a-f:]+\])(:\d{1,5})?([/?][!-~]*)?", re.I | re.A)
 
@@ -100,7 +101,9 @@ class Webhook:
             with suppress(MaxRetryError):
                 response = self._post(json=body)
         if not 200 <= response.status < 300:
-            raise BrokerError(f"the webhook answered HTTP {response.status}: check its address and start again")
+            advice = "it must take Slack's form of message (for Discord, end its address in /slack)"
+            advice = advice if response.status in _MESSAGE_REFUSED else "check its address"
+            raise BrokerError(f"the webhook answered HTTP {response.status}: {advice}. The alerts wait in Kafka")
 
 
 def _parses(url: str) -> bool:
@@ -121,15 +124,16 @@ def _pool(url: str) -> PoolManager:
 
 
 def messages(records: Sequence[Finding], *, in_order: bool = False) -> list[str]:
-    """The records as one message, or as several if one would be cut off. Every record is named.
+    """The records as one message, or as several if one would be too long. Every record is named.
 
     Notices come first. The rest follow by p-value, unless they are `in_order` already.
     """
     by_strength = records if in_order else sorted(records, key=lambda each: (each.p_value is None, each.p_value))
     ranked = sorted(by_strength, key=lambda record: record.kind != "instrument")
     texts = [""]
-    for part in map(_inert, _digest(ranked)):
-        if texts[-1] and len(texts[-1]) + len(part) > MAX_CHARACTERS:
+    for whole in map(_inert, _digest(ranked)):
+        part = whole.encode()[:MAX_BYTES].decode(errors="ignore")
+        if len((texts[-1] + part).encode()) > MAX_BYTES:
             texts.append("")
         texts[-1] += part
     return [text.strip() for text in texts]

@@ -5,7 +5,7 @@ from threading import Event
 import pytest
 
 from broker import BrokerError
-from broker.stream.clients.webhook import MAX_CHARACTERS, Webhook, messages
+from broker.stream.clients.webhook import Webhook, messages
 from tests.rig.alerts import HOSTILE, alert, group_alert, score
 from tests.rig.receiver import HANG_UP, SECRET
 
@@ -43,10 +43,10 @@ def test_it_goes_through_the_environments_proxy(receiver, monkeypatch):
         assert Webhook(f"http://127.0.0.1:{closed.getsockname()[1]}/hook", stopped).send([alert("a")])
 
 
-@pytest.mark.parametrize("status", [302, 403])
-def test_a_redirect_or_refusal_is_no_delivery(receiver, status):
+@pytest.mark.parametrize(("status", "advice"), [(302, "check its address"), (403, "check its"), (400, "it must take")])
+def test_a_redirect_or_refusal_is_no_delivery(receiver, status, advice):
     receiver.answers = [status]
-    with pytest.raises(BrokerError, match=f"HTTP {status}"):
+    with pytest.raises(BrokerError, match=f"HTTP {status}: {advice}"):
         Webhook(receiver.url, Event()).send([alert("a")])
 
 
@@ -59,9 +59,17 @@ def test_an_odd_address_is_refused_unquoted(start):
 
 def test_senders_text_stays_text(receiver):
     Webhook(receiver.url, Event()).send([alert(HOSTILE)] * 12)
-    (body,) = receiver.bodies
-    assert body["mrkdwn"] is False
-    assert not any(active in body["text"] for active in ("<", "@here", "](", "\x1b", "\nforged"))
+    assert {body["mrkdwn"] for body in receiver.bodies} == {False}
+    text = "".join(body["text"] for body in receiver.bodies)
+    assert not any(active in text for active in ("<", "@here", "](", "\x1b", "\nforged"))
+
+
+@pytest.mark.parametrize("letter", ["x", "&", "@", "🔭"])
+def test_no_message_passes_discords_limit(letter):
+    burst = [alert(f"{n:02}{letter * 250}", summary=letter * 50 * n) for n in range(25, 50)]
+    texts = messages(burst)
+    assert all(0 < len(text.encode("utf-16-le")) // 2 <= 2000 for text in texts)
+    assert all(f" {n}{letter}" in " ".join(["", *texts]) for n in range(25, 50))
 
 
 def test_a_digest_leads_with_notices_and_the_strongest_and_names_all():
@@ -71,7 +79,7 @@ def test_a_digest_leads_with_notices_and_the_strongest_and_names_all():
     assert heading.startswith("1000 at once (999 misfit, 1 instrument)")
     assert notice.startswith("instrument")
     assert "0998-" in strongest
-    assert max(map(len, texts)) <= MAX_CHARACTERS
+    assert max(map(len, texts)) <= 2000
     assert all(each.spectrum_id in "".join(texts) for each in burst)
 
 
