@@ -1,20 +1,26 @@
-"""python -m benchmarks.completeness draws docs/completeness.png, and prints its numbers.
+"""python -m benchmarks.completeness [--figure docs/completeness.png] prints how many faint supernovae are found.
 
 Real supernovae are planted in real galaxies that the model has not seen, and are left out of its library.
 """
 
+from argparse import ArgumentParser
 from collections import defaultdict
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 
 from broker import Spectrum, read_spectra
 from broker.model.training.trainer import train
-from tests.parts import ROOT, shared
+from tests.parts import shared
 from tests.rig.night import planted_supernovae, without_supernova, yardstick_module
 
 SHARES, DEPTHS = (0.03, 0.05, 0.1, 0.2, 0.4), (5, 10, 20, 40)
 COPIES = 2  # of each supernova spectrum, at each share and depth
+
+parser = ArgumentParser(description=__doc__)
+parser.add_argument("--figure", type=Path, help="also draw the numbers in this file")
+options = parser.parse_args()
 
 night, rng = yardstick_module(), np.random.default_rng(0)
 galaxies = [row for row in night.read_rows(shared("data/sdss/catalog.csv")) if row["group"] == "galaxy"]
@@ -50,4 +56,5 @@ axes.set_xticks(SHARES, [f"{share:.0%}" for share in SHARES])
 axes.minorticks_off()
 axes.grid(alpha=0.3)
 axes.legend(title="Per pixel")
-figure.savefig(ROOT / "docs/completeness.png", dpi=110)
+if options.figure:
+    figure.savefig(options.figure, dpi=110)
