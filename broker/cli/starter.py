@@ -1,6 +1,5 @@
 """The starter model, on the command line."""
 
-from broker.cli.console import note
 from broker.cli.options import DEFAULT_REGISTRY, RegistryUrl
 
 
@@ -17,13 +16,6 @@ def add_starter(registry: RegistryUrl = DEFAULT_REGISTRY) -> None:
 
 def registry_or_starter(registry: str) -> str:
     """The starter stands in only for the default registry, so that a mistyped one is still an error."""
-    from broker.model.store.registry import Registry
-    from broker.model.store.starter import STARTER
+    from broker.model.store.registry import default_registry
 
-    if registry != DEFAULT_REGISTRY or Registry(registry).versions():
-        return registry
-    note(
-        f"There is no model in ./{registry}, so this uses the starter model, which knows only SDSS galaxies, quasars "
-        "and stars. `novelty-broker train` makes one for your own survey."
-    )
-    return str(STARTER)
+    return default_registry() if registry == DEFAULT_REGISTRY else registry

@@ -1,4 +1,4 @@
-"""Assessments as a table, for a notebook."""
+"""Assessments and alerts as a table, for a notebook."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,15 +8,32 @@ from astropy.table import MaskedColumn, Table
 from numpy.typing import NDArray
 
 from broker.batch.columns import COLUMNS, score_cells
-from broker.records.assessment import Assessment
+from broker.records.alert import Alert
+from broker.records.assessment import Assessment, Explanation
+from broker.records.filters import Finding
+
+_OF_ALERTS = {"alert_id": str, "issued_at": str, "instrument_notice": str}
 
 
-def table(assessments: Iterable[Assessment]) -> Table:
-    """An Astropy table with a row for each, and the columns of `score --output`. Missing values are masked."""
-    rows = [score_cells("", assessment) for assessment in assessments]
+def table(records: Finding | Iterable[Finding]) -> Table:
+    """An Astropy table with a row for each, and the columns of `score --output`. Missing values are masked.
+
+    Alerts add `alert_id`, `issued_at` and `instrument_notice`.
+    """
+    rows = list(map(_cells, [records] if isinstance(records, Alert | Assessment) else records))
+    columns = COLUMNS | _OF_ALERTS if any("alert_id" in row for row in rows) else COLUMNS
     return Table(
-        [_column(name, kind, [row.get(name) for row in rows]) for name, kind in COLUMNS.items() if name != "source"]
+        [_column(name, kind, [row.get(name) for row in rows]) for name, kind in columns.items() if name != "source"]
     )
+
+
+def _cells(record: Finding) -> dict[str, Any]:
+    if not isinstance(record, Alert):
+        return score_cells("", record)
+    novel = Assessment.model_construct(
+        **vars(record), verdict="novel", explanation=Explanation.model_construct(**vars(record))
+    )
+    return score_cells("", novel) | record.model_dump(mode="json", include=set(_OF_ALERTS))
 
 
 def _column(name: str, kind: type, values: list[object]) -> MaskedColumn:

@@ -1,10 +1,13 @@
 import pytest
 
-from broker import BrokerError, table
+import broker
+from broker import BrokerError, load_model, read_spectra, table
+from broker.demo.cast import REAL
+from broker.model.store.registry import STARTER, Registry
 from broker.records.assessment import Explanation, Match
 from broker.records.plot import plot_record
 from broker.spectra.simulate import simulate
-from tests.rig.alerts import alert, feature, preview, score
+from tests.rig.alerts import alert, feature, group_alert, preview, score
 
 
 def test_a_list_becomes_a_table_with_missing_values_masked():
@@ -42,3 +45,25 @@ def test_an_assessment_has_a_short_repr_and_a_plot_whatever_its_verdict(model):
     assert "verdict='normal'" in repr(assessment)
     assert len(repr(assessment)) < 200
     assert [line.get_label() for line in assessment.plot().axes[0].lines[:2]] == ["spectrum", "model"]
+
+
+def test_alerts_become_a_table_too_alone_or_among_scores():
+    single = alert("a", features=[feature()], match=Match(type="Ia"))
+    rows = table([single, group_alert("emerging", [alert("b")]), score("c")])
+    assert rows["verdict"].tolist() == ["novel", "novel", "normal"]
+    assert (rows["kind"][1], rows["alert_id"].tolist()[::2]) == ("emerging", [single.alert_id, None])
+    (row,) = table(single)
+    assert (row["summary"], row["match_type"], row["feature_first"]) == (single.summary, "Ia", feature().rest[0])
+
+
+def test_a_first_notebook_needs_no_registry_and_reads_a_list_of_paths(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    assert load_model().version == Registry(STARTER).current()
+    assert "uses the starter model" in caplog.text
+    with pytest.raises(BrokerError, match="no model in"):
+        load_model("mistyped")
+    files = sorted(REAL.glob("spec-*"))[:3]
+    assert len(list(read_spectra([str(files[0]), *files[1:]]))) == len(list(read_spectra(iter(files)))) == 3
+    with pytest.raises(BrokerError, match="no such file or folder: absent"):
+        read_spectra([*files, "absent"])
+    assert {"Subscriber", "load_model", "table"} <= set(dir(broker))

@@ -9,10 +9,12 @@ A version's name holds its checksum, so two trainers can never write different m
 
 import io
 import json
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,12 +27,27 @@ from broker.model.store.promotions import Promotions
 from broker.model.store.versions import arrays_of, checksum, opened, sealed
 from broker.support.errors import BrokerError
 
+log = logging.getLogger(__name__)
+
+STARTER = Path(__file__).parents[1] / "starter"
+"""A registry with one version. models/build_starter.py writes it."""
 _VERSION = re.compile(r"v(\d+)-[0-9a-f]{8}")
 
 
-def load_model(registry: str | PathLike[str] = "models", version: str | None = None) -> Model:
+def load_model(registry: str | PathLike[str] | None = None, version: str | None = None) -> Model:
     """A registry's current model, or the version named."""
-    return Registry(registry).load(version)
+    return Registry(default_registry() if registry is None else registry).load(version)
+
+
+def default_registry() -> str:
+    """The folder `models`, or the starter until that holds a model."""
+    if Registry("models").versions():
+        return "models"
+    log.warning(
+        "There is no model in ./models, so this uses the starter model, which knows only SDSS galaxies, quasars "
+        "and stars. `novelty-broker train` makes one for your own survey."
+    )
+    return str(STARTER)
 
 
 class Registry:

@@ -1,12 +1,9 @@
 """The model that ships with the package. Its folder's README gives its credit and its limits."""
 
-from pathlib import Path
-
 from broker.model.frozen import Model
-from broker.model.store.registry import load_model
+from broker.model.store.registry import STARTER, load_model
 
-STARTER = Path(__file__).parents[1] / "starter"
-"""A registry with one version. models/build_starter.py writes it."""
+__all__ = ["STARTER", "starter_model"]
 
 
 def starter_model() -> Model:

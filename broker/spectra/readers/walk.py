@@ -122,17 +122,20 @@ def split(files: Iterable[Path], options: ReadOptions) -> list[Chunk]:
     return [*chunks, Chunk.of(waiting, options)] if waiting else chunks
 
 
-def read_spectra(path: str | os.PathLike[str], **options: Any) -> Iterator[Spectrum]:
-    """Every spectrum in a file or a folder, one at a time. `options` are the fields of `ReadOptions`.
+def read_spectra(path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], **options: Any) -> Iterator[Spectrum]:
+    """Every spectrum in a file, a folder or a list of them. `options` are the fields of `ReadOptions`.
 
-    A file that cannot be read raises a `BrokerError`. In a folder it is skipped, and named and counted in the log.
+    A file that cannot be read raises a `BrokerError`. Among several it is skipped, and named and counted in the log.
     So is one faulty spectrum among a file's many.
     """
-    start = Path(path).expanduser()
-    if not start.exists():
-        raise BrokerError(f"no such file or folder: {start}")
+    starts = [Path(each).expanduser() for each in ([path] if isinstance(path, str | os.PathLike) else path)]
+    if missing := [start for start in starts if not start.exists()]:
+        raise BrokerError(f"no such file or folder: {missing[0]}")
     reading = ReadOptions(**options)
-    return _spectra(split(find_files([start], [reading.catalog]), reading), in_folder=start.is_dir())
+    return _spectra(
+        split(find_files(starts, [reading.catalog]), reading),
+        in_folder=len(starts) > 1 or any(map(Path.is_dir, starts)),
+    )
 
 
 def _spectra(chunks: list[Chunk], *, in_folder: bool) -> Iterator[Spectrum]:
