@@ -1,5 +1,6 @@
 """After an install or an upgrade, compile the kernels of scoring on two cores. numba itself uses only one."""
 
+import gc
 from collections.abc import Callable
 from multiprocessing import get_context, parent_process
 
@@ -27,11 +28,16 @@ def compile_kernels(load_model: Callable[[], Model]) -> None:
     other.start()
     flux, floats, ints = population.template[None].copy(), np.zeros(1), np.zeros(1, int)
     assert population.examiner
-    population.examiner(Batch(flux, np.ones_like(flux), floats, floats, floats, ints, ints, floats))
+    gc.disable()  # Compiling makes millions of objects, and looking for garbage among them is slow.
+    try:
+        population.examiner(Batch(flux, np.ones_like(flux), floats, floats, floats, ints, ints, floats))
+    finally:
+        gc.enable()
     other.join()
 
 
 def _run_other_steps(load_model: Callable[[], Model]) -> None:
+    gc.disable()
     model = load_model()
     population = next(iter(model.populations.values()))
     batch, _ = preprocess(model.specimens()[:1], population.preprocessing)

@@ -44,18 +44,18 @@ def exercise() -> None:
 
 def signatures() -> dict[tuple[str, str], list[Any]]:
     """The argument types for which each kernel has been compiled, by module and name."""
-    from numba.core.dispatcher import Dispatcher
+    from broker.jit import Kernel
 
     modules = [module for name, module in sys.modules.items() if name.startswith("broker.")]
-    kernels = [value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)]
-    return {(kernel.py_func.__module__, kernel.py_func.__name__): kernel.signatures for kernel in kernels}
+    kernels = [value for module in modules for value in vars(module).values() if isinstance(value, Kernel)]
+    return {(each.function.__module__, each.function.__name__): each.dispatcher.signatures for each in kernels}
 
 
 def compile_only(wanted: dict[tuple[str, str], list[Any]]) -> None:
     """Nothing is called, so the builder need not be able to run the target, as an emulated one often is not."""
     for (module, name), types in wanted.items():
         for signature in types:
-            getattr(import_module(module), name).compile(signature)
+            getattr(import_module(module), name).dispatcher.compile(signature)
 
 
 def main(folder: Path) -> None:

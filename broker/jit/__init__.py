@@ -1,39 +1,57 @@
 """The one way in which per-pixel loops are compiled."""
 
-import re
 from collections.abc import Callable
-from functools import cache
-from hashlib import sha256
-from importlib import import_module
-from inspect import getfile
-from pathlib import Path
+from functools import cached_property, update_wrapper
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
-from broker.jit.disk_cache import cache_for, is_saved
-from broker.jit.nested import Kernel
+import numba
+import numpy as np
+from numba.extending import typeof_impl
+
+from broker.jit.disk_cache import cached, files_of, remove
+from broker.jit.fingerprint import fingerprint, kernels_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# NaN and infinity keep their meaning, because they mark bad pixels.
-_OPTIONS: dict[str, Any] = {
-    "nopython": True,
-    "nogil": True,
-    "fastmath": {"contract"},
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-}
+
+class Kernel:
+    """A function that is compiled on first use. No state of its cache on disk can stop it from running."""
+
+    def __init__(self, function: Callable[..., Any], fastmath: set[str]) -> None:
+        update_wrapper(self, function)
+        self.function = function
+        # NaN and infinity keep their meaning, because they mark bad pixels.
+        self.options: dict[str, Any] = {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return self.dispatcher(*arguments, **keywords)
+        except (OSError, EOFError, UnpicklingError):  # The disk is full, or a file is damaged.
+            for each in kernels_in(self):
+                remove(files_of(each.dispatcher))
+                each.dispatcher = numba.njit(each.function, **each.options)
+            return self.dispatcher(*arguments, **keywords)
+
+    @cached_property
+    def dispatcher(self) -> Any:
+        """Compiled code holds copies of the kernels and constants that it uses, so its name changes with them.
+
+        numba files it under that name, and would itself notice only a change in the function's own file.
+        """
+        if numba.config.DISABLE_JIT:
+            return np.errstate(all="ignore")(self.function)
+        self.function.__qualname__ = f"{self.function.__name__}_{fingerprint(self)}"
+        return cached(self.function, self.options) or numba.njit(self.function, **self.options)
 
 
-def kernel(function: Function, **options: Any) -> Function:
-    """Compile a function on first use and cache it on disk.
+# This lets one kernel call another.
+typeof_impl.register(Kernel, lambda called, context: typeof_impl(called.dispatcher, context))
 
-    A kernel holds copies of the kernels and constants that it imports, yet numba checks only its own file for changes.
-    It files the cache under the function's qualified name, so that name is made to change with the imports too.
-    """
-    function.__qualname__ += f"_{_digest(function.__module__)[:8]}"
-    dispatcher = Kernel(function, targetoptions=_OPTIONS | options)
-    dispatcher._cache = cache_for(function)  # as `cache=True` does, with numba's own
-    return cast(Function, dispatcher)
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use and cache it on disk."""
+    return cast(Function, Kernel(function, {"contract"}))
 
 
 def summing_kernel(function: Function) -> Function:
@@ -42,24 +60,9 @@ def summing_kernel(function: Function) -> Function:
     A loop that writes is compiled twice, and the arrays' addresses decide which copy runs. Reordered, the two would
     round differently, and the same data would not always give the same model.
     """
-    return kernel(function, fastmath={"contract", "reassoc", "nsz"})
+    return cast(Function, Kernel(function, {"contract", "reassoc", "nsz"}))
 
 
 def is_compiled(function: Any) -> bool:
-    """Whether a kernel has been called from Python, in this process or in one that cached it."""
-    return bool(function.signatures) or is_saved(function._cache)
-
-
-@cache
-def _digest(module: str) -> str:
-    """Of a module's source, and that of all the package's modules that it imports, directly or not."""
-    modules = [module]
-    for each in modules:
-        imported = re.findall(rf"^from ({module.partition('.')[0]}\.[\w.]+) import", _source(each), re.MULTILINE)
-        modules += [name for name in dict.fromkeys(imported) if name not in modules]
-    return sha256("".join(map(_source, modules)).encode()).hexdigest()
-
-
-@cache
-def _source(module: str) -> str:
-    return Path(getfile(import_module(module))).read_text("utf-8")
+    """Whether a kernel needs no more compiling, or has been cached by another process."""
+    return bool(numba.config.DISABLE_JIT or function.dispatcher.signatures or files_of(function.dispatcher))

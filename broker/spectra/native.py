@@ -44,7 +44,7 @@ def _single_precision(wavelength: Floats, flux: Floats, ivar: Floats) -> tuple[F
         # From the bits, with no call or branch, so that these scattered reads can overlap.
         exponent, usable = (np.float64(ivar[i]).view(np.int64) >> 52) - 1022, (ivar[i] > 0) & (ivar[i] < np.inf)
         exponents, counted = exponents + usable * exponent, counted + usable
-    scale = flux.dtype.type(math.ldexp(1.0, exponents // max(2 * counted, 1)))
+    scale = flux.dtype.type(math.ldexp(1.0, int(exponents // max(2 * counted, 1))))
     w, f, p = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.float32)
     good, inverse = np.int32(0), ivar.dtype.type(1 / scale)
     for i in range(size):

@@ -46,7 +46,7 @@ def test_built_kernels_are_loaded_and_missing_ones_are_compiled_elsewhere(tmp_pa
     python("from doubling import double; double(1)", **numba_settings(best_target(), built / best_target()))
     before = contents()
     borrow = f"from broker.image.kernels import borrow; borrow({str(built)!r}); from doubling import double; "
-    report = "print(double(2), double(0.25), len(double.stats.cache_hits), len(double.stats.cache_misses))"
+    report = "print(double(2), double(0.25), *map(len, double.dispatcher.stats[1:]))"
     assert python(borrow + report) == "4 0.5 1 1\n"
     assert contents() == before
     assert not list(scratch.iterdir())

@@ -1,10 +1,14 @@
 import os
 import subprocess
 import sys
+from types import ModuleType
 
 import pytest
 
-from tests.parts import COMMAND, shared
+from broker.jit.fingerprint import fingerprint
+from tests.parts import COMMAND, run, shared
+
+HITS = "len(step.dispatcher.stats.cache_hits)"
 
 
 def test_a_cached_kernel_follows_a_change_in_what_it_imports(tmp_path):
@@ -17,23 +21,71 @@ def test_a_cached_kernel_follows_a_change_in_what_it_imports(tmp_path):
 
     def result_and_cache_hits(step):
         (package / "far.py").write_text(f"STEP = {step}\n")
-        script = "from toy.near import step; print(step(1), len(step.stats.cache_hits))"
+        script = "from toy.near import step; print(step(1), len(step.dispatcher.stats.cache_hits))"
         return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True).split()
 
     assert [result_and_cache_hits(step) for step in (1, 1, 2)] == [["2", "0"], ["2", "1"], ["3", "0"]]
 
 
-def test_a_kernel_that_another_has_called_is_still_callable_and_only_then_cached(tmp_path):
-    kernels = "@kernel\ndef inner(x):\n    return x + 1\n@kernel\ndef outer(x):\n    return 2 * inner(x)\n"
-    (tmp_path / "toy.py").write_text(f"from broker.jit import is_compiled, kernel\n{kernels}")
+FAR = """
+import enum, typing, numpy
+from broker.jit import kernel, summing_kernel
+STEP, TABLE, UNUSED = 1, numpy.zeros(5000), 1
+class Kind(enum.IntEnum):
+    ONE = 1
+class Pair(typing.NamedTuple):
+    left: int; right: int
+class Nest(typing.NamedTuple):
+    pairs: tuple[Pair, ...]
+@kernel
+def inner(x, offset=1):
+    return sum([x * STEP * 2 for _ in range(3)]) + TABLE[2500] + offset
+@kernel
+def unused(x):
+    return x - 1
+"""
+NEAR = """
+import far
+from far import Kind, Nest, kernel
+@kernel
+def outer(nest: Nest):
+    return far.inner(nest.pairs[0].left) + Kind.ONE
+"""
 
-    def run(script):
-        command = [sys.executable, "-B", "-c", f"from toy import *; print({script})"]
-        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
 
-    assert run("is_compiled(outer), outer(1), is_compiled(inner)") == ["False", "4", "False"]
-    assert run("is_compiled(outer), outer(2), outer(0.5), inner(2)") == ["True", "6", "3.0", "3"]
-    assert run("is_compiled(inner)") == ["True"]
+@pytest.mark.parametrize(
+    ("old", "new", "is_built_in"),
+    [
+        ("TABLE, UNUSED = 1,", "TABLE, UNUSED = 2,", True),
+        ("class Kind", "TABLE[2500] = 1\nclass Kind", True),
+        ("ONE = 1", "ONE = 2", True),
+        ("left: int; right: int", "right: int; left: int", True),
+        ("offset=1", "offset=2", True),
+        ("STEP * 2", "STEP * 3", True),
+        ("+ offset", "- offset", True),
+        ("@kernel\ndef inner", "@summing_kernel\ndef inner", True),
+        ("5000), 1", "5000), 2", False),
+        ("x - 1", "x - 2", False),
+        ("@kernel\ndef inner", "# A remark.\n@kernel\ndef inner", False),
+    ],
+)
+def test_only_what_is_built_into_a_kernel_changes_its_fingerprint(monkeypatch, old, new, is_built_in):
+    def fingerprint_with(source):
+        far, near = ModuleType("far"), {}
+        exec(source, vars(far))
+        monkeypatch.setitem(sys.modules, "far", far)
+        exec(NEAR, near)
+        return fingerprint(near["outer"])
+
+    assert old in FAR
+    assert (fingerprint_with(FAR) != fingerprint_with(FAR.replace(old, new))) == is_built_in
+
+
+def test_with_compiling_switched_off_the_verdicts_are_the_same():
+    files = [min(shared(f"data/{folder}").glob("*.fits*")) for folder in ("sdss/galaxies", "stars/odd")]
+    compiled, plain = (run("score", *files, env={"NUMBA_DISABLE_JIT": off}) for off in "01")
+    assert "novel" in compiled.stdout
+    assert (plain.stdout, plain.stderr) == (compiled.stdout, compiled.stderr)
 
 
 @pytest.mark.slow
@@ -49,17 +101,24 @@ def test_the_first_score_compiles_each_kernel_once(tmp_path):
 
 @pytest.fixture
 def toy(tmp_path):
-    """A module with one kernel, and a way to run it that gives the number of cache hits."""
+    """A module with a kernel that calls another, and a way to run it that gives the number of cache hits."""
     folder = tmp_path / "install"
     folder.mkdir()
-    (folder / "toy.py").write_text("from broker.jit import kernel\n@kernel\ndef step(x):\n    return x + 1\n")
+    kernels = "@kernel\ndef inner(x):\n    return x + 1\n@kernel\ndef step(x):\n    return inner(x)\n"
+    (folder / "toy.py").write_text(f"from broker.jit import is_compiled, kernel\n{kernels}")
 
     def run(before="", **variables):
-        script = f"import numba; {before}\nfrom toy import step; assert step(1) == 2; print(len(step.stats.cache_hits))"
+        script = f"import numba; {before}\nfrom toy import step; assert step(1) == 2; print({HITS})"
         inherited = {name: value for name, value in os.environ.items() if "CACHE" not in name}
         return int(subprocess.check_output([sys.executable, "-B", "-c", script], cwd=folder, env=inherited | variables))
 
     return folder, run
+
+
+def test_a_kernel_counts_as_compiled_once_any_process_has_cached_it(toy):
+    _, run = toy
+    assert run("from toy import *; assert not is_compiled(step)") == 0
+    assert run("from toy import *; assert is_compiled(step) and inner(0.5) == 1.5") == 1
 
 
 def test_a_kernel_runs_on_a_full_disk_and_leaves_nothing(toy):
@@ -81,18 +140,20 @@ def test_with_a_read_only_install_and_no_home_the_cache_is_private_or_absent(toy
 def test_damaged_cache_files_are_replaced_and_stale_ones_removed(toy):
     folder, run = toy
     run()
-    (index,) = folder.glob("__pycache__/*.nbi")
+    (index,), (caller,) = (folder.glob(f"__pycache__/toy.{name}_*.nbi") for name in ("inner", "step"))
     current = set(index.parent.iterdir())
+    caller.unlink()
     index.write_bytes(index.read_bytes()[:40])
     (folder / "other.py").touch()
     kept = {index.with_name("other.step_01234567-2.py311.nbi"), index.with_name("toy.cpython-311.pyc")}
     for path in (
         *kept,
         index.with_name("toy.old_01234567-2.py311.1.nbc"),
+        index.with_name("toy.step_01234567-5.py311.1.nbc"),
         index.with_name("gone.f_01234567-9.py311.nbi"),
     ):
         path.touch()
-    assert [run(), run()] == [0, 1]
+    assert [run(), run(), run()] == [0, 0, 1]
     assert set(index.parent.iterdir()) == current | kept
 
 

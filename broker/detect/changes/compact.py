@@ -86,7 +86,7 @@ def _typical_octave(ivar: Floats) -> int:
             usable = (ivar[i] > 0) & (ivar[i] < np.inf)
             exponents += usable * ((np.float64(ivar[i]).view(np.int64) >> 52) - 1023)
             counted += usable
-    return -(exponents // max(2 * counted, 1))
+    return -int(exponents // max(2 * counted, 1))
 
 
 @kernel

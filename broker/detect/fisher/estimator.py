@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self, get_args
+from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from broker.detect.fisher.blocks import as_blocks
@@ -37,14 +36,6 @@ class FisherDetector(DensityMixin, BaseEstimator):  # type: ignore[misc]
     score_mean_, score_std_ : the moments of each component's score over the fitted rows (Eq. 15 and 16).
     """
 
-    _parameter_constraints: ClassVar = {
-        "n_components": [Interval(Integral, 1, None, closed="left"), None],
-        "gradient": [StrOptions(set(get_args(Gradient)))],
-        "variance_floor": [Interval(Real, 0, None, closed="neither")],
-        "min_members": [Interval(Integral, 1, None, closed="left")],
-        "random_state": ["random_state"],
-    }
-
     def __init__(
         self,
         n_components: int | None = None,
@@ -61,7 +52,12 @@ class FisherDetector(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        self._validate_params()
+        if self.n_components is not None:
+            check_scalar(self.n_components, "n_components", Integral, min_val=1)
+        if self.gradient not in get_args(Gradient):
+            raise ValueError(f"gradient must be one of {get_args(Gradient)}, not {self.gradient!r}")
+        check_scalar(self.variance_floor, "variance_floor", Real, min_val=0, include_boundaries="neither")
+        check_scalar(self.min_members, "min_members", Integral, min_val=1)
         rows = self._validated(X, reset=True)
         model = fit_fisher(
             as_blocks(rows),

@@ -4,13 +4,13 @@
 """
 
 from numbers import Integral
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.neighbors import NearestNeighbors
-from sklearn.utils._param_validation import Interval
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from broker.detect.groups.excess import excess_p
@@ -38,13 +38,11 @@ class EmergingDetector(BaseEstimator):  # type: ignore[misc]
     reference_ : the fitted rows.
     """
 
-    _parameter_constraints: ClassVar = {"n_neighbors": [Interval(Integral, 1, None, closed="left")]}
-
     def __init__(self, n_neighbors: int = 48) -> None:
         self.n_neighbors = n_neighbors
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        self._validate_params()
+        check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
         self.reference_ = validate_data(self, X, dtype=np.float64, copy=True)
         return self
 
