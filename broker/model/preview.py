@@ -161,7 +161,7 @@ def _points(flux: Floats, ivar: Floats, model: Floats, edges: Ints) -> tuple[Flo
     count = len(edges) - 1
     places, means, models, noises = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
     for b in range(count):
-        seen = total = modelled = variance = 0.0
+        seen = total = modelled = variance = np.float64(0)
         for j in range(edges[b], edges[b + 1]):
             if ivar[j] > 0:
                 seen, total, modelled, variance = seen + 1, total + flux[j], modelled + model[j], variance + 1 / ivar[j]

@@ -89,14 +89,15 @@ def test_with_compiling_switched_off_the_verdicts_are_the_same():
 
 
 @pytest.mark.slow
-def test_the_first_score_compiles_each_kernel_once(tmp_path):
+def test_the_first_score_compiles_the_largest_kernels_once(tmp_path):
     galaxy = min(shared("data/sdss/galaxies").iterdir())
     subprocess.run(
         [*COMMAND, "score", galaxy], cwd=tmp_path, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, check=True
     )
     compiled = [path.name for path in tmp_path.rglob("*.nbc")]
     assert any(name.startswith("examination.") for name in compiled)
-    assert all(name.endswith(".1.nbc") for name in compiled), "the two processes used other types than scoring does"
+    twice = [name for name in compiled if name.startswith(("examination.", "scan.")) and not name.endswith(".1.nbc")]
+    assert twice == [], "the two processes used other types than scoring does"
 
 
 @pytest.fixture

@@ -62,7 +62,8 @@ def find_box(level: Floats, weights: Floats) -> tuple[int, int]:
 @kernel
 def _mean(sums: Floats, start: int, stop: int) -> float:
     """NaN, which fails every comparison, where there are no good pixels."""
-    first, last = max(start, 0), min(stop, sums.shape[1] - 1)
+    size = sums.shape[1] - 1
+    first, last = min(max(start, 0), size), min(max(stop, 0), size)
     return float((sums[1, last] - sums[1, first]) / (sums[0, last] - sums[0, first]))
 
 
