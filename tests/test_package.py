@@ -8,7 +8,10 @@ import pytest
 
 from tests.parts import ROOT, program
 
-LAYERS = "support jit spectra records known detect model stream batch compare review view demo cli image".split()  # noqa: SIM905
+LAYERS = (
+    *("support", "jit", "spectra", "records", "known", "detect", "planting", "model"),
+    *("stream", "batch", "compare", "review", "view", "demo", "cli", "image"),
+)
 
 
 def test_imports_run_one_way():
