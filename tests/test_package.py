@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -14,16 +15,33 @@ LAYERS = (
 )
 
 
-def test_imports_run_one_way():
-    upward = []
-    for rank, layer in enumerate(LAYERS):
-        for path in (ROOT / "broker" / layer).rglob("*.py"):
-            modules = (
-                node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
-            )
-            later = tuple(f"broker.{name}" for name in LAYERS[rank + 1 :])
-            upward += [(path.name, module) for module in modules if module.startswith(later)]
-    assert upward == []
+@pytest.fixture(scope="module")
+def imports():
+    """The package's modules that each one imports: at its top, inside a function, or only for type checking."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in ROOT.glob("broker/**/*.py")
+    }
+
+    def imported(path):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (each.name for each in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                inner = (f"{node.module}.{each.name}" for each in node.names)
+                yield from (name if name in paths else node.module for name in inner)
+
+    return {module: paths.keys() & imported(path) for module, path in paths.items()}
+
+
+def test_no_module_is_in_an_import_circle(imports):
+    assert "broker.records.assessment" in imports["broker.records.alert"]
+    TopologicalSorter(imports).prepare()  # It raises an error that lists the circle.
+
+
+def test_imports_run_one_way(imports):
+    rank = {module: LAYERS.index(layer) for module in imports for layer in module.split(".")[1:2] if layer in LAYERS}
+    assert [(module, other) for module in rank for other in imports[module] if rank.get(other, 0) > rank[module]] == []
     assert {path.parent.name for path in ROOT.glob("broker/*/__init__.py")} == set(LAYERS)
 
 
