@@ -4,10 +4,16 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from broker.records.base import Record as Record
+from broker.records.labels import Label, line_labels
+from broker.records.preview import Feature as Feature
+from broker.records.preview import LeftOut as LeftOut
+from broker.records.preview import Preview as Preview
+from broker.spectra.classes import CLASSES, class_name
 from broker.spectra.observation import Observation
-from broker.support.errors import Rejection
+from broker.support.errors import BrokerError, Cause, Rejection
 
 if TYPE_CHECKING:
     from broker.records.plot import Plot
@@ -34,63 +40,6 @@ class Flag(StrEnum):
     UNCALIBRATED = "uncalibrated"
     REDSHIFT_CORRECTED = "redshift_corrected"
     BROAD_LINES_EXPECTED = "broad_lines_expected"
-
-
-class Record(BaseModel):
-    """A part of a message."""
-
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
-
-
-class Feature(Record):
-    """A range of wavelengths where the spectrum departs from the model."""
-
-    rest: tuple[float, float]
-    """First and last rest-frame wavelength, in Å (vacuum)."""
-    observed: tuple[float, float]
-    """The same range in the observed frame."""
-    sign: Literal["excess", "deficit"]
-    strength: float
-    """The departure, in units of the scatter among ordinary spectra at that place."""
-    line: str | None = None
-    """A known line within the range."""
-
-
-class LeftOut(Record):
-    """A stretch of a spectrum that was not judged, on its preview's axis and in its unit."""
-
-    span: tuple[float, float]
-    """Its first and last wavelength."""
-    reason: str
-    """In words, such as "a bright sky line"."""
-    wavelength: list[float]
-    """Empty if the sender gave no good pixels there."""
-    flux: list[float | None]
-
-
-class Preview(Record):
-    """Enough of a spectrum to judge it by eye, in units of its median flux. Lines keep their full height."""
-
-    wavelength: list[float]
-    """Rest-frame Å, ascending, unevenly spaced."""
-    flux: list[float | None]
-    """Null where pixels are missing or masked."""
-    model: list[float]
-    """An ordinary object. It is empty where no model applies."""
-    noise: list[float | None]
-    """Standard deviation of each flux value."""
-    component: list[float] | None = None
-    """The light of what the spectrum looks like. It is added to `model`."""
-    lines: list[tuple[str, float]] = Field(default_factory=list)
-    """That component's lines, each with its place on this axis."""
-    redshift: float | None = None
-    """The one that was taken out, exactly: `wavelength` times (1 + this) is as observed. Null before release 0.3."""
-    frame: Literal["rest", "observed"] = "rest"
-    """It is observed where no redshift is known. Then none was taken out."""
-    left_out: list[LeftOut] = Field(default_factory=list)
-
-    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
-        yield "points", len(self.wavelength)
 
 
 class Explanation(Record):
@@ -174,15 +123,44 @@ class Judged(Observation):
     known: Counterpart | None = Field(default=None, exclude_if=lambda known: known is None)
     """Absent on the topics: `--known` sets it."""
 
-    def plot(self) -> "Plot":
-        """The spectrum over its model, as a Matplotlib figure."""
-        from broker.records.plot import plot_record
+    @property
+    def judged_as(self) -> str | None:
+        """The class of the population that judged it, which the population's name gives, or else the declared class."""
+        of_population = class_name(self.population)
+        return of_population if of_population in CLASSES else class_name(self.spectral_class)
 
-        return plot_record(self)
+    @property
+    def drawn_redshift(self) -> float | None:
+        """The redshift that its preview takes out, or None for a preview in the observed frame."""
+        return None if (self._told.get("reason") or "").startswith(Cause.BAD_REDSHIFT) else self.redshift
+
+    @property
+    def line_labels(self) -> list[Label]:
+        """Without a redshift, no line has a known place."""
+        return [] if self.drawn_redshift is None else line_labels(self.judged_as)
+
+    @property
+    def _told(self) -> dict[str, Any]:
+        """Its fields, with those of an assessment's explanation beside them, as an alert has them."""
+        return vars(self) | vars(getattr(self, "explanation", None) or self)
+
+    def plot(self, preview: Preview | None = None, *, titled: bool = True) -> "Plot":
+        """The spectrum over its model, as a Matplotlib figure. It draws its own preview unless another is given."""
+        from broker.records.plot import plot
+
+        told = self._told
+        if not (preview := preview or told.get("preview")) or not preview.wavelength:
+            raise BrokerError(
+                f"{self.spectrum_id} has nothing to draw. For any spectrum: model.assess(spectrum).plot()"
+            )
+        title = f"{self.spectrum_id}: {told['summary']}" if "summary" in told else self.spectrum_id
+        names = ("later epoch", "earlier epoch") if told.get("change") else ("spectrum", "model")
+        frame = "Observed" if self.drawn_redshift is None else "Rest"
+        return plot(preview, told.get("features", ()), self.line_labels, title if titled else "", names, frame)
 
     def __repr_args__(self) -> Iterator[tuple[str, Any]]:
         """Only what fits on a line of a notebook."""
-        fields = vars(self) | vars(getattr(self, "explanation", None) or self)
+        fields = self._told
         names = "spectrum_id", "verdict", "kind", "p_value", "looks_like", "summary", "reason", "flags"
         return ((name, fields[name]) for name in names if fields.get(name) not in (None, []))
 

@@ -5,11 +5,9 @@ from io import BytesIO
 
 import numpy as np
 
-from broker.records.alert import Alert
-from broker.records.assessment import Assessment, Feature, Judged, Preview
-from broker.records.labels import Label, drawn_redshift, line_labels
+from broker.records.labels import Label
+from broker.records.preview import Feature, Preview
 from broker.support.arrays import Floats
-from broker.support.errors import BrokerError
 from broker.support.extras import needs_extra
 from broker.support.text import printable
 
@@ -44,6 +42,7 @@ def plot(
     labels: Sequence[Label] = (),
     title: str = "",
     names: tuple[str, str] = ("spectrum", "model"),
+    frame: str = "Rest",
 ) -> Plot:
     """The spectrum over its model, and their difference below. Features are shaded, and lines named."""
     figure = Plot(figsize=(10, 4.2))
@@ -68,7 +67,7 @@ def plot(
         axes[0].set_xlim(seen[0], seen[-1])
     figure.legend(loc="lower right", ncols=4, fontsize=8, columnspacing=1, handlelength=1.2, frameon=False)
     figure.align_ylabels()
-    axes[-1].set_xlabel("Rest wavelength (Å)", loc="left")
+    axes[-1].set_xlabel(f"{frame} wavelength (Å)", loc="left")
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
         for feature in features:
@@ -78,22 +77,7 @@ def plot(
         axes[0],
         [*((*line, MATCH) for line in preview.lines), *((name, at, FAINT) for name, at, weak in labels if not weak)],
     )
-    figure.suptitle(title, x=margins["left"], ha="left", fontsize=10, parse_math=False)
-    return figure
-
-
-def plot_record(record: Judged, preview: Preview | None = None, *, titled: bool = True) -> Plot:
-    """An alert or an assessment, with its own preview unless another is given."""
-    told = record if isinstance(record, Alert) else record.explanation if isinstance(record, Assessment) else None
-    if not (preview := preview or (told.preview if told else None)) or not preview.wavelength:
-        raise BrokerError(f"{record.spectrum_id} has nothing to draw. For any spectrum: model.assess(spectrum).plot()")
-    title = f"{record.spectrum_id}: {told.summary}" if told else record.spectrum_id
-    names = ("later epoch", "earlier epoch") if isinstance(record, Alert) and record.change else ("spectrum", "model")
-    figure = plot(
-        preview, told.features if told else (), line_labels(record), printable(title) if titled else "", names
-    )
-    if drawn_redshift(record) is None:
-        figure.axes[-1].set_xlabel("Observed wavelength (Å)", loc="left")
+    figure.suptitle(printable(title), x=margins["left"], ha="left", fontsize=10, parse_math=False)
     return figure
 
 

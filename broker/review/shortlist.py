@@ -43,11 +43,9 @@ def shortlist_page(targets: Sequence[Target], preview_of: Callable[[Finding], Pr
 
 
 def _picture(record: Finding, preview: Preview | None) -> str | None:
-    from broker.records.plot import plot_record
-
     if not preview or not preview.wavelength:
         return None
-    return _data_url("image/svg+xml", plot_record(record, preview, titled=False).image("svg"))
+    return _data_url("image/svg+xml", record.plot(preview, titled=False).image("svg"))
 
 
 def _data_url(media_type: str, content: bytes) -> str:

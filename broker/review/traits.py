@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from broker.records.assessment import Judged
 from broker.records.embedding import PEAKS, PROFILE, PROFILE_BINS, SIZE
-from broker.records.labels import judged_as
 from broker.support.arrays import Floats
 
 Traits = NDArray[np.int8]
@@ -62,7 +61,7 @@ def traits(records: Sequence[Judged]) -> Traits:
     with np.errstate(all="ignore"):  # A foreign record may hold any numbers.
         parts = _residual_parts(records) | {
             "name": _codes((record.looks_like for record in records), "name"),
-            "class": _codes(map(judged_as, records), "class"),
+            "class": _codes((each.judged_as for each in records), "class"),
         }
         rows = np.hstack([part.weight * parts[name] for name, part in PARTS.items()], dtype=np.float32)
         return np.asarray(np.nan_to_num(UNIT * rows).round().clip(-127, 127), np.int8)

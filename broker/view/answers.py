@@ -8,7 +8,6 @@ from pydantic_core import to_json
 from broker.records.alert import Alert, Kind, alert_id
 from broker.records.assessment import Flag, Preview, Verdict
 from broker.records.filters import Finding
-from broker.records.labels import drawn_redshift, line_labels
 from broker.records.printed import subject
 from broker.review.findings import finding_id, group_of, story
 from broker.review.marks import MarkFile, Marks
@@ -68,9 +67,9 @@ def detail(shelf: Shelf, source: Source, marks: Marks, record: Finding) -> dict[
         "spectrum": drawn.preview
         and {
             "spectrum_id": drawn.of.spectrum_id,
-            "redshift": drawn_redshift(drawn.of),
+            "redshift": drawn.of.drawn_redshift,
             "preview": drawn.preview,
-            "lines": [label._asdict() for label in line_labels(drawn.of)],
+            "lines": [label._asdict() for label in drawn.of.line_labels],
         },
         "comparable": record.embedding is not None,
         "absent": drawn.absent,

@@ -14,7 +14,7 @@ from broker.detect.changes.history import Judge
 from broker.model.store.starter import starter_model
 from broker.model.training.trainer import train
 from broker.records.epoch import Epoch
-from broker.records.plot import FAINT, FLUX, MATCH, MODEL, plot_record
+from broker.records.plot import FAINT, FLUX, MATCH, MODEL
 from broker.spectra.simulate import simulate
 from broker.spectra.spectrum import Spectrum
 
@@ -30,7 +30,7 @@ def blank(width: float, height: float) -> tuple[Figure, Axes]:
 
 
 def misfit() -> Figure:
-    figure = plot_record(starter_model().assess(REAL["a galaxy with an apparent supernova"]), titled=False)
+    figure = starter_model().assess(REAL["a galaxy with an apparent supernova"]).plot(titled=False)
     (match,) = (line for line in figure.axes[0].lines if line.get_label() == "with the match")
     match.remove()  # It would hide the spectrum. The lower panel shows it too.
     return figure
@@ -39,7 +39,7 @@ def misfit() -> Figure:
 def changed() -> Figure:
     names = "a changing-look quasar in 2001", "the same quasar in 2021"
     earlier, later = (Epoch.decode(compact(REAL[name])) for name in names)
-    return plot_record(changed_alert(Judge(0.01).judge(later, [earlier]), [earlier, later], ""), titled=False)
+    return changed_alert(Judge(0.01).judge(later, [earlier]), [earlier, later], "").plot(titled=False)
 
 
 def p_value() -> Figure:

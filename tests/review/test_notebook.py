@@ -5,7 +5,6 @@ from broker import BrokerError, load_model, read_spectra, table
 from broker.demo.cast import REAL
 from broker.model.store.registry import STARTER, Registry
 from broker.records.assessment import Explanation, Match
-from broker.records.plot import plot_record
 from broker.spectra.simulate import simulate
 from tests.rig.alerts import alert, feature, group_alert, preview, score
 
@@ -25,18 +24,18 @@ def test_a_list_becomes_a_table_with_missing_values_masked():
 
 def test_a_plot_draws_the_preview_and_a_senders_text_stays_text():
     drawing = preview().model_copy(update={"component": [0.5] * 50, "lines": [("$\\broken{$", 5000)]})
-    figure = plot_record(alert("$\\broken{$", preview=drawing, features=[feature()]))
+    figure = alert("$\\broken{$", preview=drawing, features=[feature()]).plot()
     curves = {line.get_label(): line.get_ydata() for line in figure.axes[0].lines}
     assert list(curves["spectrum"]) == drawing.flux
     assert set(curves["with the match"]) == {1.5}
     assert figure._repr_png_().startswith(b"\x89PNG")
     with pytest.raises(BrokerError, match=r"model\.assess\(spectrum\)"):
-        plot_record(score("without a preview"))
+        score("without a preview").plot()
 
 
 def test_a_model_far_from_its_spectrum_is_in_view():
     drawing = preview().model_copy(update={"flux": [1.0] * 50, "model": [3.0] * 50})
-    bottom, top = plot_record(alert("faded", preview=drawing)).axes[0].get_ylim()
+    bottom, top = alert("faded", preview=drawing).plot().axes[0].get_ylim()
     assert bottom < 1 < 3 < top
 
 
