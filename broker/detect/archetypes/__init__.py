@@ -1,0 +1,1 @@
+"""The class and redshift of an ordinary object, from its spectrum alone."""

@@ -1,0 +1,176 @@
+"""Scan every redshift, refine the best few, and rank them: the way of DESI's redrock."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from broker.detect.archetypes.bands import BLOCKS, RED_PIXELS, REST, REST_PIXELS, SEEN_PIXELS, STEP, Bands, bands_of
+from broker.detect.archetypes.library import FAMILIES, Library, blur_level, library, shipped
+from broker.support.arrays import Floats, Ints
+
+AT_REST = REST_PIXELS - SEEN_PIXELS - RED_PIXELS  # the archetypes' pixel at which a spectrum with no redshift begins
+STRENGTH_PRECISION = 6  # The strength of an archetype's features is known beforehand to 1 / √6.
+DISTINCT = {"GALAXY": 0.003, "QSO": 0.012, "STAR": 0.003}  # Redshifts closer than this, in log10, are one reading.
+LEAST_ERROR = {"GALAXY": 5e-5, "QSO": 1e-3, "STAR": 5e-5}  # The archetypes' own, in Δz / (1 + z).
+
+
+class Candidate(NamedTuple):
+    spectral_class: str
+    type: str
+    """For a star, a letter such as K, or white_dwarf, carbon_star or cataclysmic_variable."""
+    redshift: float
+    redshift_error: float
+    gain: float
+    """The chi-squared that it explains beyond a smooth continuum, once the strongest features are compressed."""
+    share: float
+    """The part of the spectrum's structure beyond noise that it explains, from 0 to 1."""
+    probability: float
+    """That this class and redshift are right. The probabilities of a spectrum's candidates sum to 1 at most."""
+    archetype: int
+
+
+class Peak(NamedTuple):
+    family: int
+    start: int  # the archetypes' pixel at which the spectrum begins
+    redshift: float
+    error: float
+
+
+def find(
+    wavelength: Floats,
+    flux: Floats,
+    ivar: Floats,
+    *,
+    resolving_power: float,
+    redshift: float | None = None,
+    calibrated: bool = True,
+) -> list[Candidate]:
+    """The best few readings of a spectrum, likeliest first, or none if it is too short.
+
+    `resolving_power` is an upper bound. Given a redshift, only the classes that can lie there are ranked.
+    Unless the flux is `calibrated`, its colour is ignored.
+    """
+    candidates, evidence = readings(wavelength, flux, ivar, resolving_power, redshift, calibrated)
+    if not candidates:
+        return []
+    arrays = shipped()
+    for layer in range(2):
+        evidence = np.maximum(evidence @ arrays[f"weights{layer}"] + arrays[f"biases{layer}"], 0)
+    chances = 0.5 + 0.5 * np.tanh((evidence @ arrays["weights2"] + arrays["biases2"])[:, 0] / 2)
+    chances /= max(chances.sum(), 1)
+    return [candidates[n]._replace(probability=float(chances[n])) for n in np.argsort(-chances, kind="stable")]
+
+
+def fitted(candidate: Candidate, wavelength: Floats, flux: Floats, ivar: Floats, *, resolving_power: float) -> Floats:
+    """The candidate's archetype on the spectrum's wavelengths, bent to its flux by smooth curves, for drawing."""
+    blurred = library(blur_level(resolving_power))
+    shape = np.interp(wavelength / (1 + candidate.redshift), REST[:: blurred.stride], blurred.flux[candidate.archetype])
+    curves = np.polynomial.legendre.legvander(np.interp(wavelength, wavelength[[0, -1]], [-1, 1]), 6)
+    basis, root = np.hstack([curves * shape[:, None], curves[:, :2]]), np.sqrt(ivar)
+    return np.asarray(basis @ np.linalg.lstsq(basis * root[:, None], flux * root)[0])
+
+
+def readings(
+    wavelength: Floats, flux: Floats, ivar: Floats, resolving_power: float, redshift: float | None, calibrated: bool
+) -> tuple[list[Candidate], Floats]:
+    """Candidates that have no probability yet, and for each a row of the evidence from which it is learnt."""
+    level = blur_level(resolving_power)
+    archetypes = library(level)
+    peaks = None if redshift is None else list(_declared(redshift, archetypes.stride))
+    bands = bands_of(wavelength, flux, ivar, archetypes.stride)
+    if bands is None or peaks == []:
+        return [], np.empty(0)
+    candidates, evidence = _refined(bands, archetypes, peaks or list(_scanned(bands, archetypes)), calibrated)
+    return candidates, np.hstack([evidence, np.tile([level / 2, calibrated, peaks is None], (len(evidence), 1))])
+
+
+def _start(redshift: float, stride: int) -> int:
+    return round(float(AT_REST - np.log10(1 + redshift) / STEP) / stride)
+
+
+def _declared(redshift: float, stride: int) -> Iterator[Peak]:
+    for n, family in enumerate(FAMILIES.values()):
+        if family.lowest <= redshift <= family.highest:
+            yield Peak(n, _start(redshift, stride), redshift, 0)
+
+
+def _scanned(bands: Bands, archetypes: Library) -> Iterator[Peak]:
+    """Each family's best redshifts. A band counts for less the more power it has, be that noise or a foreign light."""
+    stride, weighted = archetypes.stride, bands.weight * bands.features
+    scale = (bands.freedom / ((weighted * bands.features).sum(axis=1) + 0.1 * bands.noise)).astype(np.float32)[:, None]
+    spectrum = fft.rfft(np.array([weighted * scale, bands.weight * scale]), REST_PIXELS // stride).conj()
+    product = archetypes.transforms[:, :, 0] * spectrum[:, None, 0]
+    for band in (1, 2):
+        product += archetypes.transforms[:, :, band] * spectrum[:, None, band]
+    overlaps, norms = fft.irfft(product, overwrite_x=True)
+    expected = float(bands.clarity.sum() / max(np.count_nonzero(bands.clarity), 1))
+    for n, (family, scouts) in enumerate(zip(FAMILIES.values(), archetypes.scouts, strict=True)):
+        first, last = _start(family.highest, stride) - 1, _start(family.lowest, stride) + 2
+        pull = np.maximum(overlaps[scouts, first:last] + STRENGTH_PRECISION * expected, 0)
+        gains = (pull**2 / (np.abs(norms[scouts, first:last]) + STRENGTH_PRECISION)).max(axis=0)
+        left, reach = gains[1:-1].copy(), round(DISTINCT[family.spectral_class] / STEP / stride)
+        for _ in range(family.peaks):
+            best = int(left.argmax())
+            left[max(best - reach, 0) : best + reach + 1] = -1
+            before, top, after = gains[best : best + 3].tolist()
+            bend = max(2 * top - before - after, 0.01)
+            start = first + 1 + best + min(max((after - before) / 2 / bend, -0.5), 0.5)
+            redshift = min(max(10 ** (STEP * (AT_REST - start * stride)) - 1, family.lowest), family.highest)
+            error = np.hypot((2 / bend) ** 0.5 * np.log(10) * STEP * stride, LEAST_ERROR[family.spectral_class])
+            yield Peak(n, first + 1 + best, redshift, float(error) * (1 + redshift))
+
+
+def _refined(bands: Bands, archetypes: Library, peaks: list[Peak], calibrated: bool) -> tuple[list[Candidate], Floats]:
+    """Fit each of a family's archetypes at its peaks, with a strength for each band, and keep the best."""
+    size, weighted = bands.weight.shape[1], bands.weight * bands.features
+    power, sparse = (weighted * bands.features).sum(axis=1) + 0.1 * bands.noise, size // BLOCKS
+    expected, variance = bands.clarity.sum() / max(np.count_nonzero(bands.clarity), 1), power / bands.freedom
+    windows = [(archetypes.members[peak.family], ..., slice(peak.start, peak.start + size)) for peak in peaks]
+    overlap = np.concatenate([np.vecdot(archetypes.features[window], weighted) for window in windows]) / variance
+    norm = np.concatenate([np.vecdot(archetypes.squares[window], bands.weight) for window in windows]) / variance
+    strength = np.maximum(overlap + STRENGTH_PRECISION * expected, 0) / (norm + STRENGTH_PRECISION)
+    explained = strength * (2 * overlap - strength * norm) / bands.freedom
+    fits = -bands.freedom * np.log1p(-np.minimum(explained, 0.999)) - STRENGTH_PRECISION * (strength - expected) ** 2
+    colours = np.concatenate([archetypes.colour[window][:, ::sparse] for window in windows])
+    tilt, bend, slope = _colour_misfit(bands.continuum[::sparse], bands.clarity[::sparse] * calibrated, colours)
+    scores = fits.sum(axis=1) - 4 * np.log1p((tilt / 0.15) ** 2 + (bend / 0.06) ** 2)
+
+    firsts = np.cumsum([0, *(members.stop - members.start for members, *_ in windows)])
+    rows = np.array([first + scores[first:last].argmax() for first, last in pairwise(firsts)])
+    chosen: Ints = rows - firsts[:-1] + [members.start for members, *_ in windows]
+    gains = np.maximum(explained[rows] @ power, 0)
+    structure = max(power.sum() - 1.1 * bands.noise.sum(), 3 * np.sqrt(2 * bands.noise @ (bands.noise / bands.freedom)))
+    classes, types = [family.spectral_class for family in FAMILIES.values()], shipped()["type"]
+    candidates = [
+        Candidate(classes[peak.family], str(types[n]), peak.redshift, peak.error, gain, min(gain / structure, 1), 0, n)
+        for peak, n, gain in zip(peaks, chosen.tolist(), gains.tolist(), strict=True)
+    ]
+
+    # A lone line can be matched at many redshifts, so it matters what is left without the most telling stretch.
+    shapes = np.array([archetypes.features[n][window[1:]] for n, window in zip(chosen, windows, strict=True)])
+    stretches = np.vecdot(shapes.reshape(len(rows), 3, BLOCKS, -1), weighted.reshape(3, BLOCKS, -1))
+    others = overlap[rows] - (stretches[..., 1:] + stretches[..., :-1]).max(axis=2) / variance
+    family, score = np.eye(len(FAMILIES))[[peak.family for peak in peaks]], scores[rows]
+    rivals = ((1 - np.eye(len(rows))) * score)[:, :, None] * family
+    signs = [fits[rows], norm[rows], others / np.sqrt(norm[rows] + 1), score[:, None] - rivals.max(axis=1)]
+    measures = [score / 100, tilt[rows] * 4, bend[rows] * 8, [2 * np.log1p(peak.redshift) for peak in peaks]]
+    shared = [*np.log(power / bands.noise) / 2, np.log(bands.freedom[-1]), expected, slope]
+    return candidates, np.hstack([
+        family, np.arcsinh(np.hstack(signs) / 4) / 2, np.arcsinh(measures).T, np.minimum(strength[rows], 3),
+        2 * np.maximum(explained[rows], -1), np.tile(shared, (len(rows), 1)),
+    ])  # fmt: skip
+
+
+def _colour_misfit(continuum: Floats, clarity: Floats, colours: Floats) -> tuple[Floats, Floats, float]:
+    """How far the spectrum's continuum tilts and bends away from each archetype's, and its own tilt."""
+    weight, place = clarity**2 / ((clarity**2).sum() + 1), np.linspace(-1.7, 1.7, len(clarity))
+    mean = weight / max(weight.sum(), 1e-9)
+    own, place = np.log(np.maximum(continuum, 1e-9)), place - mean @ place
+    misfit = own - colours
+    misfit -= (misfit @ mean)[:, None]
+    ramp = weight * place / np.sqrt(weight @ place**2 + 1e-9)
+    tilt = misfit @ ramp
+    return tilt, np.sqrt(np.maximum(misfit**2 @ weight - tilt**2, 0)), float(own @ ramp)
