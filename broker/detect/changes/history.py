@@ -1,5 +1,8 @@
 """An object's epochs in order of time, and the verdict on each against those before it."""
 
+import math
+from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -14,8 +17,10 @@ from broker.spectra.instruments import survey_name
 
 SAME_NIGHT = timedelta(hours=12)
 """Two reductions of one exposure may date it this differently."""
+MOST_TRIED = 50
+"""The most epochs that are tried in search of one to compare with. A cloudy night's cannot be compared."""
 LOOK_BACK = 5
-"""The most epochs that are tried, in search of one to compare with or of a change that was already told."""
+"""The most comparisons that are made in search of a slow change that was already told."""
 DRIFT_SHARE = 0.2
 """The share of the alerts that the comparison with the first epoch gets."""
 
@@ -36,22 +41,37 @@ class History:
     """Built from epochs in the order of their arrival. One without a date counts as the latest when it arrives."""
 
     def __init__(self, arrived: Iterable[Epoch] = ()) -> None:
-        self.epochs: list[Epoch] = []
+        self._arrived: list[Epoch] = []
+        self._order: list[tuple[float, int]] = []
+        """Each epoch's time and its number in `_arrived`, sorted."""
+        self._sharing: defaultdict[object, set[int]] = defaultdict(set)
+        """The numbers of the epochs with each identifier, exposure and time."""
         for epoch in arrived:
             self.add(epoch)
 
+    @property
+    def epochs(self) -> list[Epoch]:
+        return [self._arrived[number] for _, number in self._order]
+
     def add(self, epoch: Epoch) -> int | None:
         """Its place. A new reduction takes the place of the old one, and gives None."""
-        header, place = epoch.header, len(self.epochs)
-        for at in reversed(range(place)):
-            known = self.epochs[at].header
-            if same_observation(known, header):
-                self.epochs[at] = epoch
-                return None
-            if header.observed_at and known.observed_at and known.observed_at > header.observed_at:
-                place = at
-        self.epochs.insert(place, epoch)
+        header, new = epoch.header, len(self._arrived)
+        groups = [self._sharing[key] for key in (header.spectrum_id, header.exposure_id, header.observed_at) if key]
+        number = next((n for group in groups for n in group if same_observation(self._arrived[n].header, header)), new)
+        for group in groups:
+            group.add(number)
+        if number != new:
+            self._arrived[number] = epoch
+            return None
+        latest = self._order[-1][0] if self._order else -math.inf
+        entry = header.observed_at.timestamp() if header.observed_at else latest, new
+        self._arrived.append(epoch)
+        self._order.insert(place := bisect(self._order, entry), entry)
         return place
+
+    def was_judged(self, *pair: Epoch) -> bool:
+        """A pair is judged when the second of them arrives, unless that comes from an archive."""
+        return not max(pair, key=self._arrived.index).header.archived
 
 
 class Judgement(NamedTuple):
@@ -86,21 +106,30 @@ class Judge:
         return slow
 
     def news(self, history: History, place: int) -> list[Judgement]:
-        """What an epoch that has just been added shows: of itself and, if it came late, of the one that follows it."""
+        """What an epoch that has just been added shows: of itself and, if it came late, of the one that follows it.
+
+        A late epoch that falls inside a change already told is news only if it differs from both sides.
+        """
         epochs = history.epochs
-        found = [self.judge(epochs[place], epochs[:place])]
-        for following in epochs[place + 1 : place + 2]:
-            told = self.judge(following, epochs[:place])
-            found.append(None if told and told.changed else self.judge(following, epochs[: place + 1]))
+        new, before = epochs[place], epochs[:place]
+        own = self.judge(new, before)
+        later = (self._judgement(new, each, 1) for each in epochs[place + 1 :][:MOST_TRIED])
+        if not (onward := next(filter(None, later), None)):
+            return [own] if own else []
+        told = self.judge(onward.later, before)
+        if told and told.changed and history.was_judged(told.earlier, told.later):
+            found = [own and own._replace(changed=own.changed and onward.changed)]
+        else:
+            found = [own, self.judge(onward.later, [*before, new])]
         return [judgement for judgement in found if judgement]
 
     def _left_first(self, before: Sequence[Epoch]) -> bool:
         """Whether an earlier epoch already differed from the first, so that this is no news."""
-        judgements = (self._judgement(before[0], each, DRIFT_SHARE) for each in reversed(before[1:][-LOOK_BACK:]))
-        return any(each and each.changed for each in judgements)
+        judgements = (self._judgement(before[0], each, DRIFT_SHARE) for each in reversed(before[1:][-MOST_TRIED:]))
+        return any(each.changed for each in islice(filter(None, judgements), LOOK_BACK))
 
     def _judgements(self, later: Epoch, candidates: Iterable[Epoch], share: float) -> Iterator[Judgement]:
-        return filter(None, (self._judgement(each, later, share) for each in islice(candidates, LOOK_BACK)))
+        return filter(None, (self._judgement(each, later, share) for each in islice(candidates, MOST_TRIED)))
 
     def _judgement(self, earlier: Epoch, later: Epoch, share: float) -> Judgement | None:
         if (comparison := compare(earlier, later, self.shapes)) is None:

@@ -26,8 +26,8 @@ def days(judgement):
     return tuple(int(each.header.exposure_id[3:]) for each in (judgement.earlier, judgement.later))
 
 
-def changes(spectra):
-    history, judge, found = History(), Judge(0.001), []
+def changes(spectra, archive=()):
+    history, judge, found = History(epoch(each, archived=True) for each in archive), Judge(0.001), []
     for spectrum in spectra:
         if (place := history.add(epoch(spectrum))) is not None:
             found += [days(judgement) for judgement in judge.news(history, place) if judgement.changed]
@@ -36,9 +36,24 @@ def changes(spectra):
 
 @given(st.permutations([VISIT(1), VISIT(2, broad=True), VISIT(3), VISIT(4)]))
 def test_a_flare_is_told_in_any_order_of_arrival(spectra):
-    found = changes(spectra)
-    assert {(1, 2), (2, 3)} <= set(found) <= {(1, 2), (2, 3), (2, 4)}
-    assert len(found) == len(set(found))
+    assert sorted(changes(spectra)) in ([(1, 2), (2, 3)], [(1, 2), (2, 4)])
+
+
+def blank(day):
+    visit = VISIT(day)
+    return edited(visit, flux=np.random.default_rng(day).normal(0, noise(visit), len(visit.flux)))
+
+
+@given(st.permutations([VISIT(1, broad=True), VISIT(2, broad=True), VISIT(3), blank(4), VISIT(5), VISIT(6)]))
+def test_one_change_is_told_once_in_any_order_of_arrival(spectra):
+    ((earlier, later),) = changes(spectra)
+    assert earlier <= 2 < later
+
+
+def test_a_late_epoch_is_news_if_it_differs_from_both_sides_or_only_an_archive_held_the_change():
+    on, off = VISIT(1, broad=True), VISIT(3)
+    assert changes([on, off, with_lines(VISIT(2), {5500: level(off)}, 2000)]) == [(1, 3), (1, 2)]
+    assert changes([VISIT(2)], archive=[on, off]) == [(1, 2)]
 
 
 def test_a_change_that_lasts_is_told_once():
@@ -64,9 +79,8 @@ def test_undated_epochs_are_in_order_of_arrival():
 
 
 def test_a_blank_fibre_is_no_change_and_hides_none():
-    blank = VISIT(2)
-    blank = edited(blank, flux=np.random.default_rng(0).normal(0, noise(blank), len(blank.flux)))
-    assert changes([VISIT(1), blank, VISIT(3, broad=True)]) == [(1, 3)]
+    assert changes([VISIT(1), *map(blank, range(2, 12)), VISIT(12, broad=True)]) == [(1, 12)]
+    assert changes([VISIT(1), VISIT(2, broad=True), *map(blank, range(3, 12)), VISIT(12, broad=True)]) == [(1, 2)]
 
 
 def test_the_window_scan_agrees_with_its_definition():
