@@ -26,7 +26,7 @@ def create(
         float, Option(min=0.01, help="How long spectra stay. Results stay 30 days or more, alerts and epochs for good.")
     ] = 7,
 ) -> None:
-    """Create the topics. Those that exist are left as they are."""
+    """Create the topics. One that exists is checked, and loses any default of Kafka's that could lose messages."""
     from broker.stream.kafka.topics import create_topics
 
     for name, count, created in create_topics(connection, partitions, replication, retention_days):

@@ -1,10 +1,18 @@
-"""Creating the topics."""
+"""Creating the topics, and giving those that exist the settings that delivery relies on."""
 
 import logging
+import math
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    ConfigSource,
+    NewTopic,
+)
 
 from broker.stream.kafka.connection import CONNECT_SECONDS, ROLES, Connection, Role
 from broker.stream.kafka.trouble import explain
@@ -38,9 +46,10 @@ def create_topics(
     connection.check()
     admin = connection.admin()
     try:
-        nodes = len(admin.list_topics(timeout=CONNECT_SECONDS).brokers)
+        cluster = admin.list_topics(timeout=CONNECT_SECONDS)
     except KafkaException as error:
         raise explain(error.args[0], connection.bootstrap) from None
+    nodes = len(cluster.brokers)
     replication = replication or min(3, nodes)
     if replication > nodes:
         raise BrokerError(f"{replication} replicas need as many Kafka nodes, and the cluster has {nodes}")
@@ -52,6 +61,12 @@ def create_topics(
         wanted.append(NewTopic(connection.topic(role), count, replication, config=config))
     created = _create(admin, wanted, connection.bootstrap)
     found = connection.check(*created, writing=True, seconds=6 * CONNECT_SECONDS)
+    for role in ROLES:
+        if existing := cluster.topics.get(name := connection.topic(role)):
+            replicas = min((len(each.replicas) for each in existing.partitions.values()), default=replication)
+            if replicas < replication:
+                log.warning("%s has %d of %d replicas, so it may be lost with a node", name, replicas, replication)
+            _mend(admin, name, _config(role, replicas, retention_days))
     return [Topic(name, len(found[name]), created[name]) for name in created]
 
 
@@ -73,6 +88,36 @@ def _create(admin: AdminClient, wanted: list[NewTopic], bootstrap: str) -> dict[
         else:
             raise explain(error, bootstrap, topic.topic)
     return created
+
+
+def _mend(admin: AdminClient, topic: str, wanted: dict[str, str]) -> None:
+    """Raise the settings that fall short and are only the cluster's defaults. One that somebody chose stays."""
+    (answer,) = admin.describe_configs([ConfigResource("topic", topic)], request_timeout=CONNECT_SECONDS).values()
+    if failure := answer.exception():
+        log.warning("%s: cannot check its settings: %s", topic, failure.args[0].str())
+        return
+    changes = []
+    for name, entry in answer.result().items():
+        if name not in wanted or _suffices(entry.value, wanted[name]):
+            continue
+        if ConfigSource(entry.source) != ConfigSource.DYNAMIC_TOPIC_CONFIG:
+            changes.append(ConfigEntry(name, wanted[name], incremental_operation=AlterConfigOpType.SET))
+        else:
+            log.warning("%s keeps its own %s=%s, though it should have %s", topic, name, entry.value, wanted[name])
+    if changes:
+        text = ", ".join(f"{each.name}={each.value}" for each in changes)
+        resource = ConfigResource("topic", topic, incremental_configs=changes)
+        (answer,) = admin.incremental_alter_configs([resource], request_timeout=CONNECT_SECONDS).values()
+        if failure := answer.exception():
+            raise BrokerError(f"{topic} needs {text}, or it may lose messages. Kafka refuses: {failure.args[0].str()}")
+        log.warning("%s had Kafka's defaults, and now has %s", topic, text)
+
+
+def _suffices(value: str, wanted: str) -> bool:
+    if wanted.isalpha():
+        return value == wanted
+    has, needs = (math.inf if int(each) == FOR_GOOD else int(each) for each in (value, wanted))
+    return has >= needs
 
 
 def _config(role: Role, replication: int, retention_days: float) -> dict[str, str]:

@@ -1,8 +1,51 @@
+import pytest
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
+from broker import BrokerError, Publisher
 from broker.stream.kafka.connection import ROLES, Connection
 from broker.stream.kafka.topics import create_topics
+from broker.stream.track import Archive
 from tests.parts import run
+from tests.rig.kafka import Cluster, create_topic, produce, wait_until
+from tests.rig.service import drain
+
+
+def settings(kafka, role):
+    admin = kafka.admin()
+    (answer,) = admin.describe_configs([ConfigResource("topic", kafka.topic(role))]).values()
+    return {name: entry.value for name, entry in answer.result().items()}
+
+
+def test_where_kafka_creates_topics_on_first_use_none_keeps_its_defaults(registry, caplog):
+    with Cluster(settings={"auto.create.topics.enable": "true"}) as cluster:
+        kafka, proper = Connection(cluster.bootstrap, topic_prefix=""), cluster.fresh_topics()
+        with Publisher(kafka), pytest.raises(BrokerError, match="epochs does not exist: run"):
+            Archive(kafka)
+        with pytest.raises(BrokerError, match="scores does not exist: run"):
+            drain(kafka, registry)
+        admin = kafka.admin()
+        assert admin.list_topics(timeout=30).topics.keys() & set(ROLES) == {"spectra"}
+
+        careless = Connection(cluster.bootstrap, topic_prefix="", settings={"allow.auto.create.topics": True})
+        for role in ROLES:
+            produce(careless, role, [b""], key=b"")
+        assert not any(topic.created for topic in create_topics(kafka))
+        assert "epochs had Kafka's defaults, and now has retention.ms=-1" in caplog.text
+
+        def relied_on(topics, role):
+            return [settings(topics, role)[name] for name in ("retention.ms", "cleanup.policy")]
+
+        wait_until(
+            lambda: all(relied_on(kafka, role) == relied_on(proper, role) for role in set(ROLES) - {"heartbeat"})
+        )
+        assert settings(kafka, "rejected")["max.message.bytes"] == str(2**21)
+
+
+def test_a_setting_that_somebody_chose_stays_and_is_named(kafka, caplog):
+    chosen = Connection(kafka.bootstrap, topics={"epochs": create_topic(kafka, {"retention.ms": "1000000"})})
+    create_topics(chosen)
+    assert caplog.messages == [f"{chosen.topic('epochs')} keeps its own retention.ms=1000000, though it should have -1"]
+    assert settings(chosen, "epochs")["retention.ms"] == "1000000"
 
 
 def test_create_sets_sizes_and_retention_and_can_be_repeated(kafka):
