@@ -31,5 +31,6 @@ def embedded_cluster() -> Iterator[Connection]:
     # The imitation answers an empty fetch only when its wait is over.
     settings = {"security.protocol": "plaintext", "fetch.wait.max.ms": 10}
     connection = _EmbeddedConnection(f"{node.host}:{node.port}", settings=settings)
-    connection.check(*map(connection.topic, ROLES), writing=True)
+    for role in ROLES:
+        host.list_topics(connection.topic(role), CONNECT_SECONDS)  # Asking for a topic creates it.
     yield connection

@@ -10,7 +10,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 from confluent_kafka.admin import AdminClient, TopicDescription  # type: ignore[attr-defined]
 
 from broker.stream.kafka.settings import Environment, Settings, command_line_settings, gather, pairs, security_defaults
-from broker.stream.kafka.trouble import KafkaTroubleError, Troubles, explain
+from broker.stream.kafka.trouble import KafkaTroubleError, Skips, Troubles, explain
 from broker.support.errors import BrokerError
 
 Role = Literal["spectra", "scores", "alerts", "rejected", "heartbeat", "epochs", "progress"]
@@ -25,6 +25,7 @@ CONNECT_SECONDS = 10.0
 
 _LOG_WARNINGS = 4
 _DEFAULTS = {
+    "allow.auto.create.topics": False,  # Kafka would give the topic its own retention, of a week.
     "socket.keepalive.enable": True,
     "socket.nagle.disable": True,
     "reconnect.backoff.max.ms": 2000,
@@ -98,17 +99,29 @@ class Connection:
         )
 
     def consumer(
-        self, group: str, defaults: Settings | None = None, fixed: Settings | None = None, id_suffix: str = ""
+        self,
+        group: str,
+        defaults: Settings | None = None,
+        fixed: Settings | None = None,
+        id_suffix: str = "",
+        skips: Skips | None = None,
     ) -> Consumer:
         """A consumer that reads only committed messages, and commits only when told to."""
         ours = {"group.id": group, "isolation.level": "read_committed", "enable.auto.commit": False}
-        return self._client(Consumer, {**_CONSUMER_DEFAULTS, **(defaults or {})}, {**ours, **(fixed or {})}, id_suffix)
+        return self._client(
+            Consumer, {**_CONSUMER_DEFAULTS, **(defaults or {})}, {**ours, **(fixed or {})}, id_suffix, skips
+        )
 
     def admin(self) -> AdminClient:
         return self._client(AdminClient, {}, {})
 
     def _client(
-        self, kind: Callable[[dict[str, Any]], Client], defaults: Settings, fixed: Settings, id_suffix: str = ""
+        self,
+        kind: Callable[[dict[str, Any]], Client],
+        defaults: Settings,
+        fixed: Settings,
+        id_suffix: str = "",
+        skips: Skips | None = None,
     ) -> Client:
         settings = self.settings()
         for name in settings.keys() & fixed.keys():
@@ -117,7 +130,7 @@ class Connection:
         ours: dict[str, Any] = {"bootstrap.servers": self.bootstrap, "error_cb": self.troubles.report}
         ours["client.id"] = f"{settings.get('client.id', 'novelty-broker')}{id_suffix}"
         if "debug" not in settings:
-            ours |= {"logger": self.troubles, "log_level": _LOG_WARNINGS}
+            ours |= {"logger": Skips() if skips is None else skips, "log_level": _LOG_WARNINGS}
         try:
             return kind({**_DEFAULTS, **security_defaults(settings), **defaults, **settings, **ours, **fixed})
         except KafkaException as error:
@@ -148,11 +161,11 @@ class Connection:
     def check(self, *topics: str, writing: bool = False, seconds: float = CONNECT_SECONDS) -> dict[str, list[int]]:
         """The partitions of each topic, or one plain error if Kafka or a topic is out of reach.
 
-        With `writing`, a cluster that creates topics on first use may do so, and a new topic gets time to appear.
+        With `writing`, a new topic gets time to appear. Kafka may then create `spectra`, which its defaults suit.
         """
         errors: list[KafkaError] = []
-        start = time.monotonic()
-        with self._client(Producer, {"allow.auto.create.topics": writing}, {"error_cb": errors.append}) as client:
+        start, may_create = time.monotonic(), writing and topics == (self.topic("spectra"),)
+        with self._client(Producer, {"allow.auto.create.topics": may_create}, {"error_cb": errors.append}) as client:
             while True:
                 try:
                     return {topic: _partitions(client, topic, self.bootstrap) for topic in topics or [""]}

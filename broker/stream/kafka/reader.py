@@ -11,7 +11,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 
 from broker.stream.kafka.connection import CONNECT_SECONDS, Connection
 from broker.stream.kafka.settings import Settings
-from broker.stream.kafka.trouble import KafkaTroubleError, explain, recreated
+from broker.stream.kafka.trouble import KafkaTroubleError, Skips, explain, recreated
 
 CLOSE_SECONDS = 3
 """Leaving a group can hang while Kafka is unreachable. The group notices the absence anyway."""
@@ -61,6 +61,7 @@ class Reader:
         self._on_assign, self._on_revoke, self._on_recreated = on_assign, on_revoke, on_recreated
         self._exact, self._defaults, self._id_suffix = exact, defaults, id_suffix
         self._batch: list[Message] = []
+        self._put_back: list[Message] = []
         self._behind: dict[tuple[str | None, int | None], float] = {}
         """The partitions not yet read to their end, and when each last moved."""
         self._offsets: dict[tuple[str | None, int | None], int] = {}
@@ -86,8 +87,8 @@ class Reader:
     def read(self, limit: int = 500, timeout: float = 0.1) -> list[Message]:
         """Up to `limit` messages: wait up to `timeout` for the first, then take those that are already here."""
         # Polled one by one: a rebalance can strike between any two, and must be able to take back what it revokes.
-        self._batch, self.full, size = [], False, 0
-        now = time.monotonic()
+        self._batch, self._put_back, self.full = self._put_back, [], False
+        now, size, timeout = time.monotonic(), sum(map(len, self._batch)), 0 if self._batch else timeout
         while not self.full and (message := self.consumer.poll(timeout)) is not None:
             timeout = 0
             if (error := message.error()) is None:
@@ -104,7 +105,11 @@ class Reader:
                 raise KafkaException(error)
             elif self._group or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
                 self._connection.troubles.report(explain(error, self._connection.bootstrap, message.topic()))
+        if self._skips:
+            self._next_look = now
         self._follow_recreation(must_know=self._exact and bool(self._batch))
+        while self._skips:  # A recreated topic also makes the client skip, but its new client has skipped nothing.
+            self._connection.troubles.report(self._skips.pop())
         if self._batch or self._behind:
             self._last_activity = time.monotonic()
         return self._batch
@@ -118,8 +123,13 @@ class Reader:
         """Whether some partition has given neither a message nor its end for so long."""
         return any(time.monotonic() - moved > seconds for moved in self._behind.values())
 
+    def put_back(self, rest: list[Message]) -> None:
+        """Have the next batch begin with the end of the last."""
+        self._put_back, self.full = rest, self.full or bool(rest)
+
     def rewind(self, batch: list[Message]) -> None:
         """Read the last batch again."""
+        batch, self._put_back = [*batch, *self._put_back], []
         for place, offset in {(each.topic(), each.partition()): each.offset() for each in reversed(batch)}.items():
             self.consumer.seek(TopicPartition(*place, offset))  # type: ignore[arg-type]
             self._behind[place] = time.monotonic()
@@ -144,7 +154,8 @@ class Reader:
     def _open(self, partitions: dict[str, list[int]], since: datetime | None = None) -> None:
         # librdkafka wants a group's name even from a consumer that joins none. No ACL need allow that name.
         name = self._group or self._connection.default_group("reader")
-        consumer = self.consumer = self._connection.consumer(name, self._defaults, _FIXED, self._id_suffix)
+        self._skips = Skips()
+        consumer = self.consumer = self._connection.consumer(name, self._defaults, _FIXED, self._id_suffix, self._skips)
         if self._group:
             consumer.subscribe(self._topics, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
             return

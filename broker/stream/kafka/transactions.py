@@ -27,7 +27,6 @@ def transactional_producer(
         "transaction.timeout.ms": TRANSACTION_MS,
         "batch.size": LARGE_REQUEST_BYTES if large_requests else SMALL_REQUEST_BYTES,
         "linger.ms": 100,  # The commit sends everything at once, so no request has to wait for an earlier part.
-        "allow.auto.create.topics": False,
     }
     fixed = {"transactional.id": name, "on_delivery": on_failure, "delivery.report.only.error": True}
     producer = connection.producer(defaults, fixed)

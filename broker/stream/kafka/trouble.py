@@ -118,7 +118,10 @@ class Troubles:
             self._said[str(trouble)] = now
             log.error("%s", trouble)
 
+
+class Skips(list[KafkaTroubleError]):
+    """Takes a client's raw log, which is the only place where it reports a skip over deleted messages."""
+
     def log(self, _level: int, _format: str, _facility: str, _client: str, text: str) -> None:
-        """Takes librdkafka's raw log, which is the only place where it reports a skip over deleted messages."""
         if skip := _SKIP.search(text):
-            self.report(expired(skip[1], int(skip[2]), int(skip[3])))
+            self.append(expired(skip[1], int(skip[2]), int(skip[3])))

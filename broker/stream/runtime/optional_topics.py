@@ -17,7 +17,7 @@ _LOSSES = {"progress": "a stop of over a week may repeat work", "epochs": "`trac
 
 
 class OptionalTopics:
-    """Knows which of them cannot be used. None is created on first use, which would give it the wrong retention."""
+    """Knows which of them cannot be used."""
 
     def __init__(self, connection: Connection, roles: Iterable[Role], metrics: Metrics) -> None:
         self.missing: set[Role] = set()

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
+from broker.records.alert import Alert
 from broker.stream.kafka.bookmark import Offsets, position, to_commit
 from broker.stream.kafka.connection import ANY_PARTITION, ROLES, Connection, Headers, Role, produce
 from broker.stream.kafka.progress import Progress, progress_key, resume
@@ -33,6 +34,8 @@ DEAF_SECONDS = 45
 """It also starts over if a partition with unread messages gives none for this long. A dead peer can block it 20 s."""
 STALL_MS = 60_000
 """The default for max.poll.interval.ms. A loop stuck for longer loses its partitions, and fails its liveness probe."""
+BATCH_SHARE = 0.05
+"""The share of that interval after which the work on a batch ends."""
 
 FETCH_BYTES = 4_000_000
 """The allocator reuses the memory of a fetch this small. A larger fetch needs fresh pages each time."""
@@ -45,6 +48,10 @@ class Output(NamedTuple):
     headers: Headers | None = None
     partition: int = ANY_PARTITION
 
+    @classmethod
+    def of_alert(cls, alert: Alert) -> Self:
+        return cls("alerts", alert.alert_id.encode(), alert.model_dump_json().encode())
+
 
 class Relay:
     """Iterate over `batches`, and `commit` each, even an empty one. What is not committed comes again.
@@ -52,6 +59,7 @@ class Relay:
     Outages, rebalances and fencing are ridden out here. Heartbeats, health and lag are kept up too.
 
     batch_messages: the most in one batch.
+    large_requests: for a service that writes much. A user's own batch.size is final.
     optional_sinks: their outputs are dropped, with a warning, while their topics cannot be used.
     on_assign: gets the partitions with the offsets at which the group resumes, and may change those.
     on_too_large: gets the outputs of a batch in which Kafka refused a message for its size.
@@ -69,6 +77,7 @@ class Relay:
         metrics: Metrics,
         health: Health,
         batch_messages: int = BATCH_MESSAGES,
+        large_requests: bool = False,
         optional_sinks: Sequence[Role] = (),
         on_assign: Hook = lambda _: None,
         on_too_large: Callable[[list[Output]], None] = lambda _: None,
@@ -86,8 +95,8 @@ class Relay:
             raise BrokerError("bad Kafka settings: max.poll.interval.ms must be a whole number") from None
         self._clients: tuple[Reader, Producer] | None = None
         self._refusal: KafkaTroubleError | None = None
-        # Only serve writes enough to gain, and a user's own batch.size is final.
-        self._large_requests = role == "serve" and "batch.size" not in connection.settings()
+        self._large_requests = large_requests and "batch.size" not in connection.settings()
+        self._seconds_each = 0.0
         self._lag_due = self._join_due = 0.0
         connection.troubles.on_trouble = lambda kind: metrics.troubles[kind].inc()
         metrics.ready.set_function(lambda: health.ready and health.alive)
@@ -121,6 +130,21 @@ class Relay:
                 return
             if not reader.full:
                 stop.wait(started + GATHER_SECONDS - time.monotonic())
+
+    def in_time(self, batch: list[Message], most: int = 1) -> Iterator[list[Message]]:
+        """The batch in parts of up to `most`. When time is up, the rest is cut from the batch, and comes again.
+
+        A batch that outlasted the poll interval could never be committed.
+        """
+        seconds, done = BATCH_SHARE * self._stall_ms / 1000, 0
+        deadline = time.monotonic() + seconds
+        while done < len(batch) and ((start := time.monotonic()) < deadline or not done):
+            size = most if most * self._seconds_each <= seconds else max(1, int(seconds / self._seconds_each))
+            yield (part := batch[done : done + size])
+            done, self._seconds_each = done + len(part), (time.monotonic() - start) / len(part)
+        if self._clients:
+            self._clients[0].put_back(batch[done:])
+        del batch[done:]
 
     def commit(self, batch: list[Message], outputs: list[Output], model_version: str) -> bool:
         """Publish the outputs and mark the batch as done, and return True. Or do neither, and return False."""

@@ -8,7 +8,7 @@ from threading import Event
 from confluent_kafka import Message
 from threadpoolctl import threadpool_limits
 
-from broker.model.frozen import Model
+from broker.model.frozen import BATCH, Model
 from broker.model.store.registry import Registry
 from broker.stream.kafka.connection import Connection
 from broker.stream.rejected.record import Copier
@@ -61,6 +61,7 @@ class Service:
             metrics=self.metrics,
             health=self.health,
             batch_messages=BATCH_SPECTRA,
+            large_requests=True,
             optional_sinks=["epochs"],
             on_assign=self._peers.joined,
             on_too_large=self._copier.make_smaller,
@@ -72,7 +73,7 @@ class Service:
         with self._follower as follower, threadpool_limits(1), self._relay as relay:
             for batch in relay.batches(self.stop, self._exit_when_idle):
                 model = follower.model
-                results = self._scorer.results(model, batch)
+                results = [each for part in relay.in_time(batch, BATCH) for each in self._scorer.results(model, part)]
                 outputs = list(self._outputs(batch, results, model))
                 with self._scorer.timed("commit"):
                     committed = relay.commit(batch, outputs, model.version)

@@ -11,7 +11,7 @@ from confluent_kafka import Message
 from pydantic import BaseModel
 
 from broker.detect.changes.compact import compact
-from broker.model.frozen import BATCH, Model
+from broker.model.frozen import Model
 from broker.records.alert import Alert
 from broker.records.assessment import Assessment, Verdict
 from broker.records.wire import decode, encode
@@ -57,9 +57,7 @@ class Scorer:
         self._errors_in_a_row = 0
 
     def results(self, model: Model, batch: list[Message]) -> list[Result]:
-        chunks = (batch[start : start + BATCH] for start in range(0, len(batch), BATCH))
-        work, failed = partial(self._scored, model), partial(self._failed, model)
-        return [result for chunk in chunks for result in isolating(work, chunk, failed)]
+        return isolating(partial(self._scored, model), batch, partial(self._failed, model))
 
     def trial(self, model: Model) -> None:
         """Raise unless a spectrum that is known to be good gets all the way to an alert, in each population."""

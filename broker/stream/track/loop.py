@@ -1,11 +1,11 @@
 """The loop of `track`: read epochs, compare, publish, commit."""
 
 import logging
+import math
 import sqlite3
 import time
 from collections import Counter
-from contextlib import ExitStack, closing
-from datetime import datetime, timedelta
+from contextlib import closing
 from pathlib import Path
 from threading import Event
 
@@ -26,7 +26,7 @@ from broker.stream.runtime.following import Follower
 from broker.stream.runtime.health import Health
 from broker.stream.runtime.recall import Recall
 from broker.stream.runtime.relay import Output, Relay
-from broker.stream.track.index import Index, default_path, explaining
+from broker.stream.track.index import Index, WrongIndexError, default_path, explaining, set_aside
 from broker.stream.track.metrics import TrackMetrics
 from broker.stream.track.tracker import Outcome, judge_of, track_epoch
 from broker.support.errors import Rejection
@@ -37,7 +37,6 @@ log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 5.0
 """How often the index is committed. What a kill takes from it is read again from the topic."""
-CLOCK_ERROR = timedelta(hours=1)
 
 
 class Track:
@@ -45,7 +44,7 @@ class Track:
 
     The group's offset says which epochs have been judged, and moves in the same transaction as their alerts. The
     index has its own offset, saved only when every alert so far is published. Epochs between the two are filed and
-    not judged, which is how a lost index is rebuilt.
+    not judged, which is how a lost index is rebuilt. The index also copies the ids of the changes in `alerts`.
     """
 
     def __init__(
@@ -65,47 +64,61 @@ class Track:
         """The epochs read so far, whose alerts have been published."""
         self.published = 0
         self._connection = connection = Connection.of(bootstrap)
-        self._path, self._alert_rate, self._exit_when_idle = index and Path(index), alert_rate, exit_when_idle
+        self._given_path, self._alert_rate, self._exit_when_idle = index, alert_rate, exit_when_idle
         self._follower = Follower(registry, None, self.metrics, lambda _: warm_up())
         self._relay = Relay(
             connection,
             "track",
             "epochs",
             ["alerts"],
-            group=group or f"{connection.topic_prefix}novelty-broker-track",
+            group=group or connection.default_group("track"),
             metrics=self.metrics,
             health=self.health,
             on_assign=self._start_over,
         )
         self._index: Index | None = None
-        self._topic_id, self._save_due = "", 0.0
+        self._path, self._save_due = Path(), 0.0
+        self._places: dict[str, Offsets] = {}
         self._read_to: Offsets = {}
+        """The one of those places that is in `epochs`."""
         self._judged_to: Offsets = {}
-        self._told: set[bytes | None] = set()
         self._past_alerts = Recall(connection, self.health, self.stop)
         self._outbox: list[Alert] = []
         self._outcomes: Counter[Outcome] = Counter()
 
     def run(self) -> None:
-        with threadpool_limits(1), self._follower as follower, ExitStack() as stack, self._relay as relay:
-            stack.callback(self._close_index)
-            for batch in relay.batches(self.stop, self._exit_when_idle):
-                assert self._index
-                manifest = follower.model.manifest
-                with explaining(self._index.path):
-                    self._read(batch, self._index, judge_of(manifest, self._alert_rate), manifest.version)
-                    if self._publish(batch, manifest.version) and time.monotonic() >= self._save_due:
-                        self._save(self._index)
-            if self._index and not self._outbox:
-                with explaining(self._index.path):
-                    self._save(self._index)
+        with threadpool_limits(1), self._follower, self._relay:
+            while not self._follow():
+                log.warning("building a new index. The old one is now %s, which can be deleted", set_aside(self._path))
+                self._relay.rejoin()
         log.info("stopped after %d epochs: %s", self.epochs.total(), tally(self.epochs.items()) or "none")
 
-    def _read(self, batch: list[Message], index: Index, judge: Judge, model_version: str) -> None:
-        def take(messages: list[Message]) -> list[Outcome]:
-            return [self._take(message, index, judge, model_version) for message in messages]
+    def _follow(self) -> bool:
+        """False if the index turns out to be wrong. The batch in hand is then not committed."""
+        try:
+            for batch in self._relay.batches(self.stop, self._exit_when_idle):
+                if self.stop.is_set():  # It may have cut short the reading of `alerts`.
+                    break
+                manifest = self._follower.model.manifest
+                with explaining(self._path):
+                    self._read(batch, judge_of(manifest, self._alert_rate), manifest.version)
+                if self._publish(batch, manifest.version) and time.monotonic() >= self._save_due:
+                    self._save()
+            if self._index and not self._outbox:
+                self._save()
+        except WrongIndexError as error:
+            log.error("cannot use the index %s: %s", self._path, error)
+            return False
+        finally:
+            self._close_index()
+        return True
 
-        for message in batch:
+    def _read(self, batch: list[Message], judge: Judge, model_version: str) -> None:
+        def take(messages: list[Message]) -> list[Outcome]:
+            assert self._index
+            return [self._take(message, self._index, judge, model_version) for message in messages]
+
+        for (message,) in self._relay.in_time(batch):
             partition, offset = position(message)
             if offset >= self._read_to.get(partition, 0):  # A batch comes again if its commit failed.
                 self._read_to[partition] = offset + 1
@@ -127,7 +140,7 @@ class Track:
                 self.metrics.expected_changes.inc(judge.alert_rate)
             if judgement.changed:
                 alert = changed_alert(judgement, epochs, model_version, sent_at(message))
-                if alert.alert_id.encode() not in self._told:
+                if index.note_told(alert.alert_id.encode()):
                     self._outbox.append(alert)
         return outcome
 
@@ -137,13 +150,10 @@ class Track:
 
     def _publish(self, batch: list[Message], model_version: str) -> bool:
         """Whether the outbox is now empty. Epochs that are read again do not move the group's place backwards."""
-        outputs = [
-            Output("alerts", alert.alert_id.encode(), alert.model_dump_json().encode()) for alert in self._outbox
-        ]
+        outputs = list(map(Output.of_alert, self._outbox))
         if not self._relay.commit(list(filter(self._is_new, batch)), outputs, model_version):
             return False
         for alert in self._outbox:
-            self._told.add(alert.alert_id.encode())
             self.metrics.alerts[alert.kind].inc(alert.purpose == "science")
             log.info("%s", one_line(alert))
         for outcome, count in self._outcomes.items():
@@ -153,9 +163,11 @@ class Track:
         self._outbox, self._outcomes = [], Counter()
         return True
 
-    def _save(self, index: Index) -> None:
-        index.commit(self._topic_id, self._read_to)
-        self.metrics.index_bytes.set(index.size())
+    def _save(self) -> None:
+        assert self._index
+        with explaining(self._path):
+            self._index.commit(self._places)
+            self.metrics.index_bytes.set(self._index.size())
         self._save_due = time.monotonic() + SAVE_SECONDS
 
     def _close_index(self) -> None:
@@ -165,38 +177,36 @@ class Track:
 
     def _start_over(self, partitions: list[TopicPartition]) -> None:
         """After any change of membership, another instance may have spoken, and a commit may have been lost."""
-        self._topic_id = str(self._connection.topic_id(self._connection.topic("epochs")))
-        path = self._path or default_path(self._topic_id)
-        if self._index and self._index.path != path:
-            self._close_index()
-        with explaining(path):
-            self._index = self._index or Index(path)
-            self._index.rollback()
-            self._read_to = self._index.read_to(self._topic_id)
+        self._close_index()
         self._judged_to = {place.partition: place.offset for place in partitions}
         self._outbox, self._outcomes = [], Counter()
         with closing(Bookmark(self._connection, self._connection.topic("epochs"), None)) as epochs:
-            first = epochs.at("beginning")
-            for place in partitions:
-                place.offset = max(self._read_to.get(place.partition, 0), first.get(place.partition, 0))
-            unjudged = {place.partition: max(place.offset, self._judged_to[place.partition]) for place in partitions}
-            with closing(epochs.scan(unjudged)) as waiting:
-                oldest = next(map(sent_at, waiting), None)
-        behind = sum(unjudged[place.partition] - place.offset for place in partitions)
-        log.info("the index is %s%s", path, f", and must read up to {behind:,} epochs to catch up" if behind else "")
-        if oldest:
-            self._recall(oldest - CLOCK_ERROR)
-
-    def _recall(self, since: datetime) -> None:
-        """Note the changes that have been told since then. Were the group's offset lost, they would be told again."""
-        for message in self._past_alerts.alerts(since):
-            if b'"kind":"changed"' in (message.value() or b""):
-                self._told.add(message.key())
+            first, end = epochs.at("beginning"), epochs.at("now")
+        self._path = Path(self._given_path or default_path(epochs.topic_id))
+        self.health.tick(math.inf)  # A large index of an earlier release takes minutes to open for the first time.
+        with explaining(self._path):
+            self._index = index = Index(self._path)
+            self._places = index.places()
+            if self._places and epochs.topic_id not in self._places:
+                raise WrongIndexError("it was built from another topic, or from an earlier one of this name")
+            self._read_to = self._places.setdefault(epochs.topic_id, dict.fromkeys(first, 0))
+            if any(offset > end.get(partition, 0) for partition, offset in self._read_to.items()):
+                raise WrongIndexError("it holds epochs that the topic does not")
+            for message in self._past_alerts.alerts("beginning", self._places):
+                if b'"kind":"changed"' in (message.value() or b""):
+                    index.note_told(message.key() or b"")
+        self._save()
+        for place in partitions:
+            place.offset = max(self._read_to.get(place.partition, 0), first[place.partition])
+        behind = sum(max(0, self._judged_to[place.partition] - place.offset) for place in partitions)
+        catching_up = f", and must read up to {behind:,} epochs to catch up" if behind else ""
+        log.info("the index is %s%s", self._path, catching_up)
 
 
 def _failed(message: Message, error: Exception) -> Outcome:
-    """One strange epoch must not stop all that follow it. A failure of the index must."""
-    if isinstance(error, sqlite3.Error):
+    """One strange epoch must not stop all that follow it. A failure of the index, or of the code as a whole, must."""
+    if isinstance(error, sqlite3.Error | WrongIndexError):
         raise error
     log.error("unexpected error at partition %s, offset %s", *position(message), exc_info=error)
+    warm_up()
     return "unreadable"

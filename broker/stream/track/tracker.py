@@ -1,12 +1,13 @@
 """What becomes of each epoch, whether it comes from a file or from Kafka."""
 
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from broker.detect.changes.history import History, Judge, Judgement
 from broker.model.manifest import Manifest
 from broker.records.epoch import Epoch
 from broker.spectra.objects import Identity
-from broker.stream.track.index import Index
+from broker.stream.track.index import MOST_EPOCHS, Index
 
 Outcome = Literal["first", "compared", "not_comparable", "repeat", "loaded", "unreadable"]
 
@@ -26,11 +27,11 @@ def judge_of(manifest: Manifest, alert_rate: float | None) -> Judge:
 def track_epoch(epoch: Epoch, index: Index, judge: Judge) -> Tracked:
     """File an epoch, and compare it with its object's others. Science is never compared with tests."""
     identity, purposes = Identity.of(epoch.header), ("science", epoch.header.purpose)
-    history = History(each for each in index.epochs_of(identity) if each.header.purpose in purposes)
-    index.add(epoch, identity)
-    if (place := history.add(epoch)) is None:
+    latest = list(islice((each for each in index.epochs_of(identity) if each.header.purpose in purposes), MOST_EPOCHS))
+    history = History(reversed(latest))
+    if not index.add(epoch, identity) or (place := history.add(epoch)) is None:
         return Tracked("repeat", [], history.epochs)
-    if len(history.epochs) == 1:
+    if not latest:
         return Tracked("first", [], history.epochs)
     judgements = [each for each in judge.news(history, place) if each.later.header.purpose == epoch.header.purpose]
     return Tracked("compared" if judgements else "not_comparable", judgements, history.epochs)

@@ -59,7 +59,7 @@ class Watch:
         """The latest that it has published."""
         self._connection = connection = Connection.of(bootstrap)
         self._registry, self._window, self._exit_when_idle = Registry(registry), window, exit_when_idle
-        self._group = group or f"{connection.topic_prefix}novelty-broker-watch"
+        self._group = group or connection.default_group("watch")
         self._follower = Follower(registry, None, self.metrics, tests_of)
         self._relay = Relay(
             connection,
@@ -73,6 +73,7 @@ class Watch:
         )
         self._recall, self._scores_id = Recall(connection, self.health, self.stop), ""
         self._recalled: deque[Alert] = deque(maxlen=REMEMBERED)
+        self._recalled_to: dict[str, Offsets] = {}
         self._orphans: list[Alert] = []
         """Unpublished alerts for records of a deleted `scores` topic, which reading it again cannot bring back."""
         self._gauges_due, self._finishing = 0.0, False
@@ -99,7 +100,7 @@ class Watch:
 
     def _read(self, batch: list[Message]) -> None:
         outcomes: Counter[Outcome] = Counter()
-        for message in batch:
+        for (message,) in self._relay.in_time(batch):
             partition, offset = position(message)
             if offset >= self._read_to.get(partition, 0):  # A batch comes again if its commit failed.
                 self._read_to[partition] = offset + 1
@@ -117,7 +118,7 @@ class Watch:
     def _publish(self, batch: list[Message]) -> bool:
         """Whether the outbox is now empty. Records that are read again do not move the group's place backwards."""
         outbox = self._announcements.outbox
-        outputs = [Output("alerts", alert.alert_id.encode(), alert.model_dump_json().encode()) for alert in outbox]
+        outputs = list(map(Output.of_alert, outbox))
         new = [message for message in batch if position(message)[1] >= self._resumed_at.get(position(message)[0], 0)]
         if not self._relay.commit(new, outputs, self._follower.model.version):
             return False
@@ -158,7 +159,7 @@ class Watch:
             self._scores_id, self._orphans = scores.topic_id, self._announcements.outbox
         if places:
             since = min(filter(None, [oldest, datetime.now(UTC) - max(LIFETIMES.values())]))
-            self._recalled.extend(filter(None, map(read_group_alert, self._recall.alerts(since))))
+            self._recalled.extend(filter(None, map(read_group_alert, self._recall.alerts(since, self._recalled_to))))
         self._forget()
         self._resumed_at = resumed_at
         for place in places:

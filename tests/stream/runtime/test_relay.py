@@ -1,5 +1,6 @@
 """Topics that are recreated, offsets that expire and topics that are missing, under `serve` and under a bare relay."""
 
+import time
 from collections import Counter
 from threading import Event
 
@@ -9,8 +10,10 @@ from confluent_kafka import TopicPartition
 from broker.records.wire import encode
 from broker.spectra.simulate import simulate
 from broker.stream.kafka import Connection
+from broker.stream.kafka.bookmark import starting_at
+from broker.stream.kafka.reader import Reader
 from broker.stream.kafka.topics import create_topics
-from broker.stream.runtime import optional_topics
+from broker.stream.runtime import optional_topics, relay
 from broker.stream.runtime.health import Health
 from broker.stream.runtime.metrics import Metrics
 from broker.stream.runtime.relay import Output, Relay
@@ -63,6 +66,44 @@ def test_a_topic_that_is_recreated_and_refilled_between_two_reads_is_read_whole(
     assert keys(kafka, "alerts") == Counter(range(10 + refill))
     assert metric(copy, "kafka_errors_total", kind="topic_recreated")
     assert "was deleted and made again" in caplog.text
+    assert "retention" not in caplog.text
+
+
+def test_a_reader_that_has_run_off_the_end_of_a_recreated_topic_blames_no_retention(kafka, caplog):
+    copy = Copy(kafka)
+    with copy.relay:
+        write(kafka, range(10))
+        copy.step(10)
+        recreate_topic(kafka, "scores")
+        time.sleep(2)  # The client finds its offset out of range while nobody polls it.
+        write(kafka, [10])
+        copy.step(1)
+    assert "retention" not in caplog.text
+
+
+def test_retention_that_overtakes_a_running_reader_is_reported(kafka, caplog):
+    write(kafka, range(10))
+    admin = kafka.admin()
+    for deletion in admin.delete_records([TopicPartition(kafka.topic("scores"), 0, 7)]).values():
+        deletion.result()
+    with Reader(kafka, [kafka.topic("scores")], on_assign=starting_at({0: 2})) as reader:
+        assert wait_until(reader.read)[0].value() == b"7"
+    assert "offset 2 is gone" in caplog.text
+
+
+def test_a_batch_that_runs_out_of_time_is_cut_and_nothing_is_lost_if_it_then_fails(kafka, monkeypatch):
+    monkeypatch.setattr(relay, "BATCH_SHARE", 1e-9)
+    copy, committed = Copy(kafka), 0
+    write(kafka, range(6))
+    with copy.relay:
+        while committed < 6:
+            batch = copy.read()
+            assert list(copy.relay.in_time(batch)) == [batch] == [batch[:1]]
+            if committed == 1 and not metric(copy, "transactions_total", outcome="aborted"):
+                assert not copy.relay.commit(batch, [Output("alerts", b"", bytes(1_500_000))], "v1")
+            else:
+                committed += copy.commit(batch)
+    assert keys(kafka, "alerts") == Counter(range(6))
 
 
 def test_offsets_that_are_committed_after_the_topic_was_recreated_skip_nothing(kafka):

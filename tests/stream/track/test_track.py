@@ -2,17 +2,22 @@
 
 import csv
 import json
+import sqlite3
+import time
+from contextlib import closing
 
 import pytest
 
 from broker.detect.changes.compact import compact
+from broker.detect.changes.history import Judge
 from broker.records.alert import Alert
+from broker.stream.kafka import Connection
 from broker.stream.kafka.trouble import KafkaTroubleError
 from broker.stream.runtime.relay import Relay
-from broker.stream.track import Archive, Track
+from broker.stream.track import Archive, Track, loop
 from tests.parts import run, shared
 from tests.rig.epochs import visits
-from tests.rig.kafka import produce, read_all, wait_until
+from tests.rig.kafka import produce, read_all, recreate_topic, wait_until
 from tests.rig.service import IMPATIENT, Serve, drain, metric
 
 RATE = 1e-5  # so low that only what is planted alerts
@@ -20,8 +25,8 @@ RATE = 1e-5  # so low that only what is planted alerts
 
 @pytest.fixture
 def catch_up(kafka, registry, tmp_path):
-    def catch_up(index="index", **options):
-        track = Track(kafka, str(registry), index=tmp_path / index, alert_rate=RATE, exit_when_idle=0, **options)
+    def catch_up(index="index", connection=kafka, **options):
+        track = Track(connection, str(registry), index=tmp_path / index, alert_rate=RATE, exit_when_idle=0, **options)
         track.run()
         return track
 
@@ -79,6 +84,78 @@ def test_a_lost_index_or_a_lost_offset_repeats_nothing_and_misses_nothing(kafka,
     assert catch_up("third index", group=f"{kafka.topic_prefix}new").published == 1
     assert told(kafka) == [("day1", "day2"), ("day2", "day3"), ("day3", "day4")]
     assert [each.spectrum_id[-1] for each in changes(kafka)[-1].change.history] == list("1234")
+
+
+def test_an_index_of_another_topic_is_set_aside_and_hides_nothing(cluster, kafka, catch_up, tmp_path):
+    (visit,), other = visits(1), cluster.fresh_topics()
+    for connection in kafka, other:
+        observe(connection, visit(1), visit(2, broad=True))
+        catch_up(connection=connection)
+        assert told(connection) == [("day1", "day2")]
+    recreate_topic(other, "epochs")
+    observe(other, visit(1), visit(2, broad=True), visit(3))
+    assert catch_up(connection=other).epochs == {"first": 1, "compared": 2}
+    assert told(other) == [("day1", "day2"), ("day2", "day3")]
+    assert len(list(tmp_path.glob("index.old-*"))) == 2
+
+
+def test_a_damaged_index_is_rebuilt_and_costs_no_alert(kafka, catch_up, tmp_path):
+    (visit,), path = visits(1), tmp_path / "index"
+    observe(kafka, visit(0))
+    catch_up()
+    damages = [
+        "UPDATE epochs SET message = NULL, checksum = NULL WHERE id = 1",
+        "UPDATE epochs SET message = substr(message, 1, 900) || 'x' || substr(message, 902) WHERE id = 1",
+        "UPDATE places SET next = 1000",
+        "a page",
+    ]
+    for day, damage in enumerate(damages, 1):
+        if damage == "a page":
+            path.write_bytes(path.read_bytes()[:8192].ljust(path.stat().st_size, b"?"))
+        else:
+            with closing(sqlite3.connect(path)) as database, database:
+                database.execute(damage)
+        observe(kafka, visit(day, broad=day % 2 == 1))
+        assert catch_up().epochs == {"loaded": day, "compared": 1}
+    assert told(kafka) == [(f"day{day}", f"day{day + 1}") for day in range(4)]
+
+
+def test_a_broken_track_stops_and_leaves_the_epochs_for_a_sound_one(kafka, catch_up, monkeypatch):
+    (visit,), track_epoch = visits(1), loop.track_epoch
+    observe(kafka, visit(1), visit(2, broad=True))
+    with monkeypatch.context() as patch:
+
+        def breaking(*arguments):
+            patch.setattr(Judge, "judge", lambda *_: 1 / 0)
+            return track_epoch(*arguments)
+
+        patch.setattr(loop, "track_epoch", breaking)
+        with pytest.raises(ZeroDivisionError):
+            catch_up()
+    catch_up()
+    assert told(kafka) == [("day1", "day2")]
+
+
+def test_work_that_would_outlast_the_poll_interval_is_committed_in_parts(kafka, catch_up, monkeypatch):
+    (visit,), track_epoch = visits(1), loop.track_epoch
+    observe(kafka, *(visit(day, broad=day == 39) for day in range(40)))
+    monkeypatch.setattr(loop, "track_epoch", lambda *given: time.sleep(0.06) or track_epoch(*given))
+    track = catch_up(connection=Connection(kafka.bootstrap, settings=IMPATIENT | {"max.poll.interval.ms": 2000}))
+    assert track.epochs == {"first": 1, "compared": 39}
+    assert metric(track, "transactions_total", outcome="committed") >= 20
+    assert told(kafka) == [("ay38", "ay39")]
+
+
+def test_no_alert_id_comes_twice_in_one_batch_or_after_a_restart(kafka, catch_up):
+    """The late epochs make day 4 differ from the one before it for a second time."""
+    first, second = visits(2)
+    for visit in first, second:
+        observe(kafka, visit(1, broad=True), visit(4))
+    observe(kafka, first(2), first(3, broad=True))
+    catch_up()
+    observe(kafka, second(2), second(3, broad=True))
+    catch_up("new index")
+    assert sorted(told(kafka)) == [("day1", "day4")] * 2 + [("day2", "day3")] * 2
 
 
 def test_an_archive_raises_nothing_and_is_compared_with_later(kafka, catch_up):
