@@ -14,6 +14,7 @@ from broker.planting.light import (
     trough,
     unexplained_line,
     with_example,
+    with_lines,
     wrong_redshift,
 )
 
@@ -28,5 +29,6 @@ __all__ = [
     "trough",
     "unexplained_line",
     "with_example",
+    "with_lines",
     "wrong_redshift",
 ]

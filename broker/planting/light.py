@@ -43,7 +43,7 @@ def plant(
     redshift = _redshift_in_view(spectrum, phenomenon, centres, heights, rng)
     centres, heights = centres * (1 + redshift), heights * rng.lognormal(0, 0.25, len(heights))
     heights *= strength / max(abs(heights[_in_view(spectrum, centres)]), default=np.inf)
-    planted = _with_lines(spectrum, centres, heights, phenomenon.widths_km_s, rng)
+    planted = with_lines(spectrum, centres, heights, log_uniform(phenomenon.widths_km_s, rng), rng)
     return _noted(planted, phenomenon.name, planted_redshift=redshift)
 
 
@@ -59,7 +59,7 @@ def with_example(spectrum: Spectrum, example: Example, strength: float, redshift
 def unexplained_line(spectrum: Spectrum, strength: float, rng: Generator, widths_km_s: Range = (80, 400)) -> Spectrum:
     """One Gaussian line, anywhere but in the outer tenths of the spectrum. A negative strength absorbs."""
     centre = np.quantile(spectrum.wavelength[_good(spectrum)], rng.uniform(0.1, 0.9))
-    planted = _with_lines(spectrum, [centre], [strength], widths_km_s, rng)
+    planted = with_lines(spectrum, [centre], [strength], log_uniform(widths_km_s, rng), rng)
     return _noted(planted, UNEXPLAINED, planted_wavelength=float(centre))
 
 
@@ -106,9 +106,9 @@ def _redshift_in_view(
     return float(stretch[np.argmax(seen >= seen.max() / 2)] - 1)
 
 
-def _with_lines(spectrum: Spectrum, centres: ArrayLike, heights: ArrayLike, widths: Range, rng: Generator) -> Spectrum:
-    """Gaussian lines at observed wavelengths. One that is narrower than a pixel is spread, and keeps its area."""
-    wavelength, km_s = np.sort(spectrum.wavelength[_good(spectrum)]), log_uniform(widths, rng)
+def with_lines(spectrum: Spectrum, centres: ArrayLike, heights: ArrayLike, km_s: float, rng: Generator) -> Spectrum:
+    """Gaussians with a σ of `km_s`, at observed wavelengths. One narrower than a pixel is spread, keeping its area."""
+    wavelength = np.sort(spectrum.wavelength[_good(spectrum)])
     width = max(km_s / LIGHT_KM_S, 0.5 * float(np.median(np.diff(wavelength) / wavelength[1:])))
     distances = (spectrum.wavelength[:, None] / np.asarray(centres) - 1) / width
     lines = np.exp(-0.5 * np.minimum(distances**2, 100)) @ np.asarray(heights) * km_s / LIGHT_KM_S / width

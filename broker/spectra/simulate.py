@@ -6,10 +6,14 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from numpy.random import Generator
 
+from broker import planting
+from broker.detect.phenomena.definitions import PROVIDED
 from broker.spectra.classes import GALAXY, QSO, STAR, noun
 from broker.spectra.lines import ABSORPTION, LIGHT_KM_S, STRONG_EMISSION, WEAK_EMISSION
 from broker.spectra.spectrum import Spectrum
 from broker.support.arrays import Floats
+
+Planter = Callable[[Spectrum, Generator], Spectrum]
 
 WAVELENGTH = 10 ** (3.58 + 1e-4 * np.arange(3840))
 INSTRUMENT_KM_S = 60.0
@@ -87,32 +91,28 @@ def _star(rest: Floats, rng: Generator) -> Floats:
     return np.asarray(flux / np.median(flux))
 
 
-def _unknown_line(rest: Floats, rng: Generator) -> Floats:
+def _unknown_line(host: Spectrum, rng: Generator) -> Spectrum:
     """It is at a shorter wavelength in a quasar, whose optical light is not seen."""
-    place = rng.uniform(5350, 5750) * (1 if rest[0] > 1500 else 0.4)
-    return _lines(rest, [place], [rng.uniform(2, 3)], 150)
+    place = rng.uniform(5350, 5750) * (0.4 if host.spectral_class == QSO else 1) * (1 + (host.redshift or 0))
+    return planting.with_lines(host, [place], [rng.uniform(2, 3)], 150, rng)
 
 
-def _supernova(rest: Floats, rng: Generator) -> Floats:
-    glow = np.interp(rest, (3000, 4000, 5500, 9000), (0.2, 1, 0.65, 0.1))
-    troughs = _lines(rest, (3760, 4330, 4880, 5380, 6130, 7520), (1.3, 0.6, 0.8, 0.4, 1.2, 0.4), 4500)
-    return rng.uniform(1, 1.6) * glow * np.exp(-troughs)
+def _supernova(host: Spectrum, rng: Generator) -> Spectrum:
+    """Always the same type Ia, so that several make a family."""
+    example = next(each for each in planting.held_out_supernovae() if each.source == "2001da")
+    return planting.with_example(host, example, rng.uniform(0.8, 1.3))
 
 
-def _second_redshift(rest: Floats, rng: Generator) -> Floats:
-    return _lines(rest, _EMITTED * rng.uniform(1.06, 1.14), rng.uniform(2, 3) * _RATIOS[:, 1], 100)
+def _provided(name: str, strengths: tuple[float, float], **narrowed: tuple[float, float]) -> Planter:
+    phenomenon = next(each for each in PROVIDED if each.name == name and each.lines).model_copy(update=narrowed)
+    return lambda host, rng: planting.plant(host, phenomenon, rng.uniform(*strengths), rng)
 
 
-def _broad_lines(rest: Floats, rng: Generator) -> Floats:
-    balmer = np.array([4341.7, 4862.7, 6564.6])
-    return _lines(rest, balmer, rng.uniform(0.8, 1.5) * np.array([0.2, 0.4, 1]), rng.uniform(2000, 3500))
-
-
-NOVELTIES: dict[str, Callable[[Floats, Generator], Floats]] = {
+NOVELTIES: dict[str, Planter] = {
     "unknown_line": _unknown_line,
     "supernova": _supernova,
-    "second_redshift": _second_redshift,
-    "broad_lines": _broad_lines,
+    "second_redshift": _provided("second_galaxy", (2, 3), velocities_km_s=(17_000, 40_000), widths_km_s=(100, 100)),
+    "broad_lines": _provided("broad_lines", (0.8, 1.5), velocities_km_s=(0, 0), widths_km_s=(2000, 3500)),
 }
 # Each class's light, and the lowest and the span of its redshifts.
 _CLASSES = {GALAXY: (_galaxy, 0.01, 0.28), QSO: (_quasar, 1.6, 1.2), STAR: (_star, -0.0003, 0.001)}
@@ -140,20 +140,19 @@ def simulate(
         raise ValueError(f"cannot plant {novelties} novelties in {count} {noun(spectral_class, plural=True)}")
     planted = {(2 * n + 1) * count // (2 * novelties): kinds[n % len(kinds)] for n in range(novelties)}
     for serial in range(count):
-        yield _observe(seed, serial, planted.get(serial), redshift, snr, spectral_class)
+        spectrum = _observe(seed, serial, redshift, snr, spectral_class)
+        if kind := planted.get(serial):
+            spectrum = NOVELTIES[kind](spectrum, np.random.default_rng([seed, serial, 1]))
+        yield spectrum.model_copy(update={"metadata": {"planted": kind}}) if kind else spectrum
 
 
-def _observe(
-    seed: int, serial: int, kind: str | None, redshift: float | None, snr: float | None, spectral_class: str
-) -> Spectrum:
+def _observe(seed: int, serial: int, redshift: float | None, snr: float | None, spectral_class: str) -> Spectrum:
     rng, (light, nearest, span) = np.random.default_rng([seed, serial]), _CLASSES[spectral_class]
     name = "simulated" if spectral_class == GALAXY else f"simulated-{noun(spectral_class)}"
     drawn_redshift, drawn_snr = nearest + span * rng.beta(2.2, 5), np.clip(rng.lognormal(2.7, 0.4), 5, 50)
     redshift, snr = drawn_redshift if redshift is None else redshift, snr or drawn_snr
     rest = WAVELENGTH / (1 + redshift)
     flux = light(rest, rng)
-    if kind:
-        flux = flux + NOVELTIES[kind](rest, np.random.default_rng([seed, serial, 1]))
     sigma = _NOISE * np.sqrt(0.7 + 0.3 * flux) / snr
     level = 1.2 * snr  # in the SDSS's unit, 1e-17 erg/s/cm²/Å
     ivar = (level * sigma) ** -2
@@ -175,5 +174,4 @@ def _observe(
         dec=(20 + 11 * exposure) % 60 + rng.uniform(-1, 1),
         spectral_class=spectral_class,
         redshift_warning=0,
-        metadata={"planted": kind} if kind else {},
     )

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from broker import FisherDetector
+from broker import FisherDetector, planting
 from broker.demo.cast import real_spectra
 from broker.detect.changes.alerts import changed_alert
 from broker.detect.changes.compact import compact
@@ -58,9 +58,8 @@ def p_value() -> Figure:
 
 
 def with_line(spectrum: Spectrum, observed: float) -> Spectrum:
-    noise = np.median(spectrum.ivar[spectrum.ivar > 0]) ** -0.5
-    line = 3.5 * noise * np.exp(-0.5 * ((spectrum.wavelength / observed - 1) / 4e-4) ** 2)
-    return spectrum.model_copy(update={"flux": spectrum.flux + line})
+    strength = 3.5 / planting.signal_to_noise(spectrum)
+    return planting.with_lines(spectrum, [observed], [strength], 120, np.random.default_rng(0))
 
 
 def pile_up() -> Figure:

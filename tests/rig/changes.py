@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from broker import planting
+from broker.detect.phenomena.definitions import PROVIDED
 from broker.spectra.instruments import SKY_LINES
 from broker.spectra.lines import LIGHT_KM_S
 
@@ -40,30 +42,31 @@ def stretch(s, rng, narrowest, widest):
 
 
 def lone_absorption(s, rng):
-    depth = min(rng.uniform(6, 12) * noise(s) / level(s), 0.9)
-    return times(s, 1 - depth * line(rest(s), rng.uniform(4100, 7500), rng.uniform(100, 400)))
+    return planting.unexplained_line(s, -min(rng.uniform(6, 12) * noise(s) / level(s), 0.9), rng, (100, 400))
 
 
 def wide_emission(s, rng):
-    return plus(s, rng.uniform(3, 7) * noise(s) * line(rest(s), rng.uniform(4000, 7500), rng.uniform(300, 1200)))
+    return planting.unexplained_line(s, rng.uniform(3, 7) * noise(s) / level(s), rng, (300, 1200))
 
 
 def bump_or_trough(s, rng):
-    shape = line(rest(s), rng.uniform(4200, 7500), rng.uniform(2000, 9000))
-    return plus(s, sign(rng) * rng.uniform(0.1, 0.3) * level(s) * shape)
+    return planting.unexplained_line(s, sign(rng) * rng.uniform(0.1, 0.3), rng, (2000, 9000))
 
 
 def blue_flare(s, rng):
-    return plus(s, rng.uniform(0.1, 0.4) * level(s) * ((rest(s) / 5500) ** -3.5 + 0.5 * line(rest(s), 4687, 4000)))
+    share = rng.uniform(0.1, 0.4)
+    flaring = planting.blue_flare(s, 2.5 * share, rng)
+    return planting.with_lines(flaring, [4687 * (1 + s.redshift)], [share / 2], 4000, rng)
 
 
 def coronal_lines(s, rng):
-    heights, width = {3760: 0.5, 5304: 0.6, 5722: 0.6, 6088: 1, 6376: 1, 7894: 0.7}, rng.uniform(120, 300)
-    return plus(s, rng.uniform(5, 12) * noise(s) * sum(h * line(rest(s), at, width) for at, h in heights.items()))
+    phenomenon = next(each for each in PROVIDED if each.name == "coronal_lines")
+    return planting.plant(s, phenomenon, rng.uniform(5, 12) * noise(s) / level(s), rng)
 
 
 def helium_emission(s, rng):
-    return plus(s, max(rng.uniform(0.3, 1) * level(s), 8 * noise(s)) * line(rest(s), 4687, rng.uniform(90, 300)))
+    strength = max(rng.uniform(0.3, 1), 8 * noise(s) / level(s))
+    return planting.with_lines(s, [4687 * (1 + s.redshift)], [strength], rng.uniform(90, 300), rng)
 
 
 def galaxy_behind(s, rng):
@@ -74,7 +77,7 @@ def galaxy_behind(s, rng):
 
 
 def wrong_redshift(s, rng):
-    return s.model_copy(update={"redshift": s.redshift + rng.uniform(0.002, 0.05)})
+    return planting.wrong_redshift(s, rng, (600, 15_000))
 
 
 def wide_hit(s, rng):
@@ -167,8 +170,7 @@ def errors_too_small(s, rng):
 
 
 def noise_tripled(s, rng):
-    added = rng.normal(size=len(s.flux)) * np.sqrt(8 / np.where(s.ivar > 0, s.ivar, np.inf))
-    return s.model_copy(update={"flux": s.flux + added, "ivar": s.ivar / 9})
+    return planting.noisier(s, planting.signal_to_noise(s) / 3, rng)
 
 
 def red_masked(s, _):

@@ -3,11 +3,9 @@
 import numpy as np
 import pytest
 
-from broker import read_spectra
+from broker import planting, read_spectra
 from broker.model.store.registry import Registry
 from broker.model.training.trainer import train
-from broker.spectra.lines import LIGHT_KM_S
-from broker.spectra.simulate import NOVELTIES
 from broker.stream.watch.announcements import Announcements
 from broker.stream.watch.finder import GroupFinder
 from tests.parts import shared
@@ -48,18 +46,18 @@ def with_flux(spectrum, flux):
 
 
 def supernova(spectrum, rng):
-    """With a peak of 20 to 60% of the host's median flux."""
-    light = NOVELTIES["supernova"](spectrum.wavelength / (1 + spectrum.redshift), rng)
-    return with_flux(spectrum, spectrum.flux + light / light.max() * rng.uniform(0.2, 0.6) * np.median(spectrum.flux))
+    """One type Ia, at 16 to 48% of the host's median flux."""
+    example = next(each for each in planting.held_out_supernovae() if each.source == "2001da")
+    return planting.with_example(spectrum, example, rng.uniform(0.16, 0.48))
 
 
 def line(wavelength, sigmas=3.5, km_s=120, observed=False):
     """Adds a line whose peak is so many times the median noise of a pixel."""
 
     def add(spectrum, _):
-        offsets = spectrum.wavelength / (1 + spectrum.redshift * (not observed)) / wavelength - 1
-        noise = np.median(spectrum.ivar[spectrum.ivar > 0]) ** -0.5
-        return with_flux(spectrum, spectrum.flux + sigmas * noise * np.exp(-0.5 * (offsets * LIGHT_KM_S / km_s) ** 2))
+        centre = wavelength * (1 + spectrum.redshift * (not observed))
+        strength = sigmas / planting.signal_to_noise(spectrum)
+        return planting.with_lines(spectrum, [centre], [strength], km_s, np.random.default_rng(0))
 
     return add
 
@@ -95,9 +93,7 @@ def in_exposures(records, size, prefix="exposure"):
 
 
 def fainter(spectrum, rng, factor=3):
-    sigma = np.where(spectrum.ivar > 0, spectrum.ivar, np.inf) ** -0.5
-    noisy = with_flux(spectrum, spectrum.flux + np.sqrt(factor**2 - 1) * sigma * rng.standard_normal(len(sigma)))
-    return noisy.model_copy(update={"ivar": spectrum.ivar / factor**2})
+    return planting.noisier(spectrum, planting.signal_to_noise(spectrum) / factor, rng)
 
 
 def farther(spectrum, rng, stretch=1.13):
