@@ -19,12 +19,18 @@ from sklearn.neural_network import MLPClassifier
 from broker.detect.archetypes.bands import REST, STEP
 from broker.detect.archetypes.finder import readings
 from broker.detect.archetypes.library import FAMILIES, SHIPPED, library, shipped
+from broker.planting.instrument import noisier, through_instrument
 from broker.spectra.lines import LIGHT_KM_S
+from broker.spectra.native import native_pixels
 from broker.spectra.noise import estimate_ivar
+from broker.spectra.resolution import resolving_power
+from broker.spectra.spectrum import Spectrum
+from broker.support.errors import Rejection
 
 GROUPS = {"distant_galaxy": "galaxy", "seyfert1": "quasar", "GALAXY": "galaxy", "QSO": "quasar"}
 DESI_TYPES = {"WD": "white_dwarf", "Carbon": "carbon_star", "CV": "cataclysmic_variable"}
-EXAMPLES = 40_000
+SHARES = {"galaxy": 0.3, "far": 0.11, "quasar": 0.22, "seyfert1": 0.04, "star": 0.25, "odd": 0.05, "sky": 0.03}
+EXAMPLES = 50_000
 
 
 class Known(NamedTuple):
@@ -49,7 +55,7 @@ def is_held_out(name):
 def read_sdss(data):
     for folder in ("sdss", "quasars", "stars", "stars/more_odd"):
         for row in rows(data / folder):
-            if not row["file"].startswith("odd/"):
+            if not row["file"].startswith("odd/") and row.get("subclass") not in ("WD", "Carbon"):
                 with fits.open(data / folder / row["file"]) as hdus:
                     loglam, flux, ivar = (hdus[1].data[name].astype(float) for name in ("loglam", "flux", "ivar"))
                     redshift = float(row.get("z") or hdus[2].data["Z"][0])
@@ -133,7 +139,7 @@ def line(centre, km_s, wavelength=REST):
 
 
 def galaxies(known):
-    """Nearby galaxies by the strength of Hα, with the ultraviolet of distant ones, and two with stronger [O II]."""
+    """Nearby galaxies by the strength of Hα, with the ultraviolet of distant ones, and then distant ones."""
     old, young = (
         continued(np.where(REST > 2300, stack(*at_rest([each for each in known if each.group in groups])), np.nan))
         for groups in (("DESI lrg", "distant_galaxy"), ("DESI elg",))
@@ -144,10 +150,17 @@ def galaxies(known):
         age = np.clip((value(continued(flux), 4000, 4100) / value(continued(flux), 3850, 3950) - 1.1) / 0.6, 0, 1)
         found.append(continued(flux, age * old / value(old, 3500, 3700) + (1 - age) * young / value(young, 3500, 3700)))
     found.sort(key=lambda flux: value(flux, 6555, 6575) / value(flux, 6400, 6500))
-    doublet = line(3727.1, 110) + 1.3 * line(3729.9, 110)
-    distant = [flux + height * value(flux, 3600, 3700) * doublet for flux, height in ((found[-4], 3), (found[-2], 8))]
     scouts = np.linspace(0, len(found) - 1, 5).round()
-    return [("", flux, n in scouts) for n, flux in enumerate(found)] + [("", distant[0], True), ("", distant[1], False)]
+    distant = [emitter(young, *each) for each in ((8, 0.3, 90), (8, 1.5, 90), (3, 0.5, 110))]
+    return [("", flux, n in scouts) for n, flux in enumerate(found)] + [("", f, n < 2) for n, f in enumerate(distant)]
+
+
+def emitter(starlight, height, excitation, km_s):
+    """A distant star-forming galaxy. `height` is [O II] over the continuum, and `excitation` [O III] over [O II]."""
+    ratios = {3727.1: 0.45, 3729.9: 0.55, 4102.9: 0.06, 4341.7: 0.12, 4862.7: 0.28, 6564.6: 0.75, 6585.3: 0.15}
+    ratios |= {3869.9: 0.08 * excitation, 4960.3: excitation / 3, 5008.2: excitation, 6718.3: 0.13, 6732.7: 0.1}
+    gas = sum(ratio * line(centre, km_s) for centre, ratio in ratios.items())
+    return gaussian_filter1d(starlight, 10) * (1 + height * gas)
 
 
 def desi_quasars(data):
@@ -235,82 +248,72 @@ def explosion(rng):
     return flux
 
 
+def real(pools, rng):
+    """One of the known objects, perhaps moved, since the known stars all recede and the galaxies are near."""
+    pool = pools[rng.choice(list(SHARES), p=list(SHARES.values()))]
+    each, stretch = pool[rng.integers(len(pool))], 1
+    if each.family in list(FAMILIES)[2:]:
+        stretch = (1 + rng.normal(0, 7e-4)) / (1 + each.redshift)
+    elif each.group in ("galaxy", "seyfert1") and rng.random() < 0.5:
+        stretch = 1 + rng.exponential(0.1)
+    return each._replace(wavelength=each.wavelength * stretch, redshift=(1 + each.redshift) * stretch - 1)
+
+
 def subject(pools, arrays, quasar_models, rng):
     """A real object, a modelled one where real ones are few, or something that is no ordinary object."""
     draw, snr = rng.random(), np.exp(rng.uniform(0.5, 4))
+    if draw < 0.5:
+        return real(pools, rng)
     if draw < 0.56:
-        shares = {"galaxy": 30, "far": 12, "quasar": 22, "seyfert1": 4, "star": 20, "odd": 7, "sky": 3}
-        pool = pools[rng.choice(list(shares), p=np.array(list(shares.values())) / sum(shares.values()))]
-        each = pool[rng.integers(len(pool))]
-        stretch = 1 + rng.exponential(0.1) if each.group in ("galaxy", "seyfert1") and rng.random() < 0.5 else 1
-        stretch = (
-            (1 + rng.normal(0, 7e-4)) / (1 + each.redshift) if FAMILIES.get(each.family, "-")[0] == "STAR" else stretch
-        )
-        return each._replace(wavelength=each.wavelength * stretch, redshift=(1 + each.redshift) * stretch - 1)
-    if draw < 0.62:
         redshift = rng.uniform(0.05, 5)
-        flux = behind_forest(quasar_models[rng.integers(len(quasar_models))], redshift)
+        flux = behind_forest(quasar_models[rng.integers(len(quasar_models))], redshift * rng.uniform(0.7, 1.1))
         forest = np.where(REST < 1210, rng.lognormal(-0.1, 0.1 * redshift, len(REST)), 1)
         return modelled("quasar", flux * forest, redshift, snr / 3, rng)
-    if draw < 0.78:
-        n = rng.choice(len(FAMILIES), p=[0.45, 0, 0.38, 0.11, 0.03, 0.03])
+    if draw < 0.595:
+        flux = emitter((REST / 3700) ** rng.uniform(-1.5, 0), *rng.lognormal((2.3, -0.4, 4.6), (0.6, 0.7, 0.15)))
+        return modelled("galaxy", flux, rng.uniform(0.5, 1.6), rng.lognormal(-0.5, 0.6), rng)
+    if draw < 0.7:
+        n = rng.choice(len(FAMILIES), p=[0.45, 0, 0.43, 0.08, 0.02, 0.02])
         one, other = arrays["flux"][rng.choice(np.flatnonzero(arrays["family"] == n), 2)].astype(float)
         redshift = rng.normal(0, 7e-4) if n else rng.uniform(0.1, 1.6)
         flux = one + rng.uniform(0, 0.3) * other
         return modelled(list(FAMILIES)[n], flux, redshift, snr / (1 + 10 * redshift**2), rng)
-    if draw < 0.92:
+    if draw < 0.84:
         return modelled("", explosion(rng), rng.exponential(0.05), snr * 2, rng)
     flux = black_body(REST, np.exp(rng.uniform(8, 10))) if rng.random() < 0.5 else (REST / 5000) ** rng.uniform(-2, 2)
-    lone = rng.exponential(3) * line(rng.uniform(3900, 9000), np.exp(rng.uniform(4.3, 8))) * (rng.random() < 0.5)
-    return modelled("", flux * (1 + lone), 0, snr if rng.random() < 0.8 else 0.01, rng)
+    lone = rng.exponential(4) * line(rng.uniform(3900, 9000), 80 * 40 ** rng.random() ** 2) * (rng.random() < 0.6)
+    if rng.random() < 0.45:  # There is no continuum to be seen.
+        return modelled("", 1 + 150 * lone, 0, 0.02, rng)
+    return modelled("", flux * (1 + lone), 0, snr, rng)
 
 
 def observed(each, rng):
-    """The same through another instrument, perhaps with a foreign light: pixels, resolving power and calibration."""
-    good = each.ivar > 0
-    wavelength, ivar, flux = (
-        each.wavelength,
-        each.ivar,
-        np.interp(each.wavelength, each.wavelength[good], each.flux[good]),
-    )
-    noise, power = np.median(ivar[good]) ** -0.5, rng.uniform(1200, 3000)
-    level = max(np.median(flux), noise)
+    """The same through another instrument, perhaps with a foreign light, and whether it is said to be calibrated."""
+    wavelength, good = each.wavelength, each.ivar > 0
+    flux = np.interp(wavelength, wavelength[good], each.flux[good])
+    level, place = np.median(abs(flux)), np.log(wavelength / 6000)
     if each.family == "galaxy" and rng.random() < 0.15:
         light = np.interp(wavelength / (1 + each.redshift), REST, explosion(rng))
-        flux = flux + rng.uniform(0.1, 0.6) * np.median(flux) * light / np.quantile(light, 0.9)
+        flux += rng.uniform(0.1, 0.6) * np.median(flux) * light / np.quantile(light, 0.9)
     if rng.random() < 0.1:
-        flux = flux + rng.exponential(level) * line(rng.uniform(4000, 8500), np.exp(rng.uniform(4.5, 7.5)), wavelength)
-    if rng.random() < 0.3:
-        flux = flux * (1 - rng.random() * (0.6 * line(7630, 900, wavelength) + 0.25 * line(6885, 700, wavelength)))
-    if rng.random() < 0.55:
-        power, pixel = np.exp(rng.uniform(np.log(70), np.log(1200))), np.median(np.diff(np.log(wavelength)))
-        grid = np.arange(wavelength[good][0], wavelength[good][-1], 6000 / power / rng.choice([2, 3, 3, 5]))
-        flux = np.interp(grid, wavelength, gaussian_filter1d(flux, 1 / power / 2.355 / pixel))
-        wavelength, ivar, noise = grid, None, level / np.exp(rng.uniform(2.3, 4.4))
-        flux, power = (
-            flux + rng.normal(0, noise, len(grid)),
-            power * rng.choice([1, 1.5, 2, 5], p=[0.3, 0.4, 0.25, 0.05]),
-        )
-    elif rng.random() < 0.5:
-        factor = max(level / noise / rng.uniform(1.5, 15), 1)
-        flux, ivar = (
-            flux + rng.normal(size=len(flux)) * np.sqrt((factor**2 - 1) / np.where(good, ivar, 1e9)),
-            ivar / factor**2,
-        )
-    if rng.random() < 0.2:
-        hit = rng.integers(len(flux), size=rng.integers(1, 8))
-        flux[hit] += level * rng.exponential(3, len(hit)) * rng.choice([1, 1, -0.3], len(hit))
-    place, calibrated = np.log(wavelength / 6000), rng.random() < 0.85
-    response = np.exp(rng.normal(0, rng.choice([0.1, 0.6])) * place)
-    if rng.random() < 0.3:
-        response *= 1 + rng.exponential(0.04) * np.sin(rng.uniform(8, 60) * place + rng.uniform(0, 7))
-    if not calibrated:
-        response *= np.exp(-rng.uniform(0, 12) * (place - rng.normal(0, 0.15)) ** 2)
-    flux = flux * response
-    ivar = estimate_ivar(wavelength, flux) if ivar is None or rng.random() < 0.3 else ivar / response**2
-    if rng.random() < 0.3:
+        flux += rng.exponential(level) * line(rng.uniform(4000, 8500), np.exp(rng.uniform(4.5, 7.5)), wavelength)
+    waves = rng.exponential(0.05) * np.sin(rng.uniform(8, 60) * place + rng.uniform(0, 7)) * (rng.random() < 0.2)
+    in_counts = rng.random() < 0.17
+    response = np.exp(waves - in_counts * rng.uniform(0, 12) * (place - rng.normal(0, 0.15)) ** 2)
+    flux, ivar, draw = flux * response, each.ivar / response**2 * rng.lognormal(0, 0.2), rng.random()
+    if draw < 0.2:  # It is smoothed, noise and all, and its pixels suggest more detail than it has.
+        flux = gaussian_filter1d(flux, np.exp(rng.uniform(0, 3)))
+        flux += level / rng.uniform(10, 80) * rng.normal(size=len(flux)) * (draw < 0.13)
+        ivar = estimate_ivar(wavelength, flux)
+    if rng.random() < 0.15:
         ivar = ivar * (wavelength > rng.uniform(3500, 5000)) * (wavelength < rng.uniform(6500, 9500))
-    return wavelength, flux, ivar, power, calibrated
+    spectrum = Spectrum(spectrum_id="example", wavelength=wavelength, flux=flux, ivar=ivar, redshift=0)
+    if draw > 0.45:
+        power, snr = np.exp(rng.uniform(np.log([70, 5]), np.log([2000, 100])))
+        spectrum = through_instrument(spectrum, rng, resolving_power=power, snr=snr)
+    elif draw > 0.33:
+        spectrum = noisier(spectrum, rng.uniform(1.5, 12), rng)
+    return spectrum, not in_counts or rng.random() < 0.15
 
 
 def is_right(candidate, each):
@@ -330,10 +333,14 @@ def examples(known, data, count):
     evidence, right = [], []
     for _ in range(count):
         each = subject(pools, shipped(), quasar_models, rng)
-        *spectrum, calibrated = observed(each, rng)
+        try:
+            spectrum, calibrated = observed(each, rng)
+            pixels = native_pixels(spectrum)
+        except Rejection:  # Nothing was left of it.
+            continue
         declared = rng.choice([each.redshift, rng.normal(0, 0.001), rng.exponential(0.5)], p=[0.7, 0.1, 0.2])
         for redshift in (None, declared)[: 1 + (rng.random() < 0.5)]:
-            candidates, found = readings(*spectrum, redshift, calibrated)
+            candidates, found = readings(*pixels, resolving_power(spectrum), redshift, calibrated)
             evidence.extend(found.astype(np.float32))
             right.extend(is_right(candidate, each) for candidate in candidates)
     return np.array(evidence), np.array(right)

@@ -16,8 +16,9 @@ REST = 3600 * 10 ** (STEP * (np.arange(-REST_PIXELS, 0) + SEEN_PIXELS + RED_PIXE
 WIDTHS = np.array([0.001, 0.005, 0.025])  # Smoothing by these Gaussians, in log10, parts the bands.
 BLOCKS = 46  # stretches of a spectrum, whose medians set its continuum
 KNEE = 0.3  # Features beyond this share of the continuum are compressed, so that no single one decides.
+QUIET = 4  # Those within this many standard deviations of the noise are not.
 FLOOR = 0.05  # No archetype is trusted to better than this share of the knee.
-LOUD = 16  # Pixels with this many times their band's typical power lose half of their weight.
+LOUD = 60  # Pixels with this many times their band's typical power lose half of their weight.
 FEWEST_PIXELS = 30
 SKY = ((5570, 5588), (6862, 6925), (7585, 7700))  # Å: the brightest sky line, and the two deep telluric bands
 
@@ -25,10 +26,12 @@ SKY = ((5570, 5588), (6862, 6925), (7585, 7700))  # Å: the brightest sky line, 
 class Bands(NamedTuple):
     features: Floats  # band by pixel
     weight: Floats  # band by pixel
+    power: Floats  # the chi-squared of each band about a smooth continuum
     freedom: Floats  # the number of independent values in each band
     noise: Floats  # the chi-squared that noise alone would give each band
     continuum: Floats
     clarity: Floats  # 1 where the continuum is far above the noise, and 0 where it is lost in it
+    strength: float  # that an archetype's features should have here, which is the mean clarity
 
 
 @cache
@@ -80,7 +83,7 @@ def bands_of(wavelength: Floats, flux: Floats, ivar: Floats, stride: int) -> Ban
     typical = np.sort(weight[good])[len(good) // 2]
     continuum = continuum_of(flux, np.minimum(blocks / typical, 1), step)
     noise = np.maximum(blocks, typical / 16).repeat(size // BLOCKS) ** -0.5
-    knee = np.hypot(KNEE * continuum, 2 * noise)
+    knee = np.hypot(KNEE * continuum, QUIET * noise)
     relative = (flux - continuum) / knee
     line, *telluric = (slice(*ends) for ends in SEEN[::stride].searchsorted(SKY))
     weight[line] *= 0.01
@@ -91,7 +94,9 @@ def bands_of(wavelength: Floats, flux: Floats, ivar: Floats, stride: int) -> Ban
     features = split(relative, weight, step)
     independent = min(int(pixels), len(good))
     freedom = -np.diff([independent, *(1 / np.hypot(1 / independent, 3.5 * WIDTHS / step / len(good)))]) + 1
-    power = weight * features**2
-    loudness = power / (LOUD * power.sum(axis=1, keepdims=True) / len(good) + 1e-9)
-    clarity = KNEE * np.maximum(continuum, 0) / knee * (weight > 0.01 * weight.max())
-    return Bands(features, weight / (1 + loudness), freedom, freedom * trust[good].mean(), continuum, clarity)
+    squares, expected = weight * features**2, freedom * trust[good].mean()
+    weight = weight / (1 + squares / (LOUD * squares.sum(axis=1, keepdims=True) / len(good) + 1e-9))
+    power = np.vecdot(weight, features**2) + 0.1 * expected  # It is never zero, even with no noise.
+    clarity = KNEE * np.maximum(continuum, 0) / knee * (weight[0] > 0.01 * weight.max())
+    strength = float(clarity.sum() / max(np.count_nonzero(clarity), 1))
+    return Bands(features, weight, power, freedom, expected, continuum, clarity, strength)

@@ -13,8 +13,6 @@ from broker.support.arrays import Floats, Ints
 
 AT_REST = REST_PIXELS - SEEN_PIXELS - RED_PIXELS  # the archetypes' pixel at which a spectrum with no redshift begins
 STRENGTH_PRECISION = 6  # The strength of an archetype's features is known beforehand to 1 / √6.
-DISTINCT = {"GALAXY": 0.003, "QSO": 0.012, "STAR": 0.003}  # Redshifts closer than this, in log10, are one reading.
-LEAST_ERROR = {"GALAXY": 5e-5, "QSO": 1e-3, "STAR": 5e-5}  # The archetypes' own, in Δz / (1 + z).
 
 
 class Candidate(NamedTuple):
@@ -23,6 +21,7 @@ class Candidate(NamedTuple):
     """For a star, a letter such as K, or white_dwarf, carbon_star or cataclysmic_variable."""
     redshift: float
     redshift_error: float
+    """Zero if the redshift was given."""
     gain: float
     """The chi-squared that it explains beyond a smooth continuum, once the strongest features are compressed."""
     share: float
@@ -30,6 +29,7 @@ class Candidate(NamedTuple):
     probability: float
     """That this class and redshift are right. The probabilities of a spectrum's candidates sum to 1 at most."""
     archetype: int
+    """Its row in the shipped arrays."""
 
 
 class Peak(NamedTuple):
@@ -37,6 +37,20 @@ class Peak(NamedTuple):
     start: int  # the archetypes' pixel at which the spectrum begins
     redshift: float
     error: float
+
+
+class Fits(NamedTuple):
+    """A row for each archetype that was fitted. The first five have a column for each band."""
+
+    overlap: Floats  # of the archetype's features with the spectrum's
+    norm: Floats  # and with themselves
+    strength: Floats
+    explained: Floats  # as a share of the band's power
+    merit: Floats  # twice the gain in log-likelihood, if the band's noise is unknown
+    tilt: Floats  # of the spectrum's continuum from the archetype's
+    bend: Floats
+    score: Floats
+    archetype: Ints
 
 
 def find(
@@ -56,7 +70,7 @@ def find(
     candidates, evidence = readings(wavelength, flux, ivar, resolving_power, redshift, calibrated)
     if not candidates:
         return []
-    arrays = shipped()
+    arrays = shipped()  # A small neural network, learnt by models/build_archetypes.py, weighs the evidence.
     for layer in range(2):
         evidence = np.maximum(evidence @ arrays[f"weights{layer}"] + arrays[f"biases{layer}"], 0)
     chances = 0.5 + 0.5 * np.tanh((evidence @ arrays["weights2"] + arrays["biases2"])[:, 0] / 2)
@@ -83,8 +97,19 @@ def readings(
     bands = bands_of(wavelength, flux, ivar, archetypes.stride)
     if bands is None or peaks == []:
         return [], np.empty(0)
-    candidates, evidence = _refined(bands, archetypes, peaks or list(_scanned(bands, archetypes)), calibrated)
-    return candidates, np.hstack([evidence, np.tile([level / 2, calibrated, peaks is None], (len(evidence), 1))])
+    peaks = peaks or list(_scanned(bands, archetypes))
+    fits, slope = _refined(bands, archetypes, peaks, calibrated)
+    chance = 3 * np.sqrt(2 * bands.noise @ (bands.noise / bands.freedom))  # Less structure than this may be noise.
+    structure = float(max(bands.power.sum() - 1.1 * bands.noise.sum(), chance))
+    classes, types = [family.spectral_class for family in FAMILIES.values()], shipped()["type"]
+    gains = np.maximum(fits.explained @ bands.power, 0).tolist()
+    candidates = [
+        Candidate(classes[peak.family], str(types[n]), peak.redshift, peak.error, gain, min(gain / structure, 1), 0, n)
+        for peak, n, gain in zip(peaks, fits.archetype.tolist(), gains, strict=True)
+    ]
+    quality = [*np.log(bands.power / bands.noise) / 2, np.log(bands.freedom[-1]), bands.strength, slope, level / 2]
+    shared = np.tile([*quality, calibrated, redshift is None], (len(peaks), 1))
+    return candidates, np.hstack([_evidence(bands, archetypes, peaks, fits), shared])
 
 
 def _start(redshift: float, stride: int) -> int:
@@ -100,18 +125,17 @@ def _declared(redshift: float, stride: int) -> Iterator[Peak]:
 def _scanned(bands: Bands, archetypes: Library) -> Iterator[Peak]:
     """Each family's best redshifts. A band counts for less the more power it has, be that noise or a foreign light."""
     stride, weighted = archetypes.stride, bands.weight * bands.features
-    scale = (bands.freedom / ((weighted * bands.features).sum(axis=1) + 0.1 * bands.noise)).astype(np.float32)[:, None]
+    scale = (bands.freedom / bands.power).astype(np.float32)[:, None]
     spectrum = fft.rfft(np.array([weighted * scale, bands.weight * scale]), REST_PIXELS // stride).conj()
     product = archetypes.transforms[:, :, 0] * spectrum[:, None, 0]
     for band in (1, 2):
         product += archetypes.transforms[:, :, band] * spectrum[:, None, band]
     overlaps, norms = fft.irfft(product, overwrite_x=True)
-    expected = float(bands.clarity.sum() / max(np.count_nonzero(bands.clarity), 1))
     for n, (family, scouts) in enumerate(zip(FAMILIES.values(), archetypes.scouts, strict=True)):
         first, last = _start(family.highest, stride) - 1, _start(family.lowest, stride) + 2
-        pull = np.maximum(overlaps[scouts, first:last] + STRENGTH_PRECISION * expected, 0)
+        pull = np.maximum(overlaps[scouts, first:last] + STRENGTH_PRECISION * bands.strength, 0)
         gains = (pull**2 / (np.abs(norms[scouts, first:last]) + STRENGTH_PRECISION)).max(axis=0)
-        left, reach = gains[1:-1].copy(), round(DISTINCT[family.spectral_class] / STEP / stride)
+        left, reach = gains[1:-1].copy(), round(family.distinct / STEP / stride)
         for _ in range(family.peaks):
             best = int(left.argmax())
             left[max(best - reach, 0) : best + reach + 1] = -1
@@ -119,49 +143,42 @@ def _scanned(bands: Bands, archetypes: Library) -> Iterator[Peak]:
             bend = max(2 * top - before - after, 0.01)
             start = first + 1 + best + min(max((after - before) / 2 / bend, -0.5), 0.5)
             redshift = min(max(10 ** (STEP * (AT_REST - start * stride)) - 1, family.lowest), family.highest)
-            error = np.hypot((2 / bend) ** 0.5 * np.log(10) * STEP * stride, LEAST_ERROR[family.spectral_class])
+            error = np.hypot((2 / bend) ** 0.5 * np.log(10) * STEP * stride, family.least_error)
             yield Peak(n, first + 1 + best, redshift, float(error) * (1 + redshift))
 
 
-def _refined(bands: Bands, archetypes: Library, peaks: list[Peak], calibrated: bool) -> tuple[list[Candidate], Floats]:
-    """Fit each of a family's archetypes at its peaks, with a strength for each band, and keep the best."""
-    size, weighted = bands.weight.shape[1], bands.weight * bands.features
-    power, sparse = (weighted * bands.features).sum(axis=1) + 0.1 * bands.noise, size // BLOCKS
-    expected, variance = bands.clarity.sum() / max(np.count_nonzero(bands.clarity), 1), power / bands.freedom
+def _refined(bands: Bands, archetypes: Library, peaks: list[Peak], calibrated: bool) -> tuple[Fits, float]:
+    """The best of its family's archetypes at each peak, with a strength for each band, and the continuum's slope."""
+    size, weighted, scale = len(bands.continuum), bands.weight * bands.features, bands.freedom / bands.power
     windows = [(archetypes.members[peak.family], ..., slice(peak.start, peak.start + size)) for peak in peaks]
-    overlap = np.concatenate([np.vecdot(archetypes.features[window], weighted) for window in windows]) / variance
-    norm = np.concatenate([np.vecdot(archetypes.squares[window], bands.weight) for window in windows]) / variance
-    strength = np.maximum(overlap + STRENGTH_PRECISION * expected, 0) / (norm + STRENGTH_PRECISION)
-    explained = strength * (2 * overlap - strength * norm) / bands.freedom
-    fits = -bands.freedom * np.log1p(-np.minimum(explained, 0.999)) - STRENGTH_PRECISION * (strength - expected) ** 2
-    colours = np.concatenate([archetypes.colour[window][:, ::sparse] for window in windows])
-    tilt, bend, slope = _colour_misfit(bands.continuum[::sparse], bands.clarity[::sparse] * calibrated, colours)
-    scores = fits.sum(axis=1) - 4 * np.log1p((tilt / 0.15) ** 2 + (bend / 0.06) ** 2)
+    overlap = np.concatenate([np.vecdot(archetypes.features[window], weighted) for window in windows]) * scale
+    norm = np.concatenate([np.vecdot(archetypes.squares[window], bands.weight) for window in windows]) * scale
+    strength = np.maximum(overlap + STRENGTH_PRECISION * bands.strength, 0) / (norm + STRENGTH_PRECISION)
+    explained = np.minimum(strength * (2 * overlap - strength * norm) / bands.freedom, 0.999)
+    merit = -bands.freedom * np.log1p(-explained) - STRENGTH_PRECISION * (strength - bands.strength) ** 2
+    few = slice(None, None, size // BLOCKS)
+    colours = np.concatenate([archetypes.colour[window][:, few] for window in windows])
+    tilt, bend, slope = _colour_misfit(bands.continuum[few], bands.clarity[few] * calibrated, colours)
+    score = merit.sum(axis=1) - 4 * np.log1p((tilt / 0.15) ** 2 + (bend / 0.06) ** 2)
+    tried = [np.arange(members.start, members.stop) for members, *_ in windows]
+    rows = np.array([first + score[first:last].argmax() for first, last in pairwise(np.cumsum([0, *map(len, tried)]))])
+    columns = overlap, norm, strength, explained, merit, tilt, bend, score, np.concatenate(tried)
+    return Fits(*(column[rows] for column in columns)), slope
 
-    firsts = np.cumsum([0, *(members.stop - members.start for members, *_ in windows)])
-    rows = np.array([first + scores[first:last].argmax() for first, last in pairwise(firsts)])
-    chosen: Ints = rows - firsts[:-1] + [members.start for members, *_ in windows]
-    gains = np.maximum(explained[rows] @ power, 0)
-    structure = max(power.sum() - 1.1 * bands.noise.sum(), 3 * np.sqrt(2 * bands.noise @ (bands.noise / bands.freedom)))
-    classes, types = [family.spectral_class for family in FAMILIES.values()], shipped()["type"]
-    candidates = [
-        Candidate(classes[peak.family], str(types[n]), peak.redshift, peak.error, gain, min(gain / structure, 1), 0, n)
-        for peak, n, gain in zip(peaks, chosen.tolist(), gains.tolist(), strict=True)
-    ]
 
+def _evidence(bands: Bands, archetypes: Library, peaks: list[Peak], fits: Fits) -> Floats:
+    """How well each candidate fits, and by how much it leads each family. All is scaled to about 1."""
     # A lone line can be matched at many redshifts, so it matters what is left without the most telling stretch.
-    shapes = np.array([archetypes.features[n][window[1:]] for n, window in zip(chosen, windows, strict=True)])
-    stretches = np.vecdot(shapes.reshape(len(rows), 3, BLOCKS, -1), weighted.reshape(3, BLOCKS, -1))
-    others = overlap[rows] - (stretches[..., 1:] + stretches[..., :-1]).max(axis=2) / variance
-    family, score = np.eye(len(FAMILIES))[[peak.family for peak in peaks]], scores[rows]
-    rivals = ((1 - np.eye(len(rows))) * score)[:, :, None] * family
-    signs = [fits[rows], norm[rows], others / np.sqrt(norm[rows] + 1), score[:, None] - rivals.max(axis=1)]
-    measures = [score / 100, tilt[rows] * 4, bend[rows] * 8, [2 * np.log1p(peak.redshift) for peak in peaks]]
-    shared = [*np.log(power / bands.noise) / 2, np.log(bands.freedom[-1]), expected, slope]
-    return candidates, np.hstack([
-        family, np.arcsinh(np.hstack(signs) / 4) / 2, np.arcsinh(measures).T, np.minimum(strength[rows], 3),
-        2 * np.maximum(explained[rows], -1), np.tile(shared, (len(rows), 1)),
-    ])  # fmt: skip
+    size, weighted = len(bands.continuum), (bands.weight * bands.features).reshape(3, BLOCKS, -1)
+    shapes = [archetypes.features[n, :, peak.start :][:, :size] for n, peak in zip(fits.archetype, peaks, strict=True)]
+    blocks = np.vecdot(np.reshape(shapes, (-1, *weighted.shape)), weighted)
+    others = fits.overlap - (blocks[..., 1:] + blocks[..., :-1]).max(axis=2) * bands.freedom / bands.power
+    family = np.eye(len(FAMILIES))[[peak.family for peak in peaks]]
+    rivals = (((1 - np.eye(len(peaks))) * fits.score)[:, :, None] * family).max(axis=1)
+    wide = np.hstack([fits.merit, fits.norm, others / np.sqrt(fits.norm + 1), fits.score[:, None] - rivals])
+    single = [fits.score / 100, 4 * fits.tilt, 8 * fits.bend, 2 * np.log1p([peak.redshift for peak in peaks])]
+    bounded = np.minimum(fits.strength, 3), 2 * np.maximum(fits.explained, -1)
+    return np.hstack([family, np.arcsinh(wide / 4) / 2, np.arcsinh(single).T, *bounded])
 
 
 def _colour_misfit(continuum: Floats, clarity: Floats, colours: Floats) -> tuple[Floats, Floats, float]:

@@ -23,11 +23,13 @@ class Family(NamedTuple):
     lowest: float = -0.0034
     highest: float = 0.0034
     peaks: int = 1  # so many redshifts are refined
+    distinct: float = 0.003  # Redshifts closer than this, in log10, are one reading.
+    least_error: float = 5e-5  # the archetypes' own, in Δz / (1 + z)
 
 
 FAMILIES = {
-    "galaxy": Family(GALAXY, -0.001, 1.65, 4),
-    "quasar": Family(QSO, 0, 5.05, 3),
+    "galaxy": Family(GALAXY, -0.001, 1.65, peaks=4),
+    "quasar": Family(QSO, 0, 5.05, peaks=3, distinct=0.012, least_error=1e-3),
     **dict.fromkeys(("star", "white_dwarf", "carbon_star", "cataclysmic_variable"), Family(STAR)),
 }
 
