@@ -73,7 +73,9 @@ def bands_of(wavelength: Floats, flux: Floats, ivar: Floats, stride: int) -> Ban
     pixels = np.count_nonzero(ivar[slice(*wavelength.searchsorted(SEEN[[0, -1]]))])
     if pixels < FEWEST_PIXELS:
         return None
-    place, precision = np.log10(wavelength / SEEN[0]) / step, ivar.astype(float)
+    # Errors that were estimated across a filled gap are nearly zero, and would outweigh all else.
+    precision = np.minimum(ivar, 1000 * np.median(ivar[ivar > 0][::7]), dtype=float)
+    place = np.log10(wavelength / SEEN[0]) / step
     edges, bins = np.append(place[:-1] + place[1:], 2 * place[-1]) / 2, np.arange(size + 1) - 0.5
     weight, total = (np.diff(np.interp(bins, edges, each.cumsum())) for each in (precision, precision * flux))
     good = np.flatnonzero(weight > 1e-6 * weight.max())

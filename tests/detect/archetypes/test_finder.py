@@ -132,3 +132,9 @@ def test_the_unit_of_flux_changes_nothing(seed, spectral_class, unit):
     wavelength, flux, ivar = native_pixels(*simulate(1, seed, spectral_class=spectral_class))
     one, other = (find(wavelength, flux * each, ivar / each**2, resolving_power=2000)[0] for each in (1, unit))
     assert other[2:] == pytest.approx(one[2:], rel=0.01, abs=1e-5)
+
+
+def test_a_few_pixels_that_claim_no_noise_do_not_hide_the_rest():
+    wavelength, flux, ivar = native_pixels(*simulate(1, redshift=0.1, snr=20))
+    ivar[1000:1005] = 1e8
+    assert km_s_off(find(wavelength, flux, ivar, resolving_power=2000)[0], 0.1) < 200
