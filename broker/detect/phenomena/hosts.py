@@ -8,21 +8,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from broker.detect.misfit.basis import Basis, fit_row, fit_rows
+from broker.detect.misfit.basis import Basis, fit_row
 from broker.detect.misfit.split import SHAPE_KNEE, Broad
+from broker.jit import kernel, summing_kernel
 from broker.spectra.grid import Grid
 from broker.spectra.lines import LineList
 from broker.support.arrays import Floats, Ints
 
 WIDTH, LINE_CORE = 24, 3  # pixels in a bin between the lines, and on each side of a line in its own
 RANK = 27  # with the overall level, a multiple of the four that the fit takes at a time
-ROWS_PER_VECTOR = 10  # a basis any larger would learn single spectra
-ROUNDS = 3  # of finding the basis and the scatter, each given the other
-ORDINARY_SHARE = 0.98  # the rest fit worst, and do not shape the basis
-OUTLIER_DEGREES = 5  # of the Student t that discounts outlying bins
-SCATTER_CLIP = 3  # σ beyond which a bin adds no more to the scatter
-FIRST_SCATTER, LEAST_SCATTER = 0.01, 0.003
-LEVEL_FREEDOM = 0.3  # σ of the logarithm of a spectrum's normalisation
 SURE_EXCESS = 3  # σ beyond which a bin's excess is light, and not noise
 
 
@@ -53,11 +47,7 @@ class Bins(NamedTuple):
 
     def measure(self, flux: Floats, ivar: Floats) -> Broad:
         """A spectrum on the nearly logarithmic scale of the scan. A bin that is mostly masked has no precision."""
-        seen = ivar > 0
-        rows = np.array([np.where(seen, flux * ivar, 0), ivar * self.guide, ivar, seen], np.float32)
-        fluxes, guides, weights, counts = np.add.reduceat(rows, self.starts, axis=1)
-        level = fluxes / np.maximum(guides, 1e-9) * self.levels
-        return Broad(np.arcsinh(level / SHAPE_KNEE), weights * (2 * counts >= self.widths) * (level**2 + SHAPE_KNEE**2))
+        return measure_bins(self, flux, ivar)
 
 
 class HostFit(NamedTuple):
@@ -75,7 +65,7 @@ class HostFit(NamedTuple):
 
     def pulled(self, light: Floats) -> Floats:
         """A light times the inverse covariance."""
-        return np.asarray(light * self.weights - (self.absorbable @ light) @ self.absorbable)
+        return np.asarray(light * self.weights - (light @ self.absorbable.T) @ self.absorbable)
 
     def allowing(self, light: Floats) -> "HostFit":
         """The fit if the model could also add any amount of a light."""
@@ -94,55 +84,62 @@ class Hosts(NamedTuple):
     scatter: Floats  # the variance in each bin that neither the vectors nor the noise explain
 
     @classmethod
-    def learn(cls, values: Floats, precision: Floats) -> Self:
-        """Factor analysis of rows of `Bins.measure`. The last fit stands in for a missing, noisy or outlying bin."""
-        rank = min(max(len(values) // ROWS_PER_VECTOR, 1), RANK, values.shape[1] // 2)
-        scatter, kept = np.full(values.shape[1], FIRST_SCATTER**2, np.float32), np.ones(len(values), bool)
-        weights = _with_scatter(precision, scatter)
-        model, trust = (weights * values).sum(axis=0) / (weights.sum(axis=0) + 1e-6), np.ones_like(values)
-        for _ in range(ROUNDS):
-            # A bin's usual weight is its median among the spectra that observed it.
-            usual = np.quantile(weights, 0.5, axis=0, weights=weights.clip(1e-6, 1), method="inverted_cdf") + 1
-            filled = model + np.minimum(2 * weights / usual, 1) * trust * (values - model)
-            basis = _leading_vectors(filled[kept], usual, rank)
-            coefficients, root, model = fit_rows(basis, values, weights)
-            doubt = ((root @ basis.vectors) ** 2).sum(axis=1)
-            squares = (values - model) ** 2
-            scatter = _scatter((squares + doubt)[kept], precision[kept], scatter)
-            weights = _with_scatter(precision, scatter)
-            trust = np.minimum((OUTLIER_DEGREES + 1) / (OUTLIER_DEGREES + squares * weights), 1)
-            badness = (squares * weights).sum(axis=1) / (weights > 0).sum(axis=1).clip(1) + (coefficients**2).mean(
-                axis=1
-            )
-            kept = badness <= np.quantile(badness, ORDINARY_SHARE)
-        return cls(basis.mean, np.vstack([basis.vectors, LEVEL_FREEDOM * np.tanh(basis.mean)]), scatter)
+    def learn(cls, values: Floats, precision: Floats, seed: int = 0) -> Self:
+        """From rows of `Bins.measure`."""
+        from broker.detect.misfit.learning import learn_continuum  # It loads scikit-learn, which serving does without.
+
+        basis, scatter = learn_continuum(Broad(values, precision), min(RANK, values.shape[1] // 2), seed)
+        return cls(*basis, scatter)
 
     def fit(self, measured: Broad) -> HostFit:
-        values, weights = measured.values, _with_scatter(measured.precision, self.scatter)
-        coefficients, root, model = fit_row(Basis(self.mean, self.vectors), values, weights)
-        residual = values - model
+        weighted, weights, pull, root, chi2 = fit_host(self, measured)
+        return HostFit(weighted, weights, root @ self.vectors * pull, chi2, int(np.count_nonzero(weights)))
+
+
+@kernel
+def measure_bins(bins: Bins, flux: Floats, ivar: Floats) -> Broad:
+    values, precision = np.empty_like(bins.levels), np.empty_like(bins.levels)
+    knee = np.float32(SHAPE_KNEE)
+    for b, (fluxes, guides, weights, count) in enumerate(_bin_sums(bins, flux, ivar)):
+        level = fluxes / max(guides, np.float32(1e-9)) * bins.levels[b]
+        values[b] = np.arcsinh(level / knee)
+        precision[b] = weights * (level * level + knee * knee) if 2 * count >= bins.widths[b] else 0
+    return Broad(values, precision)
+
+
+@summing_kernel
+def _bin_sums(bins: Bins, flux: Floats, ivar: Floats) -> Floats:
+    """For each bin: the weighted flux, the weighted guide, the weights and the number of pixels that were observed."""
+    sums, guide, zero = np.empty((len(bins.starts), 4), np.float32), bins.guide, np.float32(0)
+    for b in range(len(sums)):
+        fluxes = guides = weights = count = zero
+        for j in range(np.uint64(bins.starts[b]), np.uint64(bins.starts[b] + bins.widths[b])):
+            x, w = flux[j], ivar[j]
+            fluxes, guides = fluxes + w * (x if w > 0 else zero), guides + w * guide[j]
+            weights, count = weights + w, count + np.float32(w > 0)
+        sums[b, 0], sums[b, 1], sums[b, 2], sums[b, 3] = fluxes, guides, weights, count
+    return sums
+
+
+@kernel
+def fit_host(hosts: Hosts, measured: Broad) -> tuple[Floats, Floats, Floats, Floats, float]:
+    """A `HostFit`'s weighted residual and weights, what weighs a light for the basis, the fit's root, and its χ²."""
+    values, precision = measured
+    trust, pull = np.empty_like(values), np.empty_like(values)
+    weighted, weights = np.empty_like(values), np.empty_like(values)
+    for b in range(len(values)):
+        trust[b] = precision[b] / (np.float32(1) + precision[b] * hosts.scatter[b])
+    coefficients, root, model = fit_row(Basis(hosts.mean, hosts.vectors), values, trust)
+    chi2 = 0.0
+    for coefficient in coefficients:
+        chi2 += coefficient * coefficient
+    for b in range(len(values)):
+        residual = values[b] - model[b]
         # Light adds less to a logarithm where it is bright, so under a strong feature the slope is taken halfway up.
-        excess = np.maximum(residual - SURE_EXCESS / np.sqrt(weights + 1e-9), 0)
-        gain = 1 / (SHAPE_KNEE * np.cosh(model + excess / 2))
-        pull = weights * gain
-        chi2 = float(weights @ residual**2 + coefficients @ coefficients)
-        return HostFit(pull * residual, pull * gain, root @ self.vectors * pull, chi2, int(np.count_nonzero(weights)))
-
-
-def _with_scatter(precision: Floats, scatter: Floats) -> Floats:
-    return precision / (1 + precision * scatter)
-
-
-def _leading_vectors(rows: Floats, weights: Floats, rank: int) -> Basis:
-    """Each is as long as the rows' spread along it, less the noise's."""
-    mean, scale = rows.mean(axis=0), np.sqrt(weights)
-    whitened = ((rows - mean) * scale).astype(float)
-    variances, directions = np.linalg.eigh(whitened.T @ whitened / len(rows))
-    spreads = np.sqrt((variances[-rank:] - np.median(variances) / 2).clip(1e-6))
-    return Basis(mean, np.ascontiguousarray((directions[:, -rank:] * spreads).T / scale, np.float32))
-
-
-def _scatter(squares: Floats, precision: Floats, last: Floats) -> Floats:
-    noise, say = 1 / precision.clip(1e-6), _with_scatter(precision, last) ** 2
-    excess = np.minimum(squares, SCATTER_CLIP**2 * (noise + last)) - noise
-    return np.asarray(np.maximum(((say * excess).sum(axis=0) + 1) / (say.sum(axis=0) + 1), LEAST_SCATTER**2))
+        excess = max(residual - SURE_EXCESS / np.sqrt(trust[b] + np.float32(1e-9)), 0)
+        growth = np.exp(np.float32(model[b] + excess / 2))
+        gain = np.float32(2 / SHAPE_KNEE) / (growth + np.float32(1) / growth)
+        pull[b] = trust[b] * gain
+        weighted[b], weights[b] = pull[b] * residual, pull[b] * gain
+        chi2 += trust[b] * residual * residual
+    return weighted, weights, pull, root, chi2
