@@ -64,10 +64,6 @@ class Night:
             verdict for verdict in dict.fromkeys([*get_args(Verdict), *self.verdicts]) if self.verdicts[verdict]
         ]
         yield printable(f"{total:,} input{'s' * (total != 1)}: {tally((v, self.verdicts[v]) for v in verdicts)}.")
-        for name, rows in self.groups.items():
-            if rows.keys() != {UNKNOWN}:
-                yield ""
-                yield from _table(name, _at_most(rows, most_rows), verdicts)
         notes = {
             "Novel": self.looks_like,
             "Rejected": self.rejections,
@@ -75,13 +71,16 @@ class Night:
             "Not science": self.purposes,
             "Models": self.models,
         }
-        yield ""
         for title, counts in notes.items():
             if counts:
                 yield printable(f"{title}: {tally(counts.most_common())}.")
         for reason, count in self.set_aside.most_common(MOST_REASONS):
             varies = count > 1 and reason != self._examples[reason]
             yield printable(f"Set aside, {count:,}{', for example' if varies else ''}: {self._examples[reason]}.")
+        for name, rows in self.groups.items():
+            if rows.keys() != {UNKNOWN}:
+                yield ""
+                yield from _table(name, _at_most(rows, most_rows), verdicts)
 
 
 def _at_most(rows: dict[str, Counter[str]], count: int) -> dict[str, Counter[str]]:

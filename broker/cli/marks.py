@@ -28,30 +28,17 @@ def shortlist(
     ] = None,
 ) -> None:
     """Write the objects that are marked interesting to a file."""
-    from datetime import datetime
-
-    from broker.review.findings import finding_id
     from broker.review.marks import MarkFile, read_marks
     from broker.review.shortlist import shortlist_page
-    from broker.review.targets import choose_targets, target_list
+    from broker.review.targets import shortlisted, target_list
     from broker.stream.kafka.times import parse_time
     from broker.support.atomic import written_whole
 
     if (suffix := output.suffix.lower()) not in (".html", ".csv"):
         raise BrokerError(f"cannot tell the format of {output}: end its name in .html or .csv")
-    start, everyones = since and parse_time(since), read_marks(file)
-    chosen = {
-        finding_id(mark.record): mark
-        for mark in everyones
-        if mark.label == "interesting" and (not start or datetime.fromisoformat(mark.marked_at) >= start)
-    }
-    targets = choose_targets([mark.record for mark in chosen.values()], everyones, labels=["interesting"])
-    if not targets:
+    if not (targets := shortlisted(read_marks(file), since=parse_time(since) if since else None)):
         raise BrokerError(f"nothing in {file} was marked interesting" + (" in that time" if since else ""))
-    if suffix == ".csv":
-        text = target_list(targets)
-    else:
-        text = shortlist_page(targets, lambda record: MarkFile(file).preview(chosen[finding_id(record)]))
+    text = target_list(targets) if suffix == ".csv" else shortlist_page(targets, MarkFile(file).preview_of)
     with written_whole(output) as partial:
         partial.write_text(text, "utf-8")
     note(f"Wrote {len(targets):,} target{'s' * (len(targets) > 1)} to {output}.")

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field
 
 from broker.records.base import Record as Record
-from broker.records.labels import Label, line_labels
 from broker.records.preview import Feature as Feature
 from broker.records.preview import LeftOut as LeftOut
 from broker.records.preview import Preview as Preview
 from broker.spectra.classes import CLASSES, class_name
+from broker.spectra.lines import LIGHT_KM_S
 from broker.spectra.observation import Observation
 from broker.support.errors import BrokerError, Cause, Rejection
 
@@ -129,15 +129,14 @@ class Judged(Observation):
         of_population = class_name(self.population)
         return of_population if of_population in CLASSES else class_name(self.spectral_class)
 
-    @property
-    def drawn_redshift(self) -> float | None:
-        """The redshift that its preview takes out, or None for a preview in the observed frame."""
-        return None if (self._told.get("reason") or "").startswith(Cause.BAD_REDSHIFT) else self.redshift
-
-    @property
-    def line_labels(self) -> list[Label]:
-        """Without a redshift, no line has a known place."""
-        return [] if self.drawn_redshift is None else line_labels(self.judged_as)
+    def placed(self, preview: Preview) -> Preview:
+        """One of its previews, with the redshift that was taken out. Release 0.2 left that to the record."""
+        if preview.redshift is not None:
+            return preview
+        if self.redshift is None or (self._told.get("reason") or "").startswith(Cause.BAD_REDSHIFT):
+            return preview.model_copy(update={"redshift": 0.0, "frame": "observed"})
+        stretch = (1 + self.redshift) * (1 + (self.velocity_offset or 0) / LIGHT_KM_S)
+        return preview.model_copy(update={"redshift": stretch - 1})
 
     @property
     def _told(self) -> dict[str, Any]:
@@ -149,14 +148,13 @@ class Judged(Observation):
         from broker.records.plot import plot
 
         told = self._told
-        if not (preview := preview or told.get("preview")) or not preview.wavelength:
+        if not (preview := preview or told.get("preview")) or not preview.has_flux:
             raise BrokerError(
                 f"{self.spectrum_id} has nothing to draw. For any spectrum: model.assess(spectrum).plot()"
             )
         title = f"{self.spectrum_id}: {told['summary']}" if "summary" in told else self.spectrum_id
         names = ("later epoch", "earlier epoch") if told.get("change") else ("spectrum", "model")
-        frame = "Observed" if self.drawn_redshift is None else "Rest"
-        return plot(preview, told.get("features", ()), self.line_labels, title if titled else "", names, frame)
+        return plot(self.placed(preview), told.get("features", ()), self.judged_as, title if titled else "", names)
 
     def __repr_args__(self) -> Iterator[tuple[str, Any]]:
         """Only what fits on a line of a notebook."""

@@ -127,12 +127,18 @@ class Filter(Settings):
 
     def covers(self, place: Finding | Member) -> bool:
         """Whether an object lies within the redshifts and the cone. A group passes if any of its members does."""
-        z, ra, dec = place.redshift, place.ra, place.dec
+        z, ra, dec = redshift_of(place), place.ra, place.dec
         return (
             (self.min_redshift is None or (z is not None and z >= self.min_redshift))
             and (self.max_redshift is None or (z is not None and z <= self.max_redshift))
             and (self.cone is None or (ra is not None and dec is not None and self.cone.holds(ra, dec)))
         )
+
+
+def redshift_of(place: Finding | Member) -> float | None:
+    """Its own, or else the one that was found."""
+    match = None if isinstance(place, Member) else place.match
+    return match.redshift if match and place.redshift is None else place.redshift
 
 
 def _among(words: frozenset[str], *values: str | None) -> bool:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from io import BytesIO
+from textwrap import fill
 
 import numpy as np
 
-from broker.records.labels import Label
+from broker.records.framing import left_out_words, whole_view
+from broker.records.labels import line_labels
 from broker.records.preview import Feature, Preview
-from broker.support.arrays import Floats
 from broker.support.extras import needs_extra
 from broker.support.text import printable
 
@@ -17,6 +18,7 @@ with needs_extra("view"):
 
 
 FLUX, MODEL, MATCH, FAINT = "#2b3440", "#e8590c", "#0b8a7a", "#5b6675"
+LEFT_OUT = "#b4bcc8"
 SHADES = {"excess": "#fabe144d", "deficit": "#288ceb33"}
 LABEL_ROOM = 0.014
 """The least distance between two line names, as a share of the plot's width."""
@@ -39,17 +41,17 @@ class Plot(Figure):
 def plot(
     preview: Preview,
     features: Sequence[Feature] = (),
-    labels: Sequence[Label] = (),
+    spectral_class: str | None = None,
     title: str = "",
     names: tuple[str, str] = ("spectrum", "model"),
-    frame: str = "Rest",
 ) -> Plot:
     """The spectrum over its model, and their difference below. Features are shaded, and lines named."""
-    figure = Plot(figsize=(10, 4.2))
-    margins = {"left": 0.07, "right": 0.99, "top": 0.78 if title else 0.86, "bottom": 0.12, "hspace": 0.06}
+    figure = Plot(figsize=(10, 4.6))
+    margins = {"left": 0.07, "right": 0.99, "top": 0.8 if title else 0.87, "bottom": 0.19, "hspace": 0.06}
     panels = [3, 1] if preview.model else [1]
     axes = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=panels, gridspec_kw=margins)[:, 0]
     wavelength, flux, noise = (np.array(each, float) for each in (preview.wavelength, preview.flux, preview.noise))
+    view = whole_view(preview, features)
     axes[0].plot(wavelength, flux, color=FLUX, linewidth=0.7, label=names[0])
     if preview.model:
         model = np.where(np.isnan(flux), np.nan, preview.model)
@@ -59,38 +61,36 @@ def plot(
         if preview.component:
             axes[0].plot(wavelength, model + preview.component, color=MATCH, linewidth=0.9, label="with the match")
             axes[1].plot(wavelength, preview.component, color=MATCH, linewidth=0.9)
-        axes[1].set_ylabel("Residual")
-        _limit_height(axes[1], wavelength, [flux - model], features)
-    _limit_height(axes[0], wavelength, [flux, model] if preview.model else [flux], features)
-    axes[0].set_ylabel("Flux / median")
-    if len(seen := wavelength[np.isfinite(flux)]) > 1:
-        axes[0].set_xlim(seen[0], seen[-1])
-    figure.legend(loc="lower right", ncols=4, fontsize=8, columnspacing=1, handlelength=1.2, frameon=False)
+        axes[1].set(ylabel="Residual", ylim=view.lower)
+    for number, stretch in enumerate(each for each in preview.left_out if each.flux):
+        faint = np.array(stretch.flux, float)
+        axes[0].plot(stretch.wavelength, faint, color=LEFT_OUT, linewidth=0.7, label=None if number else "not judged")
+    axes[0].set(ylabel="Flux / median", xlim=view.span, ylim=view.upper)
+    note = fill(printable(left_out_words(preview)), 165, max_lines=3)
+    figure.text(margins["left"], 0.085, note, color=FAINT, fontsize=7, va="top", parse_math=False)
+    figure.legend(
+        loc="lower right",
+        bbox_to_anchor=(1, 0.08),
+        ncols=5,
+        fontsize=8,
+        columnspacing=1,
+        handlelength=1.2,
+        frameon=False,
+    )
     figure.align_ylabels()
-    axes[-1].set_xlabel(f"{frame} wavelength (Å)", loc="left")
+    axes[-1].set_xlabel(f"{preview.frame.capitalize()} wavelength (Å)", loc="left")
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
         for feature in features:
             pad = max(0, LEAST_SHADE * np.ptp(wavelength) - np.ptp(feature.rest)) / 2
             panel.axvspan(feature.rest[0] - pad, feature.rest[1] + pad, color=SHADES[feature.sign], linewidth=0)
+    labels = line_labels(spectral_class) if preview.frame == "rest" else []
     _name_lines(
         axes[0],
         [*((*line, MATCH) for line in preview.lines), *((name, at, FAINT) for name, at, weak in labels if not weak)],
     )
     figure.suptitle(printable(title), x=margins["left"], ha="left", fontsize=10, parse_math=False)
     return figure
-
-
-def _limit_height(axes: Axes, wavelength: Floats, curves: Sequence[Floats], features: Sequence[Feature]) -> None:
-    """Tall lines may run off the top, so that they don't flatten what caused the alert."""
-    values = np.array(curves)
-    if not (seen := np.isfinite(values)).any():
-        return
-    kept = list(np.quantile(values[seen], [0.015, 0.985]))
-    for first, last in (feature.rest for feature in features[:1]):
-        kept += list(values[seen & (first <= wavelength) & (wavelength <= last)])
-    room = np.ptp(kept) or 1
-    axes.set_ylim(min(kept) - 0.15 * room, max(kept) + 0.3 * room)
 
 
 def _name_lines(axes: Axes, labels: Sequence[tuple[str, float, str]]) -> None:

@@ -55,5 +55,9 @@ class Preview(Record):
     """It is observed where no redshift is known. Then none was taken out."""
     left_out: list[LeftOut] = Field(default_factory=list)
 
+    @property
+    def has_flux(self) -> bool:
+        return any(flux is not None for flux in self.flux)
+
     def __repr_args__(self) -> Iterator[tuple[str, Any]]:
         yield "points", len(self.wavelength)

@@ -8,7 +8,7 @@ from typing import Any
 
 from broker.records.alert import Alert, Member, alert_id
 from broker.records.assessment import Assessment
-from broker.records.filters import Filter, Finding
+from broker.records.filters import Filter, Finding, redshift_of
 from broker.support.spreadsheet import csv_cell
 from broker.support.text import printable
 
@@ -81,7 +81,7 @@ def one_line(record: Finding) -> str:
         f"{label:<10}",
         f"{'' if record.p_value is None else f'p={record.p_value:.1e}':<9}",
         subject(record),
-        "" if group or record.redshift is None else f"z={record.redshift:.4f}",
+        "" if group or (z := redshift_of(record)) is None else f"z={z:.4f}" + " (found)" * (record.redshift is None),
         f"like={record.looks_like}{doubt(record)}" if record.looks_like else "",
         "" if record.purpose == "science" else f"[{record.purpose}]",
         f"[suspect: instrument notice {notice}]" if notice else "",

@@ -41,4 +41,7 @@ def story(record: Finding) -> str:
     """What the record says, in one line."""
     if isinstance(record, Alert):
         return record.summary
-    return record.explanation.summary if record.explanation else record.reason or "Nothing stands out"
+    if rejection := record.rejection:
+        return f"{rejection.cause.replace('_', ' ').capitalize()}: {rejection.detail}".removesuffix(": ")
+    words = record.explanation.summary if record.explanation else record.reason or "Nothing stands out"
+    return words[:1].upper() + words[1:]

@@ -9,10 +9,11 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
-from pydantic import AwareDatetime, TypeAdapter, ValidationError
+from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter, ValidationError
 
 from broker.records.alert import Member, why_unreadable
 from broker.records.assessment import Preview
@@ -24,6 +25,7 @@ from broker.support.errors import BrokerError
 log = logging.getLogger(__name__)
 
 BUSY_SECONDS = 10
+MOST_NOTE_CHARACTERS = 2000
 
 Label = Literal["interesting", "dull", "artefact"]
 LABELS: tuple[Label, ...] = get_args(Label)
@@ -54,6 +56,24 @@ class Mark(NamedTuple):
     """What was in view, without its preview."""
 
 
+class Amendment(BaseModel):
+    """A change to a mark. What is left out stays as it was."""
+
+    label: Label | None = None
+    note: str | None = Field(default=None, max_length=MOST_NOTE_CHARACTERS)
+    over: str | None = None
+    """The note that its writer saw."""
+
+    def merged_with(self, present: str) -> str:
+        """A note that the writer did not see is kept, and the new words follow it."""
+        if self.note is None:
+            return present
+        if self.over is None or present in ("", self.over.strip(), self.note.strip()):
+            return self.note.strip()
+        added = self.note.removeprefix(self.over).strip()
+        return present if present.endswith(added) else f"{present} / {added}"
+
+
 def label_of(mark: Mark | None) -> str:
     return (mark and mark.label) or UNMARKED
 
@@ -63,8 +83,12 @@ class Marks:
 
     def __init__(self, entries: Iterable[Mark] = ()) -> None:
         self._objects = Objects()
-        latest = {self._objects.add(_subject(mark.record))[0]: mark for mark in entries}
-        self._marks = {number: mark for number, mark in latest.items() if mark.label or mark.note}
+        logs: dict[int, list[Mark]] = {}
+        for mark in entries:
+            logs.setdefault(self._objects.add(_subject(mark.record))[0], []).append(mark)
+        self.histories = list(logs.values())
+        """Each object's entries, oldest first."""
+        self._marks = {number: mark for number, (*_, mark) in logs.items() if mark.label or mark.note}
 
     def __iter__(self) -> Iterator[Mark]:
         return iter(self._marks.values())
@@ -116,12 +140,35 @@ class MarkFile:
             )
             return int(entry.lastrowid or 0)
 
-    def undo(self, number: int, user: str) -> bool:
-        """Delete an entry, if this user made it."""
-        if not self.revision():
-            return False
+    def amend(self, record: Finding, preview: Preview | None, user: str, change: Amendment) -> int | None:
+        """Change a part of the record's mark. The answer is None if it was so already."""
+        old = self.read().of(record)
+        label, note = (old.label, old.note) if old else (None, "")
+        new = change.label if "label" in change.model_fields_set else label, change.merged_with(note)
+        return None if new == (label, note) else self.add(record, preview, *new, user)
+
+    def undo(self, number: int, user: str, of: str) -> None:
+        """Delete a user's entry for the record whose identifier is `of`. Later entries lose what they took from it."""
+        for entries in self.read().histories:
+            for before, own in pairwise([None, *entries]):
+                if own and (own.number, own.user, finding_id(own.record)) == (number, user, of):
+                    return self._take_back(own, before, [each for each in entries if each.number > number])
+        raise BrokerError("that mark of yours is not in the file")
+
+    def _take_back(self, own: Mark, before: Mark | None, later: list[Mark]) -> None:
         with self._open() as database:
-            return database.execute("DELETE FROM marks WHERE number = ? AND user = ?", (number, user)).rowcount > 0
+            for field, blank in (("label", None), ("note", "")):
+                if (old := getattr(before, field, blank)) != getattr(own, field):
+                    if other := next((each for each in later if getattr(each, field) != getattr(own, field)), None):
+                        raise BrokerError(f"{other.user} has changed its {field} since")
+                    rows = [(old, each.number) for each in later]
+                    database.executemany(f"UPDATE marks SET {field} = ? WHERE number = ?", rows)
+            database.execute("DELETE FROM marks WHERE number = ?", (own.number,))
+
+    def preview_of(self, record: Finding) -> Preview | None:
+        """The plot that was kept with the mark of a record's object."""
+        mark = self.read().of(record)
+        return self.preview(mark) if mark else None
 
     def preview(self, mark: Mark) -> Preview | None:
         with self._open() as database:

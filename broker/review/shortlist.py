@@ -7,6 +7,7 @@ from importlib.resources import files
 
 from broker.records.assessment import Preview
 from broker.records.filters import Finding
+from broker.records.printed import doubt
 from broker.review.findings import group_of, story
 from broker.review.sky import sky_links
 from broker.review.targets import Target, target_list
@@ -22,11 +23,14 @@ def shortlist_page(targets: Sequence[Target], preview_of: Callable[[Finding], Pr
     with needs_extra("view"):
         from jinja2 import Environment, StrictUndefined
     if (plots := sum(not group_of(target.record) for target in targets)) > MOST_PLOTS:
-        raise BrokerError(f"a shortlist holds {MOST_PLOTS} plots at most, and {plots:,} were chosen: choose fewer")
+        raise BrokerError(
+            f"a shortlist holds {MOST_PLOTS} plots at most, and {plots:,} were chosen: choose fewer, or a CSV"
+        )
     entries = [
         {
             "row": target.row,
             "mark": target.mark,
+            "doubt": doubt(target.record),
             "story": story(target.record),
             "group": group_of(target.record),
             "links": sky_links(target.object),
@@ -43,7 +47,7 @@ def shortlist_page(targets: Sequence[Target], preview_of: Callable[[Finding], Pr
 
 
 def _picture(record: Finding, preview: Preview | None) -> str | None:
-    if not preview or not preview.wavelength:
+    if not preview or not preview.has_flux:
         return None
     return _data_url("image/svg+xml", record.plot(preview, titled=False).image("svg"))
 

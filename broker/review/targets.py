@@ -1,6 +1,7 @@
 """From chosen records to a list of objects to observe."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from broker.records.alert import Member
@@ -44,6 +45,17 @@ def choose_targets(
         if listed.add(target.object)[1]:
             targets.append(target)
     return targets
+
+
+def shortlisted(
+    marks: Marks,
+    brought_up_to_date: Callable[[Finding], Finding] = lambda record: record,
+    since: datetime | None = None,
+) -> list[Target]:
+    """The objects that are marked interesting, on whichever night, each with the record that was judged."""
+    recent = (mark for mark in marks if not since or datetime.fromisoformat(mark.marked_at) >= since)
+    records = [brought_up_to_date(mark.record) for mark in recent if mark.label == "interesting"]
+    return choose_targets(records, marks, labels=["interesting"])
 
 
 def _targets(records: Iterable[Finding], marks: Marks, where: Filter | None) -> Iterator[Target]:

@@ -1,22 +1,28 @@
 """What the page is told: its list, and the record that it has open."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, get_args
 
+import numpy as np
 from pydantic_core import to_json
 
 from broker.records.alert import Alert, Kind, alert_id
 from broker.records.assessment import Flag, Preview, Verdict
-from broker.records.filters import Finding
-from broker.records.printed import subject
+from broker.records.filters import Finding, redshift_of
+from broker.records.framing import close_view, left_out_words, whole_view
+from broker.records.labels import line_labels
+from broker.records.printed import doubt, subject
 from broker.review.findings import finding_id, group_of, story
-from broker.review.marks import MarkFile, Marks
+from broker.review.marks import Mark, MarkFile, Marks
 from broker.review.sky import sky_links
 from broker.spectra.observation import Purpose
 from broker.support.errors import BrokerError
 from broker.view.selection import MARK_CHOICES, Selection
 from broker.view.shelf import Shelf
 from broker.view.sources import Source
+
+_WAVELENGTH = re.compile(r"(?<![\d.])\d+(?=(?:–\d+)? Å)")
 
 
 class Drawing(NamedTuple):
@@ -44,12 +50,12 @@ def listing(shelf: Shelf, mark_file: MarkFile, query: Mapping[str, str]) -> dict
         return {
             "revision": revision,
             "epoch": shelf.epoch,
-            "rows": [_row(shelf.brief(number)) for number in range(first, len(shelf))],
+            "rows": [_row(shelf, shelf.brief(number)) for number in range(first, len(shelf))],
             "order": order,
             "alerts": len(shelf.alerts()),
             "cut": is_cut,
             "suspects": list(filter(shelf.is_suspect, order)),
-            "marks": {number: mark.label or "note" for number, mark in marked if mark},
+            "marks": {number: _mark(mark) for number, mark in marked if mark},
             "choices": _choices(shelf),
             "problems": selection.problems,
         }
@@ -57,40 +63,64 @@ def listing(shelf: Shelf, mark_file: MarkFile, query: Mapping[str, str]) -> dict
 
 def detail(shelf: Shelf, source: Source, marks: Marks, record: Finding) -> dict[str, Any]:
     """One record, whole."""
-    drawn, mark, group = drawing(shelf, source, record), marks.of(record), group_of(record)
+    drawn, group = drawing(shelf, source, record), group_of(record)
     history = record.change.history if isinstance(record, Alert) and record.change else []
     return {
-        "id": finding_id(record),
+        "row": _row(shelf, record),
         "record": record.model_dump(exclude={"preview", "metadata", "embedding"}),
-        "summary": story(record),
         "links": sky_links(record),
-        "spectrum": drawn.preview
-        and {
-            "spectrum_id": drawn.of.spectrum_id,
-            "redshift": drawn.of.drawn_redshift,
-            "preview": drawn.preview,
-            "lines": [label._asdict() for label in drawn.of.line_labels],
-        },
+        "spectrum": _spectrum(record, drawn.of, drawn.preview) if drawn.preview and drawn.preview.has_flux else None,
         "comparable": record.embedding is not None,
         "absent": drawn.absent,
         "members": [
             {"id": _held_id(shelf, member.spectrum_id, record.model_version), "links": sky_links(member)}
             for member in (group.members if group else ())
         ],
-        "epochs": [_held_id(shelf, visit.spectrum_id, record.model_version) for visit in history],
+        "epochs": [
+            shelf.alert_of.get(visit.spectrum_id) or _held_id(shelf, visit.spectrum_id, record.model_version)
+            for visit in history
+        ],
         # As text, because JavaScript rounds large integers.
         "metadata": [(k, v if isinstance(v, str) else to_json(v).decode()) for k, v in record.metadata.items()],
-        "mark": mark and {"label": mark.label, "note": mark.note, "user": mark.user, "marked_at": mark.marked_at},
+        "mark": _mark(marks.of(record)),
+    }
+
+
+def _spectrum(record: Finding, drawn: Finding, preview: Preview) -> dict[str, Any]:
+    """What to plot, and the words that have wavelengths in them as they read in each frame."""
+    preview, features = drawn.placed(preview), record.features if isinstance(record, Alert) else []
+    stretch = 1 + (preview.redshift or 0)
+    if drawn is not record:  # A fault is fixed in the observed frame, and what a group shares at rest.
+        at_rest = [np.divide(each.observed, stretch) if record.kind == "instrument" else each.rest for each in features]
+        features = [
+            each.model_copy(update={"rest": (first, last), "observed": (first * stretch, last * stretch)})
+            for each, (first, last) in zip(features, at_rest, strict=True)
+        ]
+    exact = {round(rest): seen for each in features for rest, seen in zip(each.rest, each.observed, strict=True)}
+
+    def as_observed(text: str) -> str:
+        return _WAVELENGTH.sub(lambda found: f"{exact.get(rest := int(found[0]), rest * stretch):.0f}", text)
+
+    summary, left_out = story(record), left_out_words(preview)
+    # A group's summary names its own frame, and a reason is about the spectrum as it came.
+    is_at_rest = isinstance(record, Alert) and not record.group
+    return {
+        "spectrum_id": drawn.spectrum_id,
+        "preview": preview,
+        "doubt": doubt(drawn),
+        "lines": [label._asdict() for label in line_labels(drawn.judged_as) if preview.frame == "rest"],
+        "whole": whole_view(preview, features)._asdict(),
+        "features": [dict(each) | close_view(preview, each)._asdict() for each in features],
+        "summary": {"rest": summary, "observed": as_observed(summary) if is_at_rest else summary},
+        "left_out": {"rest": left_out, "observed": left_out_words(preview, stretch)},
     }
 
 
 def drawing(shelf: Shelf, source: Source, record: Finding) -> Drawing:
     """A group borrows the spectrum of a member that alerted. A spectrum that did not alert is read from its file."""
     if not isinstance(record, Alert):
-        with shelf.lock:
-            file = shelf.archive.source(finding_id(record))
         try:
-            return Drawing(record, source.preview(record, file))
+            return Drawing(record, source.preview(record, shelf.file(record)))
         except BrokerError as error:
             return Drawing(record, absent=str(error))
     if record.group and not record.preview:
@@ -119,13 +149,22 @@ def _choices(shelf: Shelf) -> dict[str, list[str]]:
     return {name: list(dict.fromkeys([*usual.get(name, ()), *sorted(shelf.values.get(name, ()))])) for name in names}
 
 
-def _row(record: Finding) -> dict[str, Any]:
+def _mark(mark: Mark | None) -> dict[str, Any] | None:
+    return mark and {"label": mark.label, "note": mark.note, "user": mark.user, "marked_at": mark.marked_at}
+
+
+def _row(shelf: Shelf, record: Finding) -> dict[str, Any]:
     return {
         "id": finding_id(record),
         "subject": subject(record),
         "kind": record.kind if isinstance(record, Alert) else record.verdict,
         "summary": story(record),
-        "redshift": None if group_of(record) else record.redshift,
+        "spectrum_id": None if group_of(record) else record.spectrum_id,
+        "redshift": None if group_of(record) else redshift_of(record),
+        "file": shelf.file(record),
+        "observed_at": record.observed_at,
+        "issued_at": record.issued_at if isinstance(record, Alert) else None,
+        "doubtful": bool(record.match and record.match.is_doubtful),
         "p_value": record.p_value,
         "purpose": record.purpose,
     }

@@ -48,7 +48,7 @@ class Archive:
             return
         verdict = record.verdict if isinstance(record, Assessment) else None
         stored = record.model_dump_json(exclude_none=True) if is_score else None
-        names = f"{record.spectrum_id}\n{record.object_id or ''}".casefold()
+        names = f"{record.spectrum_id}\n{record.object_id or ''}\n{source or ''}".casefold()
         slot = self.added % self._limit
         self._database.execute(
             "REPLACE INTO scores VALUES (?, ?, ?, ?, ?)", (slot, key, names, verdict, record.p_value)

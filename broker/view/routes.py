@@ -15,16 +15,16 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 from starlette.requests import Request
-from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from broker.records.assessment import Preview
 from broker.records.filters import Finding
 from broker.review.findings import finding_id
-from broker.review.marks import Label, MarkFile
+from broker.review.marks import Amendment, MarkFile
 from broker.review.shortlist import shortlist_page
-from broker.review.targets import Target, choose_targets, marks_table, target_list
+from broker.review.targets import Target, choose_targets, marks_table, shortlisted, target_list
 from broker.support.errors import BrokerError, describe
 from broker.support.extras import needs_extra
 from broker.view import answers
@@ -34,8 +34,7 @@ from broker.view.shelf import Shelf
 from broker.view.sources import Source
 
 HEALTH_PATH = "/healthz"
-MOST_NOTE_CHARACTERS = 2000
-MOST_BODY_BYTES = 20_000
+MOST_BODY_BYTES = 25_000
 # Plotly adds its rules by script to an empty <style>, so that one inline style is allowed.
 _EMPTY_STYLE = f"'sha256-{b64encode(sha256().digest()).decode()}'"
 _HEADERS = {
@@ -50,15 +49,14 @@ _HEADERS = {
 Body = TypeVar("Body", bound=BaseModel)
 
 
-class _NewMark(BaseModel):
-    """What is left out stays as it was."""
-
+class _NewMark(Amendment):
     id: str
-    label: Label | None = None
-    note: str = Field(default="", max_length=MOST_NOTE_CHARACTERS)
+    spectrum_id: str = ""
+    """It finds the record if a new model has given it another identifier since the page showed it."""
 
 
 class _Undo(BaseModel):
+    id: str
     number: int = Field(ge=0, lt=2**63)
 
 
@@ -67,6 +65,7 @@ class Routes:
         self._shelf, self._source, self._marks, self._access = shelf, source, marks, access
         with needs_extra("view"):
             plotly = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
+        static = StaticFiles(packages=[("broker.view", "static")], html=True)
         routes = [
             Route(HEALTH_PATH, self.health),
             Route("/api/list", self.listing),
@@ -76,8 +75,8 @@ class Routes:
             Route("/alerts.csv", self.targets),
             Route("/shortlist.html", self.shortlist),
             Route("/marks.csv", self.all_marks),
-            Route("/plotly.js", lambda _: FileResponse(plotly)),
-            Mount("/", StaticFiles(packages=[("broker.view", "static")], html=True)),
+            Route("/plotly.js", lambda request: static.file_response(plotly, plotly.stat(), request.scope)),
+            Mount("/", static),
         ]
         self.app = Starlette(routes=routes, middleware=[Middleware(BaseHTTPMiddleware, self._guard)])
 
@@ -113,26 +112,29 @@ class Routes:
     async def mark(self, request: Request) -> Response:
         user, mark = self._writer(request), await _body(request, _NewMark)
 
-        def write() -> int:
-            record = self._held(mark.id)
-            given, old = mark.model_fields_set, self._marks.read().of(record)
-            label = old.label if old and "label" not in given else mark.label
-            note = old.note if old and "note" not in given else mark.note.strip()
-            return self._marks.add(record, self._own_preview(record), label, note, user)
+        def write() -> dict[str, object]:
+            record = self._held(mark.id if mark.id in self._shelf else self._shelf.alert_of.get(mark.spectrum_id, ""))
+            return {
+                "id": finding_id(record),
+                "number": self._marks.amend(record, self._own_preview(record), user, mark),
+            }
 
-        return _json({"number": await run_in_threadpool(write)})
+        return _json(await run_in_threadpool(write))
 
     async def undo(self, request: Request) -> Response:
         user, undo = self._writer(request), await _body(request, _Undo)
-        if not await run_in_threadpool(self._marks.undo, undo.number, user):
-            raise HTTPException(HTTPStatus.NOT_FOUND, "you have no such mark to undo")
+        await run_in_threadpool(self._marks.undo, undo.number, user, undo.id)
         return _json({})
 
     def targets(self, request: Request) -> Response:
         return Response(target_list(self._targets(request)), media_type="text/csv")
 
     def shortlist(self, request: Request) -> Response:
-        page = shortlist_page(self._targets(request), lambda brief: self._own_preview(self._held(finding_id(brief))))
+        def preview_of(brief: Finding) -> Preview | None:
+            held = self._shelf.whole(finding_id(brief))
+            return (held and self._own_preview(held)) or self._marks.preview_of(brief)
+
+        page = shortlist_page(self._targets(request), preview_of)
         return Response(page, media_type="text/html", headers={"Content-Disposition": "attachment"})
 
     def all_marks(self, _: Request) -> Response:
@@ -140,6 +142,8 @@ class Routes:
 
     def _targets(self, request: Request) -> list[Target]:
         selection, marks = Selection.exact(request.query_params), self._marks.read()
+        if "all_nights" in request.query_params:
+            return shortlisted(marks, self._shelf.with_notice)
         return choose_targets(selection.records(self._shelf, marks), marks, selection.where, selection.labels)
 
     def _held(self, wanted: str) -> Finding:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import ValidationError
 
 from broker.records.alert import Alert
-from broker.records.filters import Filter, Finding
+from broker.records.filters import Filter, Finding, redshift_of
 from broker.review.findings import finding_id
 from broker.review.marks import LABELS, UNMARKED, Marks, label_of
 from broker.review.taste import for_you
@@ -27,7 +27,7 @@ MARK_CHOICES = (*LABELS, UNMARKED)
 ORDERS: dict[str, Callable[[Finding], Any]] = {
     "p_value": lambda record: (record.p_value is None, record.p_value),
     "newest": lambda record: -record.issued_at.timestamp() if isinstance(record, Alert) else 0,
-    "redshift": lambda record: (record.redshift is None, record.redshift),
+    "redshift": lambda record: ((z := redshift_of(record)) is None, z),
 }
 _PLAIN_WORDS = {
     "float_parsing": "give a number",
@@ -43,7 +43,7 @@ class Chosen(NamedTuple):
     numbers: list[int]
     """The places on the shelf of the records that pass, in order."""
     is_cut: bool = False
-    """Whether more spectra that did not alert may pass."""
+    """Whether more may pass than are listed."""
 
 
 @dataclass(frozen=True)
@@ -86,10 +86,12 @@ class Selection:
 
     def choose(self, shelf: Shelf, marks: Marks) -> Chosen:
         with shelf.lock:
-            passes = self._sieve(marks)
+            passes = self._sieve(shelf, marks)
             if self.like:
-                near = filter(None, map(shelf.peek, shelf.archive.like(self.like, NEAREST_SEARCHED)))
-                return Chosen(_shelved(islice(filter(passes, near), 1 + MOST_SIMILAR), shelf))
+                ids = shelf.archive.like(self.like, NEAREST_SEARCHED)
+                near = list(islice(filter(passes, filter(None, map(shelf.peek, ids))), 2 + MOST_SIMILAR))
+                is_cut = len(near) > 1 + MOST_SIMILAR or len(ids) >= NEAREST_SEARCHED
+                return Chosen(_shelved(near[: 1 + MOST_SIMILAR], shelf), is_cut)
             found, is_cut = self._search(shelf, marks) if self._searches else ([], False)
             marked = [mark.record for mark in marks if mark.label in self.labels]
             candidates = dict.fromkeys([*shelf.alerts(), *_shelved([*found, *marked], shelf)])
@@ -106,17 +108,17 @@ class Selection:
     def _search(self, shelf: Shelf, marks: Marks) -> tuple[list[Finding], bool]:
         """The score records that pass, and whether there may be more."""
         ids = shelf.archive.search(self.where.verdict, self.name, MOST_SEARCHED)
-        found = list(islice(filter(self._sieve(marks), filter(None, map(shelf.peek, ids))), MOST_SCORES))
+        found = list(islice(filter(self._sieve(shelf, marks), filter(None, map(shelf.peek, ids))), MOST_SCORES))
         return found, len(found) == MOST_SCORES or len(ids) == MOST_SEARCHED
 
-    def _sieve(self, marks: Marks) -> Callable[[Finding], bool]:
+    def _sieve(self, shelf: Shelf, marks: Marks) -> Callable[[Finding], bool]:
         meets_filter = self.where.sieve()
 
         def passes(record: Finding) -> bool:
             if self.labels and label_of(marks.of(record)) not in self.labels:
                 return False
-            names = record.spectrum_id, record.object_id or ""
-            return (not self.name or any(self.name in name.casefold() for name in names)) and meets_filter(record)
+            names = f"{record.spectrum_id}\n{record.object_id or ''}\n{shelf.file(record)}" if self.name else ""
+            return self.name in names.casefold() and meets_filter(record)
 
         return passes
 

@@ -48,6 +48,9 @@ class Shelf:
             """What the records have been seen to say, since these sets are open."""
             self._entries: list[_Entry] = []
             self._numbers: dict[str, int] = {}
+            self._files: dict[str, str | None] = {}
+            self.alert_of: dict[str, str] = {}
+            """The identifier of each spectrum's own alert. That of a change is preferred."""
             self._notices = NoticeIndex()
             self._spool.truncate(0)
             self.archive.clear()
@@ -72,6 +75,15 @@ class Shelf:
                 self._notices.learn(record)
                 if self._is_news(record):
                     self._shelve(record)
+                    self._files[record.alert_id] = source
+                    if not record.group and (record.change or record.spectrum_id not in self.alert_of):
+                        self.alert_of[record.spectrum_id] = record.alert_id
+
+    def file(self, record: Finding) -> str:
+        """The name of its spectrum's file, or nothing."""
+        with self.lock:
+            wanted = finding_id(record)
+            return (self._files.get(wanted) if isinstance(record, Alert) else self.archive.source(wanted)) or ""
 
     def number(self, wanted: str) -> int | None:
         """A record's place on the shelf. A score record gets one when it is first asked for."""
@@ -89,10 +101,10 @@ class Shelf:
             if (number := self.number(wanted)) is None:
                 return None
             self._spool.seek(self._entries[number].offset)
-            return self._with_notice(parse(self._spool.read(self._entries[number].size)))
+            return self.with_notice(parse(self._spool.read(self._entries[number].size)))
 
     def brief(self, number: int) -> Finding:
-        return self._with_notice(self._entries[number].brief)
+        return self.with_notice(self._entries[number].brief)
 
     def peek(self, wanted: str) -> Finding | None:
         """Enough of a record for a filter, without giving it a place."""
@@ -126,5 +138,6 @@ class Shelf:
         for name, values in said.items():
             self.values[name].update(filter(None, values))
 
-    def _with_notice(self, record: Finding) -> Finding:
-        return self._notices.marked(record) if isinstance(record, Alert) else record
+    def with_notice(self, record: Finding) -> Finding:
+        with self.lock:
+            return self._notices.marked(record) if isinstance(record, Alert) else record

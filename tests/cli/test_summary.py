@@ -70,6 +70,12 @@ def test_a_long_table_keeps_the_worst_rows_and_still_adds_up():
     assert all(map(str.isprintable, lines))
 
 
+def test_names_and_reasons_come_before_the_tables():
+    lines = list(Night(Fate.of(each.model_dump()) for each in SCORES).lines(20))
+    assert [line.split(":")[0] for line in lines[:3]] == ["3 inputs", "Novel", "Rejected"]
+    assert lines[-4].startswith("exposure")
+
+
 def test_reasons_that_differ_only_in_their_numbers_are_counted_together():
     rows = [{"spectrum_id": "a", "verdict": "artefact", "reason": f"S/N {snr} is under 2"} for snr in (-0.5, 1e-09)]
     assert list(Night(map(Fate.of, rows)).lines(1))[-1] == "Set aside, 2, for example: S/N -0.5 is under 2."

@@ -5,10 +5,11 @@ import pytest
 from tests.parts import program
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     from playwright.sync_api import sync_playwright
 
     chromium = program("chromium", "install it (Debian: chromium)")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=chromium, args=[only_loopback])

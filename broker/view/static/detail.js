@@ -1,14 +1,17 @@
 // The words around the plot: title, summary, facts, links, group and history.
 
-import { alertLink, badge, byId, count, date, element, fill, pValue, say, table, time, words } from "./dom.js";
+import { alertLink, badge, badgesOf, byId, count, date, element, fill, pValue, say, table, time, words } from "./dom.js";
 
-export function describe(detail, observed) {
+/** `summaries` has the summary as it reads in each frame, once the record has come. */
+export function headline(row, summaries, frame) {
+  const summary = summaries?.[frame] ?? row.summary;
+  document.title = `${row.subject} · novelty-broker`;
+  fill(byId("title"), element("span", {}, row.subject), badgesOf(row));
+  fill(byId("summary"), summary, summary !== row.summary && element("small", {}, " (observed frame)"));
+}
+
+export function describe(detail) {
   const { record } = detail;
-  const name = record.group ? `${count(record.group.size)} spectra` : record.spectrum_id;
-  const badges = [record.verdict ?? record.kind, record.purpose !== "science" && record.purpose];
-  document.title = `${name} · novelty-broker`;
-  fill(byId("title"), element("span", {}, name), badges.filter(Boolean).map(badge));
-  showSummary(detail, observed);
   say(byId("absent"), detail.absent && `No plot: ${detail.absent}.`);
   say(
     byId("suspect"),
@@ -23,29 +26,26 @@ export function describe(detail, observed) {
   fill(byId("facts"), facts(detail));
 }
 
-/** A spectrum's summary gives rest wavelengths. That of a group names its own frame. */
-export function showSummary({ summary, record }, observed) {
-  const shift = (phrase) => phrase.replace(/[\d.]+/g, (rest) => Math.round(rest * (1 + record.redshift)));
-  const converted = observed && !record.group ? summary.replace(/\d[\d.]*(–\d[\d.]*)? Å/g, shift) : summary;
-  fill(byId("summary"), converted, converted !== summary && element("small", {}, " (observed frame)"));
-}
-
-function facts({ record, metadata, links }) {
+function facts({ row, record, metadata, links }) {
   const { group, match, change, known } = record;
   const placed = Object.keys(links).length > 0;
+  const error = given(match?.redshift_error, (sigma) => ` ± ${figures(sigma, 1)}`) || "";
+  const foundRedshift = given(match?.redshift, (z) => z.toFixed(4) + error);
   return [
     section(group ? "The group" : "At a glance", [
       ["p-value", record.p_value !== null && element("strong", {}, pValue(record.p_value))],
       ["Members", group && count(group.size)],
-      ["Redshift", group ? group.redshift_range?.map((z) => z.toFixed(3)).join(" to ") : record.redshift?.toFixed(4)],
+      ["Redshift", group ? group.redshift_range?.map((z) => z.toFixed(3)).join(" to ") : (record.redshift?.toFixed(4) ?? "none given")],
+      ["Found at z", !record.looks_like && foundRedshift],
       ["S/N", record.snr?.toFixed(1)],
       ["Flags", record.flags.length ? element("span", { className: "flags" }, record.flags.map(badge)) : "none"],
     ]),
     section("Looks like", [
-      ["Name", record.looks_like && element("strong", {}, words(record.looks_like))],
-      ["Type", match?.type],
+      ["Name", record.looks_like && element("strong", {}, words(record.looks_like), row.doubtful && "?")],
+      ["Confidence", given(match?.confidence, (p) => `${Math.floor(100 * p + 1e-9)}%${row.doubtful ? ", doubtful" : ""}`)],
+      ["Type", [match?.type, match?.subtype && `(${match.subtype})`].filter(Boolean).join(" ")],
       ["Phase", given(match?.phase, (days) => `${signed(days, 0)} days`)],
-      ["Redshift", match?.redshift?.toFixed(4)],
+      ["Redshift", record.looks_like && foundRedshift],
       ["Velocity", given(match?.velocity, (speed) => `${signed(speed, 0)} km/s`)],
       ["Light", given(match?.light_share, (share) => `${figures(100 * share, 2)}%`)],
       ["Significance", given(match?.significance, (sigma) => `${sigma.toFixed(1)}σ`)],
@@ -65,6 +65,7 @@ function facts({ record, metadata, links }) {
       ["Spectrum", group && record.spectrum_id],
       ["Redshift", group && record.redshift?.toFixed(4)],
       ["Position", placed && `${record.ra.toFixed(5)}° ${signed(record.dec, 5)}°`],
+      ["File", row.file],
       ["Object", record.object_id],
       ["Class", record.spectral_class],
       ["Survey", [record.survey, record.program].filter(Boolean).join(", ")],

@@ -25,6 +25,10 @@ export function badge(word) {
   return node;
 }
 
+export function badgesOf({ kind, purpose, doubtful }, suspect) {
+  return [kind, suspect && "suspect", doubtful && "doubtful", purpose !== "science" && purpose].filter(Boolean).map(badge);
+}
+
 export function alertLink(id, ...children) {
   const link = element("a", {}, ...children);
   link.dataset.alert = id;

@@ -26,11 +26,6 @@ export function writeFilters(query) {
   summarize();
 }
 
-/** Ask for the spectra like a record, or with no id for the alerts again. */
-export function setLike(id) {
-  form.elements.like.value = id;
-}
-
 export function offerChoices(choices) {
   for (const menu of menus) offer(menu, choices[menu.dataset.only] ?? []);
 }

@@ -1,8 +1,8 @@
 // The list of alerts. Only the rows in sight exist, so its length does not matter.
 
-import { alertLink, badge, byId, count, element, fill, pValue, say } from "./dom.js";
+import { alertLink, badgesOf, byId, count, element, fill, pValue, say, time } from "./dom.js";
 
-const ROW_PIXELS = 70;
+const ROW_PIXELS = 86;
 const SPARE_ROWS = 5;
 const REDSHIFT = { minimumFractionDigits: 3, signDisplay: "negative" }; // A star's is never "-0.000".
 const SIGNS = { interesting: "★", dull: "○", artefact: "✕", note: "✎" };
@@ -13,6 +13,7 @@ export class List {
   selected = null; // a record's id
   #suspects = new Set();
   #marks = {};
+  #byIssue = false; // whether the order is that in which the alerts were issued
   #drawn = new Map(); // A row keeps its element, so that a click survives news between press and release.
   #pointerY = null;
   #release = Promise.resolve();
@@ -39,6 +40,15 @@ export class List {
     return this.order.findIndex((number) => this.rows[number].id === this.selected);
   }
 
+  row(id) {
+    return this.rows.find((row) => row.id === id);
+  }
+
+  /** Whether a record passes the filter. */
+  has(id) {
+    return this.order.some((number) => this.rows[number].id === id);
+  }
+
   get selectedMark() {
     return this.#marks[this.order[this.position]];
   }
@@ -56,18 +66,18 @@ export class List {
   }
 
   /** Take the server's news. With `steady`, what the reader is looking at stays where it is. */
-  arrange({ rows, order, suspects, marks }, steady) {
+  arrange({ rows, order, suspects, marks }, steady, byIssue) {
     const { scrollTop } = this.#window;
     const anchor = this.#anchors().find((position) => {
       const number = this.order[position];
-      return order.includes(number) && marks[number] === this.#marks[number]; // A new mark may send a row far away.
+      return order.includes(number) && marks[number]?.label === this.#marks[number]?.label; // A new mark may send a row far away.
     });
     const moved = steady && anchor !== undefined ? order.indexOf(this.order[anchor]) - anchor : 0;
     const arrivedAbove = order.slice(0, anchor + moved).filter((number) => number >= this.rows.length).length;
     this.#unseen = steady ? this.#unseen + arrivedAbove : 0;
     Object.assign(this, { rows: this.rows.concat(rows), order });
     this.#suspects = new Set(suspects);
-    this.#marks = marks;
+    [this.#marks, this.#byIssue] = [marks, byIssue];
     byId("rows").style.height = `${order.length * ROW_PIXELS}px`;
     this.#window.scrollTop = scrollTop + moved * ROW_PIXELS;
     this.#draw();
@@ -107,18 +117,20 @@ export class List {
 
   #row(number) {
     const record = this.rows[number];
-    const [suspect, mark] = [this.#suspects.has(number), this.#marks[number]];
+    const [suspect, mark] = [this.#suspects.has(number), this.#marks[number] && (this.#marks[number].label ?? "note")];
+    const event = record.issued_at && (this.#byIssue || !record.observed_at) ? "issued" : "observed";
     // The list is one stop for the Tab key, and the arrows move within it.
     const row = this.#drawn.get(number) ?? Object.assign(alertLink(record.id), { tabIndex: -1 });
-    const className = ["row", suspect && "blamed", mark].filter(Boolean).join(" ");
+    const className = ["row", event, suspect && "blamed", mark].filter(Boolean).join(" ");
     if (row.className !== className) {
-      const badges = [record.kind, suspect && "suspect", record.purpose !== "science" && record.purpose];
+      const [when, file] = [time(record[`${event}_at`]), record.file.split("/").at(-1)];
       fill(
         Object.assign(row, { className }),
         element("span", { className: "name" }, record.subject),
         element("span", { className: "p" }, pValue(record.p_value)),
-        element("span", { className: "story", title: record.summary }, badges.filter(Boolean).map(badge), record.summary),
+        element("span", { className: "story", title: record.summary }, badgesOf(record, suspect), record.summary),
         element("span", { className: "z" }, record.redshift !== null && `z ${record.redshift.toLocaleString("en", REDSHIFT)}`),
+        element("span", { className: "origin" }, element("span", { title: record.file }, file), when && `${event} ${when}`),
         mark && element("span", { className: "sign", title: mark }, SIGNS[mark]),
       );
       row.style.height = `${ROW_PIXELS}px`;

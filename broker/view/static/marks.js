@@ -1,89 +1,162 @@
 // The buttons and the note with which the open record is judged.
+//
+// Each change goes into a log at once, and is sent from there until the server has it. The log outlives a reload.
+// An entry's state goes from draft (a note being typed) to waiting and saved, and perhaps to undoing and undone.
 
-import { byId, fill, time } from "./dom.js";
+import { byId, fill, say, time } from "./dom.js";
 import { Refusal, tell } from "./server.js";
 
+const MOST_UNDOS = 200;
+const UNSENT = ["draft", "waiting", "undoing"];
 const note = byId("note");
 const buttons = [...document.querySelectorAll("#marking [data-label]")];
 
 export class Marking {
-  #id = null;
-  #mark = null;
-  #user = null;
-  #undoable = []; // this page's marks, as [number, id]
-  #drafts = new Map(); // notes that could not be saved, by id
-  #writes = Promise.resolve();
+  user; // null for a visitor who may only read
+  #row = null; // the open record
+  #stored = null; // its mark, as the server last told it
+  #log = JSON.parse(sessionStorage.getItem("marks") ?? "[]");
+  #sending = Promise.resolve();
   #hooks;
 
-  /** `saved(id)` follows each mark, `undone(id)` each undoing, and `failed(words)` what could not be written. */
+  /** `touched()` comes with each change, `saved()` when one is stored, and `undone(id)` with each undoing. */
   constructor(hooks) {
     this.#hooks = hooks;
     for (const button of buttons) button.onclick = () => this.toggle(button.dataset.label);
     byId("undo").onclick = () => this.undo();
-    note.oninput = () => this.#drafts.set(this.#id, note.value);
-    note.onblur = () => this.#drafts.has(this.#id) && this.#save({ note: note.value });
+    note.oninput = () => this.#record({ note: note.value }, "draft");
+    note.onblur = () => this.#finishDraft();
+    addEventListener("beforeunload", (event) => this.#unsent.length && event.preventDefault());
+    this.#finishDraft();
   }
 
-  /** Null for a visitor who may only read. */
-  set user(name) {
-    this.#user = name;
+  get isTyping() {
+    return document.activeElement === note;
+  }
+
+  /** The entries that the server has. Once it has been asked again, pass them to `confirm`. */
+  get sent() {
+    return this.#log.filter((entry) => !UNSENT.includes(entry.state));
+  }
+
+  /** What the server tells now includes these entries. */
+  confirm(entries) {
+    for (const entry of entries) entry.isTold = !UNSENT.includes(entry.state);
+    const isSpent = ({ isTold, state }, index, { length }) => isTold && (state === "undone" || index < length - MOST_UNDOS);
+    this.#log = this.#log.filter((...entry) => !isSpent(...entry));
     this.#draw();
   }
 
-  show(id, mark) {
-    this.#id = id;
-    this.#mark = mark;
+  show(row, stored) {
+    if (row?.id !== this.#row?.id) this.#finishDraft();
+    [this.#row, this.#stored] = [row, stored];
     this.#draw();
   }
 
   /** Give the open record a label, or take it off again. */
   toggle(label) {
-    this.#save({ label: this.#mark?.label === label ? null : label });
+    this.#record({ label: this.#mark.label === label ? null : label }, "waiting");
+    this.send();
   }
 
   undo() {
-    this.#write(async () => {
-      if (!this.#undoable.length) return;
-      const [number, id] = this.#undoable.at(-1);
-      await tell("undo", { number });
-      this.#undoable.pop();
-      await this.#hooks.undone(id);
-    });
+    const entry = this.#log.findLast(({ state }) => !state.startsWith("undo"));
+    if (!entry) return say(byId("failure"), "Nothing is left to undo in this tab.");
+    Object.assign(entry, { state: "undoing", isTold: false, problem: null });
+    this.#hooks.undone(entry.id);
+    this.send();
   }
 
-  /** Only what changes is sent, so that a label never overwrites a colleague's fresh note. */
-  #save(change) {
-    const id = this.#id;
-    if (!id) return;
-    this.#write(async () => {
-      const { number } = await tell("mark", { id, ...change });
-      this.#undoable.push([number, id]);
-      if (this.#drafts.get(id) === change.note) this.#drafts.delete(id);
-      if (id === this.#id) this.#mark = { ...this.#mark, ...change };
-      this.#hooks.saved(id);
-    });
+  /** Send what waits, one entry at a time. The latest undoing goes first, and then the changes in their order. */
+  send() {
+    this.#draw();
+    return (this.#sending = this.#sending.then(async () => {
+      const stuck = new Set(); // Records whose later changes must wait for one that failed.
+      const isNext = (state) => (entry) => entry.state === state && !stuck.has(entry.id);
+      for (let entry; (entry = this.#log.findLast(isNext("undoing")) ?? this.#log.find(isNext("waiting"))); ) {
+        try {
+          await (entry.state === "undoing" ? this.#takeBack(entry) : this.#store(entry));
+          this.#hooks.saved();
+        } catch (error) {
+          stuck.add(entry.id);
+          entry.problem = error instanceof Refusal ? error.message : "the viewer cannot be reached";
+        }
+        this.#draw();
+      }
+    }));
   }
 
-  /** Writes take turns, so that they are stored, and undone, in the order of the keys. */
-  #write(action) {
-    const why = (error) => (error instanceof Refusal ? error.message : "the viewer cannot be reached");
-    this.#writes = this.#writes
-      .then(action)
-      .catch((error) => this.#hooks.failed(`Not saved: ${why(error)}.`))
-      .then(() => this.#draw());
+  async #store(entry) {
+    const { id, spectrum_id, change, before } = entry;
+    // Only what changes is sent, so that a label never overwrites a colleague's fresh note.
+    Object.assign(entry, await tell("mark", { id, spectrum_id: spectrum_id ?? "", ...change, over: before.note }));
+    if (entry.state === "waiting") entry.state = "saved";
+    entry.problem = null;
+  }
+
+  async #takeBack(entry) {
+    try {
+      if (entry.number) await tell("undo", { id: entry.id, number: entry.number });
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      say(byId("failure"), `Not undone: ${error.message}.`);
+    }
+    entry.state = "undone";
+  }
+
+  #record(change, state) {
+    if (this.user === null) return say(byId("failure"), "Not marked: this page is read-only.");
+    if (!this.#row) return say(byId("failure"), "Not marked: no alert is open.");
+    say(byId("failure"));
+    const draft = state === "draft" && this.#log.find((entry) => entry.state === "draft");
+    const { id, subject, spectrum_id } = this.#row;
+    const before = Object.fromEntries(Object.keys(change).map((field) => [field, this.#mark[field]]));
+    if (draft) draft.change = change;
+    else this.#log.push({ id, subject, spectrum_id, change, before, state });
+    this.#hooks.touched();
+    this.#draw();
+  }
+
+  #finishDraft() {
+    const draft = this.#log.find((entry) => entry.state === "draft");
+    if (!draft) return;
+    draft.state = "waiting";
+    if (draft.change.note === draft.before.note) this.#log.splice(this.#log.indexOf(draft), 1);
+    this.send();
+  }
+
+  get #unsent() {
+    return this.#log.filter((entry) => UNSENT.includes(entry.state));
+  }
+
+  /** The open record's mark, with the changes that the server has not yet told back. */
+  get #mark() {
+    const own = this.#log.filter(({ id, isTold }) => id === this.#row?.id && !isTold);
+    const [undone, live] = [true, false].map((is) => own.filter(({ state }) => state.startsWith("undo") === is));
+    const changes = [...undone.reverse().map(({ before }) => before), ...live.map(({ change }) => change)];
+    return Object.assign({ label: null, note: "" }, this.#stored, ...changes);
   }
 
   #draw() {
-    const mark = this.#mark;
+    sessionStorage.setItem("marks", JSON.stringify(this.#log));
+    const [mark, isReadOnly] = [this.#mark, this.user === null];
     for (const button of buttons) {
-      button.ariaPressed = button.dataset.label === mark?.label;
-      button.disabled = !this.#user;
+      button.ariaPressed = button.dataset.label === mark.label;
+      button.disabled = isReadOnly;
     }
-    const text = this.#drafts.get(this.#id) ?? mark?.note ?? "";
-    if (note.value !== text) note.value = text;
-    note.readOnly = !this.#user;
-    note.placeholder = this.#user ? "Note (n)" : "Read-only";
-    byId("undo").disabled = !this.#undoable.length;
-    fill(byId("marked"), mark?.user && `${mark.user}, ${time(mark.marked_at)}`);
+    if (note.value !== mark.note) note.value = mark.note;
+    note.readOnly = isReadOnly;
+    note.placeholder = isReadOnly ? "Read-only" : "Note (n)";
+    const isUnsaved = this.#unsent.some(({ id }) => id === this.#row?.id);
+    byId("marking").classList.toggle("unsaved", isUnsaved);
+    byId("undo").disabled = this.#log.every(({ state }) => state.startsWith("undo"));
+    fill(byId("marked"), isUnsaved ? "not saved yet" : mark.user && `${mark.user}, ${time(mark.marked_at)}`);
+    const troubled = this.#unsent.filter(({ problem }) => problem);
+    const told = troubled.map(({ subject, change, state }) => {
+      const what = "note" in change ? `the note “${change.note}”` : (change.label ?? "no mark");
+      return `${state === "undoing" ? "the undoing of " : ""}${what} on ${subject}`;
+    });
+    const words = troubled.length > 0 && `Not saved yet, since ${troubled[0].problem}: ${told.join("; ")}.`;
+    if (byId("unsaved").textContent !== (words || "")) say(byId("unsaved"), words);
   }
 }

@@ -8,25 +8,17 @@ const MARGIN = { l: 56, r: 10, t: 54, b: 42 };
 const LABEL_PIXELS = 13; // the least room between two line names
 const SHADE_PIXELS = 7; // a narrower range would hide behind its own line
 const WEAK_LINES_SPAN = 1500; // weak lines are named in a view of fewer Å than this
-const CONTEXT = 45; // Å shown on each side of a range, at the least
-const CONTEXT_POINTS = 12; // and points with a flux, which reaches across gaps and coarse bins
 const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false };
 
 export class Plot {
   observed = false;
   #node = byId("plot");
   #record = null;
-  #wavelength = []; // at rest
-  #seen = []; // those of the wavelengths that have a flux
+  #spectrum = null; // The server gives the preview, and the span and heights of the whole view and of each feature.
   #curves = []; // what the upper panel draws: the spectrum, then its models
   #residuals = []; // what the lower panel draws
-  #noise = [];
   #lines = [];
-  #features = [];
-  #redshift = null; // null if there is none, and the wavelengths are as observed
-  #span = null; // the rest-frame range in view, when zoomed
-  #heights = {}; // vertical ranges that the user chose
-  #focus = -1; // the feature zoomed to
+  #view = null; // the rest-frame `span` that is shown, and the heights of the `upper` and the `lower` panel
 
   constructor() {
     new ResizeObserver(() => this.draw()).observe(this.#node);
@@ -34,57 +26,51 @@ export class Plot {
   }
 
   show(spectrum, record) {
-    this.#record = record;
-    this.#wavelength = spectrum?.preview.wavelength ?? [];
-    this.#seen = this.#wavelength.filter((_, i) => spectrum.preview.flux[i] !== null);
-    this.#features = [];
-    byId("figure").hidden = !this.#seen.length;
+    [this.#spectrum, this.#record] = [spectrum, record];
+    byId("figure").hidden = !spectrum;
     drawCommon(record);
-    if (this.#seen.length) {
-      this.#redshift = spectrum.redshift;
-      this.#noise = spectrum.preview.noise.map((value) => value ?? 0);
-      [this.#curves, this.#residuals] = curvesOf(spectrum, record);
-      const matched = spectrum.preview.lines.map(([name, wavelength]) => ({ name, wavelength, matched: true }));
-      this.#lines = [...matched, ...spectrum.lines];
-      // An instrument's fault is fixed in the observed frame, whichever member is drawn.
-      const shifted = (feature) => ({ ...feature, rest: feature.observed.map((end) => end / (1 + this.#redshift)) });
-      this.#features = (record.kind === "instrument" ? record.features.map(shifted) : record.features) ?? [];
-      this.#drawLegend();
-    }
-    this.#look(-1);
+    if (!spectrum) return;
+    [this.#curves, this.#residuals] = curvesOf(spectrum, record);
+    const matched = spectrum.preview.lines.map(([name, wavelength]) => ({ name, wavelength, matched: true }));
+    this.#lines = [...matched, ...spectrum.lines];
+    this.#view = spectrum.whole;
+    this.#drawLegend();
+    this.draw();
   }
 
   /** Zoom to a feature by its rank, and bring the plot into sight. Any other number shows the whole spectrum. */
   zoomTo(index) {
-    this.#look(index);
+    this.#view = this.#features[index] ?? this.#spectrum?.whole;
+    this.draw();
     byId("view").scrollIntoView({ block: "nearest" });
   }
 
   zoomToNext() {
-    this.zoomTo(this.#focus + 1);
+    this.zoomTo(this.#features.indexOf(this.#view) + 1);
   }
 
   draw() {
-    byId("rest").ariaPressed = !this.observed;
-    byId("observed").ariaPressed = this.observed;
-    byId("reset").disabled = !this.#span && !Object.keys(this.#heights).length;
-    if (!this.#seen.length || !this.#node.clientWidth) return;
-    const focused = this.#features[this.#focus];
-    say(byId("range"), focused && [`Range ${this.#focus + 1} of ${this.#features.length}: `, this.#caption(focused)]);
+    if (!this.#spectrum || !this.#node.clientWidth) return;
+    byId("rest").disabled = this.#spectrum.preview.frame === "observed";
+    for (const frame of ["rest", "observed"]) byId(frame).ariaPressed = frame === this.#frame;
+    byId("reset").disabled = this.#view === this.#spectrum.whole;
+    const rank = this.#features.indexOf(this.#view) + 1;
+    say(byId("range"), rank > 0 && [`Range ${rank} of ${this.#features.length}: `, this.#caption(this.#view)]);
+    say(byId("left-out"), this.#spectrum.left_out[this.#frame]);
     this.#drawCloseups();
     this.#drawMain();
   }
 
-  #look(index) {
-    const feature = this.#features[index];
-    this.#focus = feature ? index : -1;
-    this.#span = feature ? this.#around(feature) : null;
-    this.#heights = {};
-    this.draw();
+  get #features() {
+    return this.#spectrum?.features ?? [];
+  }
+
+  get #frame() {
+    return this.observed ? "observed" : this.#spectrum.preview.frame;
   }
 
   get #stretch() {
-    return this.observed ? 1 + this.#redshift : 1;
+    return this.observed ? 1 + this.#spectrum.preview.redshift : 1;
   }
 
   #drawLegend() {
@@ -93,34 +79,34 @@ export class Plot {
     fill(
       byId("legend"),
       this.#curves.map(({ style, label }) => entry(`curve ${style}`, label)),
+      this.#leftOut().length > 0 && entry("curve left-out", "not judged"),
       this.#residuals.length > 0 && entry("noise", "±1σ noise"),
       [...signs].map((sign) => entry(sign, sign)),
     );
   }
 
   #drawMain() {
-    const span = this.#span ?? [this.#seen[0], this.#seen.at(-1)];
-    const [zoomed, hasModel] = [Boolean(this.#span), this.#residuals.length > 0];
+    const { span, upper, lower } = this.#view;
+    const { noise, redshift } = this.#spectrum.preview;
+    const [zoomed, hasModel] = [this.#view !== this.#spectrum.whole, this.#residuals.length > 0];
     const pixels = this.#node.clientWidth - MARGIN.l - MARGIN.r;
     const named = this.#namedLines(span, pixels);
-    const focused = this.#features[this.#focus];
-    const below = this.#noise.map((value) => -value);
     const band = { yaxis: "y2", line: { width: 0 }, hoverinfo: "skip" };
-    const lower = [
-      this.#trace("−1σ", below, band),
-      this.#trace("+1σ", this.#noise, { ...band, fill: "tonexty", fillcolor: colour("noise") }),
+    const sigmas = (sign) => noise.map((value) => sign * value);
+    const below = [
+      this.#trace("−1σ", sigmas(-1), band),
+      this.#trace("+1σ", sigmas(1), { ...band, fill: "tonexty", fillcolor: colour("noise") }),
       ...this.#traces(this.#residuals, zoomed, { yaxis: "y2" }),
     ];
-    const frame = this.observed || this.#redshift === null ? "Observed" : "Rest";
-    const title = { text: `${frame} wavelength (Å)`, standoff: 6 };
+    const text = this.#frame === "rest" ? `Rest wavelength (Å), at z = ${redshift.toFixed(4)}` : "Observed wavelength (Å)";
     const layout = {
       ...frameOf(this.#node, MARGIN),
-      xaxis: this.#wavelengthAxis(span, { anchor: hasModel ? "y2" : "y", title }),
-      yaxis: axis(this.#heights.yaxis ?? this.#fit(valuesOf(this.#curves), span, focused), {
+      xaxis: this.#wavelengthAxis(span, { anchor: hasModel ? "y2" : "y", title: { text, standoff: 6 } }),
+      yaxis: axis([...upper], {
         domain: [hasModel ? 0.27 : 0, 1],
         title: { text: "Flux / median" },
       }),
-      yaxis2: axis(this.#heights.yaxis2 ?? this.#fit([...valuesOf(this.#residuals), below, this.#noise], span, focused), {
+      yaxis2: axis([...lower], {
         domain: [0, 0.24],
         title: { text: this.#record.change ? "Difference" : "Residual" },
         nticks: 5,
@@ -131,7 +117,7 @@ export class Plot {
       hovermode: "x unified",
     };
     const fresh = !this.#node.on;
-    Plotly.react(this.#node, [...this.#traces(this.#curves, zoomed), ...(hasModel ? lower : [])], layout, CONFIG);
+    Plotly.react(this.#node, [...this.#traces(this.#curves, zoomed), ...this.#leftOut(), ...(hasModel ? below : [])], layout, CONFIG);
     if (fresh) {
       this.#node.on("plotly_relayout", (change) => this.#dragged(change));
       this.#node.on("plotly_doubleclick", () => this.zoomTo(-1));
@@ -140,11 +126,18 @@ export class Plot {
 
   /** After a drag, or a typed limit: keep what the user chose, and fit the rest to it. */
   #dragged(change) {
+    const { layout, data } = this.#node;
     const changed = (name) => `${name}.range[0]` in change || `${name}.range[1]` in change;
-    const { layout } = this.#node;
-    if (changed("xaxis")) [this.#span, this.#heights] = [layout.xaxis.range.map((x) => x / this.#stretch), {}];
-    for (const name of ["yaxis", "yaxis2"].filter(changed)) this.#heights[name] = layout[name].range;
-    this.#focus = -1;
+    const [first, last] = layout.xaxis.range;
+    const heights = (name, traces) => {
+      const values = traces.flatMap(({ x, y }) => y.filter((value, i) => value !== null && first <= x[i] && x[i] <= last));
+      if (changed(name) || !changed("xaxis") || !values.length) return layout[name].range;
+      const [low, high] = [Math.min(...values), Math.max(...values)];
+      return [low - 0.05 * (high - low || 1), high + 0.05 * (high - low || 1)];
+    };
+    const [upper, lower] = [data.filter(({ yaxis }) => !yaxis), data.filter(({ yaxis }) => yaxis)];
+    const span = [first / this.#stretch, last / this.#stretch];
+    this.#view = { span, upper: heights("yaxis", upper), lower: heights("yaxis2", lower) };
     this.draw();
   }
 
@@ -160,21 +153,21 @@ export class Plot {
       row.append(element("button", card, element("span", { className: "caption" }), element("div")));
     }
     this.#features.forEach((feature, index) => {
-      const card = Object.assign(row.children[index], { ariaPressed: index === this.#focus });
-      const [node, span] = [card.lastChild, this.#around(feature)];
+      const card = Object.assign(row.children[index], { ariaPressed: feature === this.#view });
+      const [node, span] = [card.lastChild, feature.span];
       fill(card.firstChild, this.#caption(feature));
       const layout = {
         ...frameOf(node, { l: 34, r: 6, t: 2, b: 22 }),
         xaxis: this.#wavelengthAxis(span, { nticks: node.clientWidth < 200 ? 3 : 5, tickangle: 0 }),
-        yaxis: axis(this.#fit(valuesOf(this.#curves), span, feature), { nticks: 4 }),
+        yaxis: axis([...feature.upper], { nticks: 4 }),
         shapes: this.#shades(span, node.clientWidth),
       };
-      Plotly.react(node, this.#traces(this.#curves, true), layout, { staticPlot: true });
+      Plotly.react(node, [...this.#traces(this.#curves, true), ...this.#leftOut()], layout, { staticPlot: true });
     });
   }
 
-  #caption({ rest, sign, strength, line }) {
-    const [first, last] = rest.map((end) => Math.round(end * this.#stretch));
+  #caption({ [this.#frame]: ends, sign, strength, line }) {
+    const [first, last] = ends.map(Math.round);
     const headline = element("strong", { className: sign }, `${sign} ${Math.abs(strength).toFixed(1)}σ`);
     return [headline, element("span", {}, `${first}–${last} Å`, line && ` · ${line.replaceAll(" ", "\u00a0")}`)];
   }
@@ -186,8 +179,18 @@ export class Plot {
     });
   }
 
-  #trace(name, y, options) {
-    const x = this.#wavelength.map((rest) => rest * this.#stretch);
+  /** One faint curve for all the stretches that were not judged. Each point tells its reason to the pointer. */
+  #leftOut() {
+    const stretches = this.#spectrum.preview.left_out.filter(({ flux }) => flux.length);
+    const joined = (part) => stretches.flatMap((stretch) => [...part(stretch), null]);
+    const text = joined(({ flux, reason }) => flux.map(() => plain(reason)));
+    const wavelength = stretches.flatMap(({ wavelength }) => [...wavelength, wavelength.at(-1)]);
+    const options = { text, line: { color: colour("left-out"), width: 1.2 } };
+    return stretches.length ? [this.#trace("not judged", joined(({ flux }) => flux), options, wavelength)] : [];
+  }
+
+  #trace(name, y, options, wavelength = this.#spectrum.preview.wavelength) {
+    const x = wavelength.map((rest) => rest * this.#stretch);
     return { name, x, y, type: "scatter", mode: "lines", yhoverformat: ".3f", ...options };
   }
 
@@ -195,31 +198,6 @@ export class Plot {
     const range = span.map((rest) => rest * this.#stretch);
     const spike = { spikethickness: -2, spikecolor: colour("faint"), spikedash: "solid" };
     return axis(range, { tickformat: "~f", hoverformat: ".1f", showgrid: false, ...spike, ...options });
-  }
-
-  /** The wavelengths to show of a feature. */
-  #around({ rest: [first, last] }) {
-    const context = Math.max(CONTEXT, 0.8 * (last - first));
-    const blue = this.#seen.filter((rest) => rest < first).slice(-CONTEXT_POINTS);
-    const red = this.#seen.filter((rest) => rest > last).slice(0, CONTEXT_POINTS);
-    const [start, end] = [Math.min(first, this.#seen[0]) - CONTEXT, Math.max(last, this.#seen.at(-1)) + CONTEXT];
-    return [Math.max(start, Math.min(first - context, ...blue)), Math.min(end, Math.max(last + context, ...red))];
-  }
-
-  /** A vertical range for the view. Other lines may run off it, so that they don't flatten the feature in question. */
-  #fit(series, span, feature) {
-    const within = ([first, last]) =>
-      series.flatMap((values) =>
-        values.filter((y, i) => y !== null && first <= this.#wavelength[i] && this.#wavelength[i] <= last),
-      );
-    const all = within(span).sort((a, b) => a - b);
-    if (!all.length) return [0, 2];
-    const cut = Math.floor((feature ? 0.3 : span === this.#span ? 0 : 0.015) * all.length);
-    const whole = feature ?? (span === this.#span ? null : this.#features[0]);
-    const kept = [all[cut], all.at(-1 - cut), ...(whole ? within(whole.rest) : [])];
-    const [low, high] = [Math.min(...kept), Math.max(...kept)];
-    const room = high - low || 1;
-    return [Math.max(all[0], low - 0.4 * room) - 0.05 * room, Math.min(all.at(-1), high + 0.6 * room) + 0.05 * room];
   }
 
   #shades(span, pixels) {
@@ -256,10 +234,8 @@ export class Plot {
   }
 }
 
-const valuesOf = (curves) => curves.map(({ values }) => values);
-
 /** The curves of the upper panel and of the lower one. */
-function curvesOf({ spectrum_id, preview: { flux, model, component } }, { group, change, looks_like, observed_at }) {
+function curvesOf({ spectrum_id, doubt, preview: { flux, model, component } }, { group, change, looks_like, observed_at }) {
   // Where there are no pixels a model is a guess, and its lines would pass for the spectrum's.
   const curve = (name, style, value, label = name) => {
     return { name, style, label, values: flux.map((seen, i) => (seen === null ? null : value(i))) };
@@ -270,14 +246,16 @@ function curvesOf({ spectrum_id, preview: { flux, model, component } }, { group,
   if (!model.length) return [upper, []];
   const lower = [curve("residual", "flux", (i) => flux[i] - model[i])];
   if (change) {
-    upper.push(curve("earlier", "model", (i) => change.earlier_flux[i], dated("earlier", change.earlier.observed_at)));
+    const isAsObserved = change.earlier_flux.every((value, i) => value === null || Math.abs(value - model[i]) < 0.002);
+    const label = dated("earlier", change.earlier.observed_at) + (isAsObserved ? "" : ", on the later one's flux scale");
+    upper.push(curve("earlier", "model", (i) => model[i], label));
   } else {
     upper.push(curve("model", "model", (i) => model[i]));
   }
   if (component?.length) {
     const name = words((!group && looks_like) || "match");
     // It goes under the model, and so shows only where it adds something.
-    upper.splice(1, 0, curve("with the match", "match", (i) => model[i] + component[i], `model + ${name}`));
+    upper.splice(1, 0, curve("with the match", "match", (i) => model[i] + component[i], `model + ${name}${doubt}`));
     lower.push(curve("match", "match", (i) => component[i]));
   }
   return [upper, lower];
