@@ -30,7 +30,7 @@ def whole_view(preview: Preview, features: Sequence[Feature]) -> View:
     """All that has a flux. It is scaled to what the spectrum looks like, or else to its strongest feature."""
     seen = _seen(preview)
     subject = features[0].rest if features and not preview.component else None
-    return _view(preview, (seen[0], seen[-1]), subject, 0.015)
+    return _view(preview, (seen[0], seen[-1]), subject, 0.03 if preview.component else 0.015)
 
 
 def close_view(preview: Preview, feature: Feature) -> View:

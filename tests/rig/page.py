@@ -6,7 +6,22 @@ from playwright.sync_api import expect
 
 from tests.rig.alerts import alert, feature, preview
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
+DELAY_MS = 250
+
+
+def slow_page(profile):
+    """A page whose every request is delayed, as over an SSH tunnel."""
+    page = profile.new_page()
+    page.network = profile.new_cdp_session(page)
+    page.network.send("Network.enable")
+    set_offline(page, False)
+    return page
+
+
+def set_offline(page, offline):
+    conditions = {"offline": offline, "latency": DELAY_MS, "downloadThroughput": -1, "uploadThroughput": -1}
+    page.network.send("Network.emulateNetworkConditions", conditions)
 
 
 def drawn(name, **fields):
@@ -21,6 +36,7 @@ def show(page, viewer, *alerts, query=""):
 
 def expect_open(page, name):
     expect(page.locator("#title > span").first).to_have_text(name)
+    expect(page.locator("#alert")).to_have_attribute("aria-busy", "false")
     expect(page.locator("#title")).to_be_in_viewport()
 
 
@@ -36,6 +52,10 @@ def expect_view(page, first, last, within=1):
         }""",
         arg=[first, last, within],
     )
+
+
+def layout(page):
+    return page.locator("#plot").evaluate("plot => plot.layout")
 
 
 def curves(page, plot="#plot"):

@@ -3,8 +3,12 @@
 import json
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 from urllib.error import HTTPError
+from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
 from tests.parts import COMMAND
@@ -38,6 +42,33 @@ def view(*arguments):
         finally:
             process.send_signal(signal.SIGTERM)
     assert process.returncode == 0
+
+
+@contextmanager
+def proxy(url, user):
+    """The address of a proxy that has checked who is asking, and tells the viewer."""
+
+    class Relay(BaseHTTPRequestHandler):
+        def relay(self):
+            headers = dict(self.headers) | {"X-Forwarded-User": user.encode(), "X-Forwarded-For": "192.0.2.7"}
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            with closing(HTTPConnection(urlsplit(url).netloc)) as viewer, suppress(ConnectionError):
+                viewer.request(self.command, self.path, body, headers)
+                answer = viewer.getresponse()
+                self.send_response_only(answer.status)
+                for name, value in answer.getheaders():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(answer.read())
+
+        do_GET = do_POST = relay
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as server:
+        Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
 
 
 def post(url, content, **headers):

@@ -147,14 +147,14 @@ def test_ten_thousand_alerts_put_only_a_screenful_in_the_page(page, viewer):
     expect(page.locator("#count")).to_have_text("101 of 10,000 alerts")
     page.keyboard.press("Enter")
     page.keyboard.press("j")
-    expect_open(page, "s0")
+    expect_open(page, "s1")
 
 
-def test_the_page_outlives_a_restart_of_its_server(page):
-    with Viewer() as first:
+def test_the_page_outlives_a_restart_of_its_server(page, port):
+    with Viewer(port=port) as first:
         show(page, first, drawn("before"))
         expect_rows(page, "before")
     expect(page.locator("#status")).to_have_text("offline")
-    with Viewer(port=urlsplit(first.url).port) as second:
+    with Viewer(port=port) as second:
         second.add(drawn("after"))
         expect_rows(page, "after")

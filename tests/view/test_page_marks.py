@@ -14,8 +14,8 @@ def expect_marks(page, label, *names):
     expect(page.locator(f".row.{label} .name")).to_have_text(list(names))
 
 
-def test_one_key_marks_an_object_for_good_and_another_undoes_it(page):
-    with Viewer() as viewer:
+def test_one_key_marks_an_object_for_good_and_another_undoes_it(page, port):
+    with Viewer(port=port) as viewer:
         show(page, viewer, drawn("a", object_id="A"), drawn("b"), drawn("a again", object_id="A"))
         expect_open(page, "a")
         page.keyboard.press("i")
@@ -29,7 +29,7 @@ def test_one_key_marks_an_object_for_good_and_another_undoes_it(page):
         page.keyboard.press("u")
         expect_marks(page, "interesting", "a", "a again")
         expect_open(page, "a")
-    with Viewer() as viewer, Viewer() as colleagues:
+    with Viewer(port=port) as viewer, Viewer() as colleagues:
         later = drawn("a, by a new model", object_id="A", model_version="v2")
         colleagues.add(later)
         show(page, viewer, later)
@@ -40,8 +40,8 @@ def test_one_key_marks_an_object_for_good_and_another_undoes_it(page):
             expect_marks(page, "artefact", later.spectrum_id)
 
 
-def test_a_visitor_who_may_only_read_is_told_so(page):
-    with Viewer(trusted_proxies=["127.0.0.1"]) as viewer:
+def test_a_visitor_who_may_only_read_is_told_so(page, port):
+    with Viewer(port=port, trusted_proxies=["127.0.0.1"]) as viewer:
         show(page, viewer, drawn("a"))
         expect_open(page, "a")
         expect(page.get_by_role("button", name="Interesting")).to_be_disabled()
@@ -105,20 +105,32 @@ def test_for_you_leads_on_to_the_kind_that_was_liked(page, viewer):
     expect(page.locator(".row .name")).to_contain_text(["line", "line", "bump", "bump", "line", "bump 0"])
 
 
-def test_more_like_this_reaches_spectra_that_did_not_alert(page, tmp_path):
+def test_more_like_this_reaches_spectra_that_did_not_alert(page, port, tmp_path):
     records = [odd_alert("loud", line=5300), odd_alert("other", bump=4500), odd_score("quiet", line=5302, strength=5)]
     aside = odd_score("aside", {"verdict": "artefact", "reason": "a step", "p_value": None, "embedding": None})
     (path := tmp_path / "scores.jsonl").write_text("\n".join(map(json_line, [*records, aside])))
-    with Viewer(FileSource(path)) as viewer:
-        page.goto(viewer.url)
-        expect_rows(page, "loud", "other")
+    with Viewer(FileSource(path), port=port) as viewer:
+        page.goto(viewer.url + "?name=loud&max_p=0.001")
+        expect_rows(page, "loud")
         expect_open(page, "loud")
         page.keyboard.press("m")
+        expect(page.locator("#cut")).to_be_hidden()
         expect(page.locator(".row .name")).to_contain_text(["loud", "quiet", "other"])
-        page.get_by_role("button", name="All alerts").click()
+        page.get_by_role("button", name="Back to the list").click()
+        expect_rows(page, "loud")
+        page.get_by_label("Name").fill("")
+        page.get_by_label("p at most").fill("")
         expect_rows(page, "loud", "other")
         tick(page, "Verdict", "artefact")
         expect_rows(page, "aside")
         page.go_back()
         page.get_by_label("Name").fill("QUI")
         expect_rows(page, "quiet")
+
+
+def test_more_like_this_says_where_it_stops(page, viewer):
+    show(page, viewer, *(odd_alert(f"s{n}", seed=n, line=5300) for n in range(60)))
+    expect_open(page, "s0")
+    page.keyboard.press("m")
+    expect(page.locator("#count")).to_have_text("51 spectra")
+    expect(page.locator("#cut")).to_have_text("There may be more: only the nearest are listed.")

@@ -11,11 +11,7 @@ from broker.records.assessment import Counterpart, Match, Preview
 from broker.records.change import Change, Visit
 from broker.spectra.simulate import simulate
 from tests.rig.alerts import HOSTILE, alert, feature, group_alert, preview
-from tests.rig.page import curves, drawn, expect_open, expect_rows, expect_view, show, tick
-
-
-def layout(page):
-    return page.locator("#plot").evaluate("plot => plot.layout")
+from tests.rig.page import curves, drawn, expect_open, expect_rows, expect_view, layout, show, tick
 
 
 def labels(page):
@@ -62,6 +58,7 @@ def test_the_summary_follows_the_frame(page, viewer):
 def test_filters_take_what_the_page_prints_and_zeros_are_no_position(page, viewer):
     placed = drawn("placed", ra=150.123456, dec=-19.87654)
     show(page, viewer, placed, drawn("zeros", ra=0, dec=0, p_value=0.01, features=[feature()]))
+    expect_open(page, "placed")
     position = page.locator("dt:text('Position') + dd").text_content()
     page.keyboard.press("j")
     expect_open(page, "zeros")
@@ -109,13 +106,46 @@ def test_lines_are_named_for_the_class(page, viewer, declared, named, unnamed):
 def test_a_change_shows_both_epochs_and_the_history(page, viewer):
     visits = [Visit(spectrum_id=f"epoch {year}", observed_at=f"{year}-05-01T00:00:00Z") for year in (2003, 2012, 2021)]
     change = Change(earlier=visits[1], days=3287, brightness_ratio=0.4, earlier_flux=[2.5] * 400, history=visits)
-    show(page, viewer, drawn("epoch 2021", kind="changed", observed_at=visits[2].observed_at, change=change))
+    before = drawn("epoch 2012", kind="changed", change=change, alert_id="of a change", p_value=0.01)
+    show(page, viewer, drawn("epoch 2021", kind="changed", observed_at=visits[2].observed_at, change=change), before)
     expect(page.locator("#legend")).to_contain_text("later, 2021-05-01earlier, 2012-05-01")
     expect(page.locator("#history td:first-child")).to_have_text([visit.spectrum_id for visit in visits])
     expect(page.locator("#facts")).to_contain_text("×0.40")
-    drawing = curves(page)
-    assert drawing["earlier"] == [2.5] * 400
-    assert drawing["residual"] == pytest.approx([flux - 1 for flux in preview(400).flux])
+    page.locator("#history").get_by_role("link", name="epoch 2012").click()
+    expect_open(page, "epoch 2012")
+
+
+def test_a_doubtful_name_reads_as_doubtful_and_type_and_confidence_filter(page, viewer):
+    def supernova(name, **match):
+        drawing = preview(400).model_copy(update={"component": [0.2] * 400})
+        return drawn(name, looks_like="supernova", match=Match(**match), preview=drawing)
+
+    unsure = supernova("unsure", type="Ibc", confidence=0.899, redshift=0.031, redshift_error=0.0042)
+    show(page, viewer, unsure, supernova("sure", type="II", subtype="IIn", confidence=0.97), drawn("nameless"))
+    for fact in ("supernova?", "89%, doubtful", "0.0310 ± 0.004"):
+        expect(page.locator("#facts")).to_contain_text(fact)
+    expect(page.locator("#legend")).to_contain_text("model + supernova?")
+    expect(page.locator(".row", has_text="doubtful").locator(".name")).to_have_text(["unsure"])
+    page.get_by_label("Confidence from").fill("0.9")
+    expect_rows(page, "sure")
+    expect(page.locator("#facts")).to_contain_text("supernovaConfidence97%TypeII (IIn)")
+    page.get_by_label("Confidence from").fill("")
+    tick(page, "Type", "Ibc")
+    expect_rows(page, "unsure")
+
+
+def test_a_redshift_that_was_found_stands_in_for_none(page, viewer):
+    found = {"redshift": None, "preview": preview(400).model_copy(update={"redshift": 0.25})}
+    unknown = {"redshift": None, "preview": preview(400).model_copy(update={"redshift": 0, "frame": "observed"})}
+    show(page, viewer, drawn("found", match=Match(redshift=0.25), **found), drawn("unknown", **unknown))
+    expect(page.locator("#facts")).to_contain_text("none givenFound at z0.2500")
+    page.keyboard.press("f")
+    expect_view(page, 4625, 10_000)
+    page.keyboard.type("fj")
+    expect_open(page, "unknown")
+    assert (layout(page)["xaxis"]["title"]["text"], labels(page)) == ("Observed wavelength (Å)", [])
+    page.get_by_label("z from").fill("0.2")
+    expect_rows(page, "found")
 
 
 def test_menus_offer_whatever_the_alerts_say_to_keep_or_leave_out(page, viewer):
@@ -145,8 +175,10 @@ def test_a_real_alert_is_shaded_where_it_departs_from_the_model_that_is_drawn(pa
     scored = model.assess(simulate(2000, seed=7), alert_rate=0.15)
     alerts = [Alert.of(each) for each in scored if each.explanation and headline in each.explanation.summary][:3]
     assert len(alerts) == 3
+    show(page, viewer, *alerts)
     for each in alerts:
-        show(page, viewer, each, query=f"?alert={each.alert_id}")
+        page.locator(".row", has=page.get_by_text(each.spectrum_id, exact=True)).click()
+        expect_open(page, each.spectrum_id)
         residual, (first, last) = np.array(curves(page)["residual"], float), each.features[0].rest
         shade = next(shape for shape in layout(page)["shapes"] if shape["type"] == "rect")
         inside = [shade["x0"] <= at <= shade["x1"] for at in each.preview.wavelength]

@@ -8,7 +8,7 @@ from broker.records.printed import json_line
 from broker.view.server import Viewer
 from broker.view.sources import FileSource
 from tests.rig.alerts import alert, group_alert
-from tests.rig.page import drawn, expect_open, expect_rows, show, tick
+from tests.rig.page import drawn, expect_open, expect_rows, set_offline, show, tick
 
 
 def numbered(count, prefix="s", first_p=1e-5):
@@ -18,27 +18,27 @@ def numbered(count, prefix="s", first_p=1e-5):
 def test_offline_it_says_so_hides_the_wrong_spectrum_and_catches_up(page, viewer):
     show(page, viewer, drawn("a", p_value=1e-6), drawn("b"), drawn("c", p_value=0.01))
     expect_open(page, "a")
-    page.context.set_offline(True)
+    set_offline(page, True)
     page.keyboard.press("i")
-    expect(page.locator("#failure")).to_contain_text("Not saved")
+    expect(page.locator("#unsaved")).to_contain_text("Not saved")
     page.locator(".row", has_text="in b").click()
     page.get_by_label("p at most").fill("0.001")
     expect(page.locator("#trouble")).to_contain_text("Offline")
-    expect(page.locator("#alert")).to_be_hidden()
+    expect(page.locator("#figure")).to_have_css("opacity", "0")
     page.wait_for_url("**max_p=0.001*")
-    page.context.set_offline(False)
+    set_offline(page, False)
     expect_rows(page, "a", "b")
     expect_open(page, "b")
     expect(page.locator("#trouble")).to_be_hidden()
 
 
-def test_a_file_that_is_copied_over_or_scored_again_is_shown_whole(page, tmp_path):
+def test_a_file_that_is_copied_over_or_scored_again_is_shown_whole(page, port, tmp_path):
     def write(path, *alerts):
         path.write_text("".join(json_line(each) + "\n" for each in alerts))
         return path
 
     path, b = tmp_path / "scores.jsonl", drawn("b", snr=11)
-    with Viewer(FileSource(write(path, drawn("a", p_value=1e-6), b))) as viewer:
+    with Viewer(FileSource(write(path, drawn("a", p_value=1e-6), b)), port=port) as viewer:
         page.goto(viewer.url + f"?alert={b.alert_id}")
         expect(page.locator("#facts")).to_contain_text("11.0")
         write(path, drawn("a", p_value=1e-6), b.model_copy(update={"snr": 22.0}))

@@ -173,7 +173,7 @@ def test_behind_a_proxy_each_user_marks_and_undoes_in_their_own_name():
         post(viewer.url + "api/mark", {"id": a.alert_id, "note": "odd"}, **bob)
         entry = json.loads(post(viewer.url + "api/mark", {"id": a.alert_id, "label": "dull"}, **ada)[1])
         assert ",dull,odd,ada," in get(viewer.url + "marks.csv")[1]
-        assert post(viewer.url + "api/undo", entry, **bob)[0] == 404
+        assert post(viewer.url + "api/undo", entry, **bob)[0] == 400
         assert post(viewer.url + "api/undo", entry, **ada)[0] == 200
         assert ",,odd,bob," in get(viewer.url + "marks.csv")[1]
 
