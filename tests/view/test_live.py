@@ -5,11 +5,24 @@ from playwright.sync_api import expect
 
 from broker.spectra.simulate import simulate
 from broker.stream.watch import Watch
+from tests.rig.alerts import group_alert, publish
 from tests.rig.groups import changed, scaled_arm
 from tests.rig.kafka import Cluster
-from tests.rig.page import curves, expect_open, tick
+from tests.rig.page import curves, drawn, expect_open, exported, tick
 from tests.rig.service import drain, send
 from tests.rig.viewer import view
+
+
+def test_the_page_is_fed_from_the_topic_and_a_later_notice_reaches_the_shortlist(page, kafka):
+    publish(kafka, faulty := drawn("faulty"))
+    with view() as url:
+        page.goto(url)
+        expect_open(page, "faulty")
+        page.keyboard.type("infrom the topic\n")
+        publish(kafka, notice := group_alert("instrument", [faulty]))
+        expect(page.locator(".row.interesting.blamed .name")).to_have_text(["faulty"])
+        (row,) = exported(page, "Shortlist, as a target list")
+        assert (row["note"], row["instrument_notice"]) == ("from the topic", notice.alert_id)
 
 
 @pytest.mark.slow

@@ -36,12 +36,12 @@ export class Marking {
 
   /** The entries that the server has. Once it has been asked again, pass them to `confirm`. */
   get sent() {
-    return this.#log.filter((entry) => !UNSENT.includes(entry.state));
+    return this.#log.filter(({ state }) => !UNSENT.includes(state)).map((entry) => [entry, entry.state]);
   }
 
-  /** What the server tells now includes these entries. */
+  /** What the server tells now includes these entries, unless they were undone meanwhile. */
   confirm(entries) {
-    for (const entry of entries) entry.isTold = !UNSENT.includes(entry.state);
+    for (const [entry, state] of entries) entry.isTold = entry.state === state;
     const isSpent = ({ isTold, state }, index, { length }) => isTold && (state === "undone" || index < length - MOST_UNDOS);
     this.#log = this.#log.filter((...entry) => !isSpent(...entry));
     this.#draw();
@@ -96,6 +96,7 @@ export class Marking {
 
   async #takeBack(entry) {
     try {
+      if (entry.number === null) throw new Refusal("it was so already, and that change stored nothing");
       if (entry.number) await tell("undo", { id: entry.id, number: entry.number });
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
