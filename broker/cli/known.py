@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from broker.cli.console import note
 from broker.cli.options import option_group
 from broker.support.errors import BrokerError
 
@@ -30,7 +31,10 @@ def _known(
         return None
     from broker.known import Known
 
-    return Known(known, radius=known_radius, keep="known" if only_known else "unknown" if only_unknown else "all")
+    tables = Known(known, radius=known_radius, keep="known" if only_known else "unknown" if only_unknown else "all")
+    for description in tables.descriptions:
+        note(description)
+    return tables
 
 
 with_known = option_group("known", _known)

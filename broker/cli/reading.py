@@ -1,7 +1,8 @@
 """What the commands that read files share: their options, their walk, and their report of refused inputs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -90,7 +91,22 @@ def map_files(
     chunks = split(find_files(paths, [leave_out, reading.catalog]), reading)
     if not chunks:
         raise BrokerError(f"no spectrum files in {', '.join(map(str, paths))}")
-    return iter(progress(map_in_order(function, chunks), description, len(chunks)))
+    return _reporting(progress(map_in_order(partial(_counted, function), chunks), description, len(chunks)), reading)
+
+
+def _counted(function: Callable[["Chunk"], Result], chunk: "Chunk") -> tuple[Result, Counter[bool]]:
+    return function(chunk), chunk.listed
+
+
+def _reporting(results: Iterable[tuple[Result, Counter[bool]]], reading: "ReadOptions") -> Iterator[Result]:
+    from broker.spectra.readers.walk import catalog_report
+
+    listed: Counter[bool] = Counter()
+    for result, counts in results:
+        listed += counts
+        yield result
+    if report := catalog_report(listed, reading):
+        note(report)
 
 
 def keep_inputs_safe(output: Path, paths: list[Path], reading: "ReadOptions") -> None:

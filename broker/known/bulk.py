@@ -1,46 +1,39 @@
 """pyarrow's way through a large, regular table. Each function gives None for what it cannot do."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from broker.spectra.readers.fits import contents
-from broker.spectra.readers.listing import Choose, text_heading
-from broker.spectra.readers.sheets import open_sheets
+from broker.spectra.readers.fits import Contents
+from broker.spectra.readers.listing import TextLayout
+from broker.spectra.readers.numbers import PLACEHOLDERS
 from broker.support.arrays import Floats
 
 LARGE_BYTES, LARGE_ROWS = 2_000_000, 50_000
 """Less than this is read before pyarrow could be imported."""
 
 
-def bulk_text(path: Path, choose: Choose) -> dict[str, Any] | None:
+def bulk_text(data: Contents, layout: TextLayout, wanted: list[str]) -> dict[str, Any] | None:
     """The chosen columns of a CSV file, as text."""
-    if path.stat().st_size < LARGE_BYTES:
+    if len(data) < LARGE_BYTES:
         return None
-    data = contents(path)
-    with open_sheets(path, data) as sheets:
-        if sheets is not None or not (heading := text_heading(data, choose)):
-            return None
-    line, separator, names = heading
     with suppress(ImportError, ValueError, TypeError):
         import pyarrow as pa
         from pyarrow import csv
 
-        wanted = choose(names) or []
         table = csv.read_csv(
             pa.BufferReader(data),
-            csv.ReadOptions(skip_rows=line, column_names=names),
-            csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            csv.ReadOptions(skip_rows=layout.above, column_names=layout.names),
+            csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True),
             csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
         )
         return {name: table[name] for name in wanted}
     return None
 
 
-def bulk_angles(values: Any, *, hours: bool) -> Floats | None:
-    """Degrees from text that is all decimal, or all of three parts with colons or spaces, but for empty cells."""
+def bulk_angles(values: Any, size: float | None, *, hours: bool) -> Floats | None:
+    """Degrees from text that is all decimal, or all of three parts. `size` is the degrees in a declared unit."""
     if len(values) < LARGE_ROWS:
         return None
     with suppress(ImportError, ValueError, TypeError, NotImplementedError):
@@ -56,6 +49,7 @@ def bulk_angles(values: Any, *, hours: bool) -> Floats | None:
         if lengths in ([1], [3]):
             numbers = compute.list_flatten(parts).cast(pa.float64()).to_numpy().reshape(len(text), -1)
             found = np.copysign(abs(numbers) @ [1, 1 / 60, 1 / 3600][: lengths[0]], numbers[:, 0])
-            angles[filled.to_numpy(zero_copy_only=False)] = found * (15 if hours and lengths == [3] else 1)
+            found[np.isin(found, PLACEHOLDERS)] = np.nan
+            angles[filled.to_numpy(zero_copy_only=False)] = found * (size or (15 if hours and lengths == [3] else 1))
             return angles
     return None

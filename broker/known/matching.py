@@ -1,5 +1,6 @@
 """Which records are already in a catalogue."""
 
+import logging
 import math
 from collections.abc import Iterable
 from os import PathLike
@@ -14,6 +15,8 @@ from broker.records.assessment import Counterpart, Judged
 from broker.spectra.objects import unit_vector
 from broker.support.errors import BrokerError
 
+log = logging.getLogger(__name__)
+
 RADIUS_ARCSEC, WIDEST_ARCSEC = 2.0, 3600.0
 
 Keep = Literal["all", "unknown", "known"]
@@ -26,8 +29,15 @@ class Catalogue:
 
     def __init__(self, path: Path) -> None:
         self.name = path.name
-        ra, dec, self._name_of = read_positions(path)
-        self._rows = np.argsort(dec)[: np.count_nonzero(~np.isnan(dec))]
+        ra, dec, self._name_of, columns = read_positions(path)
+        first, missing = int(np.isnan(dec).argmin()), np.count_nonzero(np.isnan(dec))
+        self.description = (
+            f"{self.name}: {len(dec) - missing:,} of {len(dec):,} rows have a position in {columns}. "
+            f"The first, {self._name_of(first)}, lies at RA {ra[first]:.5f}°, Dec {dec[first]:+.5f}°."
+        )
+        if missing:
+            log.warning("%s: %d of %d rows have no position", path, missing, len(dec))
+        self._rows = np.argsort(dec)[: len(dec) - missing]
         self._ra, self._dec = np.radians(ra[self._rows]), np.radians(dec[self._rows])
 
     def nearest(self, ra: float, dec: float, radius: float) -> Counterpart | None:
@@ -61,6 +71,8 @@ class Known:
         self._radius, self._keep = radius, keep
         self.files = [Path(file) for file in ([files] if isinstance(files, str | PathLike) else files)]
         self._catalogues = list(map(Catalogue, self.files))
+        self.descriptions = [catalogue.description for catalogue in self._catalogues]
+        """For each table, the columns that were taken, how many rows, and where the first one lies."""
 
     def nearest(self, ra: float | None, dec: float | None) -> Counterpart | None:
         """The nearest entry of any table within the radius of a position in degrees."""

@@ -1,6 +1,5 @@
 """The names and positions in a catalogue."""
 
-import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -9,25 +8,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker.known.bulk import bulk_angles, bulk_text
-from broker.spectra.readers.fields import bare, degrees
-from broker.spectra.readers.listing import read_columns
-from broker.spectra.readers.numbers import is_missing
+from broker.known.columns import Position, positions_in
+from broker.spectra.readers.listing import Listing, read_listing
+from broker.spectra.readers.numbers import PLACEHOLDERS, is_missing
 from broker.spectra.readers.refusals import FILE_ERRORS
+from broker.spectra.readers.sheet import Column, bare
+from broker.spectra.readers.sky import GALACTIC, ICRS, degrees, degrees_in, frame_of, to_icrs
 from broker.support.arrays import Floats
 from broker.support.errors import BrokerError
-
-log = logging.getLogger(__name__)
 
 # In order of preference, in lower case and without punctuation.
 NAMES = """
     name iauname tnsname mainid objectname objname sdssname designation sourcename targetname object target sdss
-    identifier objectid sourceid targetid objid oid id spectrumid
+    identifier objectid sourceid source targetid objid oid id spectrumid
 """.split()  # noqa: SIM905
-_AXES = r"(target|plug|obj|src|source|mean)?(?:{})(deg|degrees|d|hms|dms|hours|hr|h)?(j?2000|icrs|mean)?(deg|hms|dms)?"
-_RA, _DEC = re.compile(_AXES.format("ra|rightascension|alpha")), re.compile(_AXES.format("dec?|decl|declination|delta"))
-_IN_PARTS = ["rah", "ram", "ras", "de", "ded", "dem", "des"]  # as journals print them; "de" is the sign, DE-
 _PREFIX = "nameprefix"  # TNS keeps "SN" apart from "2026abc"
-_PLACEHOLDERS = (-9999, -999, -99.99, -99)
+_COMPARED_ROWS = 100
+_SAME_PLACE = 1 / 60  # degrees
 
 
 class Positions(NamedTuple):
@@ -36,80 +33,103 @@ class Positions(NamedTuple):
     ra: Floats
     dec: Floats
     name_of: Callable[[int], str]
+    columns: str
+    """Those that were read, and their frame unless it is the ICRS."""
 
 
 def read_positions(path: Path) -> Positions:
     try:
-        columns = bulk_text(path, _wanted) or read_columns(path, _wanted)
-        if not columns:
+        if not (listing := read_listing(path, _wanted, bulk_text)):
             raise ValueError("it needs columns named ra and dec, or the like: RAJ2000 and DEJ2000, ra_deg and dec_deg")
-        ra, dec = _positions(columns)
+        position, *rivals = positions_in(listing.columns)
+        ra, dec, frame = _read(position, listing, slice(None))
+        if np.isnan(dec).all():
+            raise ValueError(f"no row has a position in {' and '.join(position.names)}")
+        for rival in rivals:
+            its_ra, its_dec, _ = _read(rival, listing, first := slice(_COMPARED_ROWS))
+            east = ((its_ra - ra[first] + 180) % 360 - 180) * np.cos(np.radians(its_dec))
+            if np.mean(np.hypot(east, its_dec - dec[first]) > _SAME_PLACE) > 0.5:
+                both = " and by ".join(", ".join(each.names) for each in (position, rival))
+                raise ValueError(f"different positions are given by {both}: remove or rename the columns not to use")
     except (*FILE_ERRORS, TypeError) as error:
         raise BrokerError(f"cannot read the catalogue {path}: {error}") from error
-    if missing := np.count_nonzero(np.isnan(dec)):
-        log.warning("%s: %d of %d rows have no position", path, missing, len(dec))
-    labels = [values for name, values in columns.items() if bare(name) in (_PREFIX, *NAMES)]
+    labels = [listing.values[name] for name in _labels(listing.columns)]
 
     def name_of(row: int) -> str:
         return " ".join(filter(None, (_text(each[row]) for each in labels))) or f"row {row + 1}"
 
-    return Positions(ra, dec, name_of)
+    return Positions(ra, dec, name_of, ", ".join(position.names) + frame)
 
 
-def _wanted(names: list[str]) -> list[str] | None:
-    """The columns of the position, and then those of the name."""
-    named = {bare(name): name for name in reversed(names)}
-    if named.keys() >= set(_IN_PARTS):
-        position = [named[part] for part in _IN_PARTS]
-    else:
-        position = [name for axis in (_RA, _DEC) for name in _plainest(names, axis)]
-    label = [named[name] for name in NAMES if name in named][:1]
-    prefix = [named[_PREFIX]] if _PREFIX in named else []
-    return [*position, *prefix, *label] if len(position) > 1 else None
+def _labels(columns: list[Column]) -> list[str]:
+    named = {bare(column.name): column.name for column in reversed(columns)}
+    return [named[name] for name in (_PREFIX, next(filter(named.get, NAMES), None)) if name in named]
 
 
-def _plainest(names: list[str], axis: re.Pattern[str]) -> list[str]:
-    """Of those that fit, the shortest. So `ra` goes before `plug_ra`."""
-    return sorted((name for name in names if axis.fullmatch(bare(name))), key=lambda name: len(bare(name)))[:1]
+def _wanted(columns: list[Column]) -> list[str] | None:
+    names = [name for position in positions_in(columns) for name in position.names]
+    return list(dict.fromkeys([*names, *_labels(columns)])) if names else None
 
 
-def _positions(columns: dict[str, Any]) -> tuple[Floats, Floats]:
-    ra: Floats
-    dec: Floats
-    names, values = list(columns), list(columns.values())
-    if [bare(name) for name in names[: len(_IN_PARTS)]] == _IN_PARTS:
-        parts = [_angles(each) for at, each in enumerate(values[: len(_IN_PARTS)]) if at != 3]
-        ra, dec = (whole + minutes / 60 + seconds / 3600 for whole, minutes, seconds in (parts[:3], parts[3:]))
-        ra, dec = 15 * ra, np.where([_text(sign) == "-" for sign in values[3]], -dec, dec)
-    else:
-        ra, dec = _angles(values[0], hours=True), _angles(values[1])
-        if re.fullmatch(r"ra(hours|hr|h)", bare(names[0])) and _is_decimal(values[0]):
-            ra = 15 * ra
-    dec = np.where(np.isin(ra, _PLACEHOLDERS) | np.isin(dec, _PLACEHOLDERS) | np.isnan(ra), np.nan, dec)
-    if (outside := ~np.isnan(dec) & ((ra < -180) | (ra > 360) | (abs(dec) > 90))).any():
+def _read(position: Position, listing: Listing, rows: slice) -> tuple[Floats, Floats, str]:
+    """Degrees in the ICRS, and a note of the frame that they came from."""
+    frame = GALACTIC if position.galactic else frame_of(listing.keywords, position.longitude[0])
+    values = [{name: listing.values[name][rows] for name in position.names}] * 2
+    if position.longitude == position.latitude:
+        halves = zip(*(_halves(_text(cell)) for cell in values[0][position.names[0]]), strict=True)
+        values = [{position.names[0]: np.array(half)} for half in halves]
+    ra, dec = _summed(position.longitude, values[0], hours=frame != GALACTIC), _summed(position.latitude, values[1])
+    placed = ~np.isnan(ra + dec)
+    if (outside := placed & ((ra < -180) | (ra > 360) | (abs(dec) > 90))).any():
         row = outside.argmax()
         raise ValueError(f"row {row + 1} has RA {ra[row]:g}° and Dec {dec[row]:g}°, which is not on the sky")
-    return ra, dec
+    dec[~placed] = np.nan
+    if frame == ICRS:
+        return ra, dec, ""
+    ra[placed], dec[placed] = to_icrs(ra[placed], dec[placed], frame)
+    return ra, dec, f" ({' '.join(filter(None, frame))})"
 
 
-def _angles(values: Any, *, hours: bool = False) -> Floats:
-    """With `hours`, sexagesimal values are in hours. Decimal ones are always in degrees."""
+def _halves(cell: str) -> tuple[str, str]:
+    """Two angles that share a cell are parted at the second one's sign, or else in the middle."""
+    if is_missing(cell):
+        return "", ""
+    if signed := re.fullmatch(r"(.*?[^\s,eE])[\s,]*([-+−].*)", cell):
+        return signed[1], signed[2]
+    words = re.split(r",?\s+|,(?=.*\.)", cell)
+    return " ".join(words[: len(words) // 2]), " ".join(words[len(words) // 2 :])
+
+
+def _summed(parts: list[Column | None], values: dict[str, Any], *, hours: bool = False) -> Floats:
+    """An angle from its one column, or from its parts. Any of those may carry the sign, as -00 does."""
+    columns = [part or Column("") for part in parts]
+    if len(columns) == 1:
+        return _angles(values[columns[0].name], columns[0].unit, hours=hours)
+    numbers = [_angles(values[part.name], "") if part.name else np.zeros(1) for part in columns[:3]]
+    negative = np.signbit(numbers[0]) | (numbers[1] < 0) | (numbers[2] < 0)
+    if len(columns) > 3 and columns[3].name:
+        negative |= np.array([_text(sign).startswith(("-", "−")) for sign in values[columns[3].name]])
+    size = abs(numbers[0]) + abs(numbers[1]) / 60 + np.nan_to_num(abs(numbers[2])) / 3600
+    return np.where(negative, -size, size) * (15 if hours else 1)
+
+
+def _angles(values: Any, unit: str, *, hours: bool = False) -> Floats:
+    """With `hours`, sexagesimal values that have no unit are in hours. Decimal ones are then in degrees."""
+    if (size := degrees_in(unit)) is None and not is_missing(unit):
+        raise ValueError(f"{unit!r} is not a unit of angle, such as deg, hourangle or rad")
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiu":
-        return np.asarray(np.ma.filled(values.astype(float), np.nan))
-    if (quick := bulk_angles(values, hours=hours)) is not None:
+        numbers = np.asarray(np.ma.filled(values.astype(float), np.nan))
+        return np.where(np.isin(numbers, PLACEHOLDERS), np.nan, numbers * (size or 1))
+    if (quick := bulk_angles(values, size, hours=hours)) is not None:
         return quick
     angles = np.full(len(values), np.nan)
     for row, value in enumerate(values):
         try:
-            if not is_missing(text := _text(value)) and (angle := degrees(text, hours=hours)) is not None:
+            if (angle := degrees(text := _text(value), unit, hours=hours)) is not None:
                 angles[row] = angle
         except ValueError:
             raise ValueError(f"row {row + 1} has {text!r:.40}, which is neither degrees nor like 12:30:49.4") from None
     return angles
-
-
-def _is_decimal(values: Any) -> bool:
-    return not re.search(r"\d[:h ]", next(filter(None, map(_text, values)), ""))
 
 
 def _text(value: Any) -> str:

@@ -1,6 +1,7 @@
 """The spectrum that readers make, pipelines send and models assess."""
 
 from hashlib import sha256
+from math import isfinite
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from broker.spectra.units import (
     is_magnitude,
     to_angstrom,
 )
-from broker.support.arrays import Floats
+from broker.support.arrays import Bools, Floats
 
 MAX_PIXELS = 50_000
 _SPECUTILS_ERRORS = {"std": "sigma", "var": "variance", "ivar": "ivar"}
@@ -130,23 +131,12 @@ class Spectrum(Observation):
         if len(given) > 1:
             raise ValueError(f"give one of sigma, variance and ivar, not {' and '.join(given)}")
         angstrom = to_angstrom(_column("wavelength", wavelength), str(wavelength_unit or _unit(wavelength) or "Å"))
-        angstrom = air_to_vacuum(angstrom) if air else angstrom
-        unit = str(flux_unit or _unit(flux))
-        density, slope = _per_wavelength(angstrom, _column("flux", flux, len(angstrom)), unit)
-        usable = density if mask is None else np.where(_column("mask", mask, len(density)) == 0, density, np.nan)
-        if given:
-            [(kind, errors)] = given.items()
-            weight = _ivar(_column(kind, _on_scale_of(flux, errors, kind), len(density)), kind) / slope**2
-        else:
-            weight = estimate_ivar(angstrom, usable)
-        if "spectrum_id" not in fields:
-            fields["spectrum_id"] = f"{name}-{sha256(angstrom.tobytes() + density.tobytes()).hexdigest()[:12]}"
-        return cls(
-            wavelength=angstrom,
-            flux=density,
-            ivar=np.where(np.isfinite(usable), weight, 0),
-            **{"noise_estimated": not given, "flux_calibrated": is_calibrated(unit)} | fields,
-        ).allowing_for_smoothing()
+        unit, count = str(flux_unit or _unit(flux)), len(angstrom)
+        scaled = ((kind, _column(kind, _on_scale_of(flux, errors, kind), count)) for kind, errors in given.items())
+        bad = None if mask is None else _column("mask", mask, count) != 0
+        pixels = converted(angstrom, _column("flux", flux, count), next(scaled, None), bad, unit, air=air)
+        pixels["spectrum_id"] = f"{name}-{digest(pixels['wavelength'], pixels['flux'])}"
+        return cls(**pixels | {"flux_calibrated": is_calibrated(unit)} | fields).allowing_for_smoothing()
 
     def allowing_for_smoothing(self) -> Self:
         """Completes an estimate of the noise, once the redshift says where the lines are."""
@@ -182,27 +172,41 @@ def _same(ours: Any, theirs: Any) -> bool:
 def _column(name: str, values: ArrayLike, length: int | None = None) -> Floats:
     """One of the arrays. Where the length is known, a single number stands for every pixel."""
     try:
-        numbers = _numbers(np.full(length, values) if length and np.ndim(values) == 0 else values)
+        return _numbers(np.full(length, values) if length and np.ndim(values) == 0 else values)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
-    if length not in (None, len(numbers)):
-        raise ValueError(f"{name} has {len(numbers):,} pixels, but wavelength has {length:,}")
-    return numbers
 
 
-def _per_wavelength(wavelength: Floats, flux: Floats, unit: str) -> tuple[Floats, Floats | float]:
-    """Flux per unit wavelength, and how fast it changes with the given flux, which scales the errors."""
-    factor = flux_factor(wavelength, unit)
+def converted(
+    wavelength: Floats, flux: Floats, errors: tuple[ErrorKind, Floats] | None, bad: Bools | None, unit: str, air: bool
+) -> dict[str, Any]:
+    """A spectrum's fields, from wavelengths in Å and flux in `unit`. The errors may be changed in place."""
+    count = len(wavelength)
+    for name, array in (("flux", flux), errors or ("", None), ("mask", bad)):
+        if array is not None and len(array) != count:
+            raise ValueError(f"{name} has {len(array):,} pixels, but wavelength has {count:,}")
+    wavelength = air_to_vacuum(wavelength) if air else wavelength
+    slope = flux_factor(wavelength, unit)  # how fast the result changes with the given flux, which scales the errors
     if is_magnitude(unit):
-        density = from_magnitudes(flux) * (1 if factor is None else factor)
-        return density, FLUX_SHARE_PER_MAGNITUDE * density
-    return (flux, 1) if factor is None else (flux * factor, factor)
+        flux = from_magnitudes(flux) * (1 if slope is None else slope)
+        slope = FLUX_SHARE_PER_MAGNITUDE * flux
+    elif slope is not None:
+        flux = flux * slope
+    kind, ivar = errors or ("ivar", estimate_ivar(wavelength, flux if bad is None else np.where(bad, np.nan, flux)))
+    # Most archives need no mending, and one product shows that far sooner than a test of each pixel.
+    if not (kind == "ivar" and count and isfinite(np.vdot(flux, ivar)) and ivar.item(ivar.argmin()) >= 0):
+        # An ivar that overflowed in most pixels is kept as it is, so that the spectrum is refused for that cause.
+        overflowed = kind == "ivar" and 2 * np.count_nonzero(ivar == np.inf) > count
+        ivar = np.where(np.isfinite(flux), ivar if overflowed else to_ivar(ivar, kind), 0)
+    if errors and slope is not None:
+        ivar = np.where(np.isfinite(flux), ivar / slope**2, 0)
+    if bad is not None:
+        ivar[bad] = 0
+    return {"wavelength": wavelength, "flux": flux, "ivar": ivar, "noise_estimated": not errors}
 
 
-def _ivar(errors: Floats, kind: ErrorKind) -> Floats:
-    """An ivar that overflowed in most pixels is kept as it is, so that the spectrum is refused for that cause."""
-    overflowed = kind == "ivar" and 2 * np.count_nonzero(errors == np.inf) > len(errors)
-    return errors if overflowed else to_ivar(errors, kind)
+def digest(wavelength: Floats, flux: Floats) -> str:
+    return sha256(wavelength.tobytes() + flux.tobytes()).hexdigest()[:12]
 
 
 def _on_scale_of(flux: Any, errors: Any, kind: ErrorKind) -> Any:

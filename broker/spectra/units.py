@@ -30,14 +30,17 @@ FLUX_SHARE_PER_MAGNITUDE = 0.4 * np.log(10)
 _SHORTEST_IN_AIR = 2000  # air absorbs what is shorter, so such wavelengths are always quoted in vacuum
 
 
+@lru_cache(maxsize=256)
+def _angstroms_in(unit: str) -> int | None:
+    return next((factor for pattern, factor in _SPELLINGS if re.fullmatch(pattern, unit.strip().lower())), None)
+
+
 def to_angstrom(values: Floats, unit: str) -> Floats:
     """Wavelengths in Å, from wavelengths, frequencies or energies in `unit`, or from `log10` of Å."""
-    spelling = unit.strip().lower()
-    for pattern, factor in _SPELLINGS:
-        if re.fullmatch(pattern, spelling):
-            return values * factor if factor != 1 else values
+    if factor := _angstroms_in(unit):
+        return values * factor if factor != 1 else values
     with np.errstate(over="ignore", divide="ignore"):
-        if re.fullmatch(_LOGARITHMIC, spelling):
+        if re.fullmatch(_LOGARITHMIC, unit.strip().lower()):
             return np.where(values == 0, 0, 10**values)  # zero is padding
         from astropy import units
 

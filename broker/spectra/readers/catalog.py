@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
@@ -12,25 +13,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from broker.spectra.observation import Observation
-from broker.spectra.readers.fields import FIELD_OF, bare, field_value
+from broker.spectra.readers.fields import FIELD_OF, field_value
 from broker.spectra.readers.formats import stem
 from broker.spectra.readers.listing import Listing, read_listing
+from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.refusals import FILE_ERRORS
+from broker.spectra.readers.sheet import Column, bare
 from broker.spectra.readers.sheets import text
+from broker.spectra.readers.sky import frame_of, placed
+from broker.spectra.units import flux_power, is_calibrated, is_magnitude, is_wavelength_unit
 from broker.support.errors import BrokerError, Cause, Rejection
 
 # The columns by which a row is found, in order of preference.
 FILE_KEYS = ("file", "filename", "source", "path")
 OBJECT_KEYS = ("object_id", "targetid", "objid", "name", "id", "object")
+# WISeREP's "Spec. type" tells an object from its host or the sky, and its "Obj. ID" means nothing elsewhere.
+_WISEREP = {"asciifile": "file", "iauname": "name", "obsdate": "observedat", "spectype": "", "objid": ""}
+_OF_PIXELS = ("wlmedium", "wlunits", "specunits")
 _KEYS_AT_ONCE = 65_536
 _CHECKED_ROWS = 100  # a column that is wrong throughout shows in its first rows
 
 
 class Catalog:
     def __init__(self, listing: Listing) -> None:
-        self.keys, self.fields = _roles(listing.names)
-        self.unused = [name for name in listing.names if name and name not in listing.columns]
-        self._columns, self._lines = listing.columns, listing.lines
+        self.keys, self.fields = _roles(listing.columns)
+        self._about = {column.name: column for column in listing.columns}
+        self._columns, self._lines = listing.values, listing.lines
+        self.unused = [name for name in self._about if name and name not in self._columns]
+        self._frame = frame_of(listing.keywords, self._about.get(self.fields.get("ra", "?")))
         if self._lines is not None and (name := self.fields.get("redshift")):
             [self._columns[name]] = text.as_numbers([self._columns[name]], self._lines.item)
         for row in range(min(_CHECKED_ROWS, len(self._columns[self.keys[0]]))):
@@ -38,10 +48,11 @@ class Catalog:
         # Sorted hashes take a tenth of the memory of a dictionary.
         self._indexes = [_index(self._columns[key]) for key in self.keys]
 
-    def fields_for(self, spectrum: Observation, path: Path) -> dict[str, Any]:
-        """What the catalogue gives under the most particular name that it has for this spectrum."""
+    def fields_for(self, spectrum: Observation, path: Path) -> dict[str, Any] | None:
+        """What it gives under the most particular name that it has for this spectrum, or None if it has no row."""
+        found = None
         for name in filter(None, (spectrum.spectrum_id, spectrum.object_id, path.as_posix(), stem(path))):
-            if rows := self._of_object(self._find(name), spectrum):
+            if not found and (rows := self._of_object(self._find(name), spectrum)):
                 try:
                     found = _agreed(map(self._row, rows), name if name != path.as_posix() else path.name)
                 except ValueError as error:
@@ -49,9 +60,29 @@ class Catalog:
                 # A column such as `name` is no reason to drop the identifier that a survey gave.
                 if spectrum.object_id and bare(self.fields.get("object_id", "")) != "objectid":
                     found.pop("object_id", None)
-                if found:
-                    return found
-        return {}
+        return found
+
+    def options_for(self, path: Path, options: ReadOptions) -> ReadOptions:
+        """With the medium and the units that WISeREP lists for a file, where they are not the usual ones."""
+        listed = [name for name in self._columns if bare(name) in _OF_PIXELS]
+        rows = self._find(path.as_posix())[:1] if listed else []
+        said = {bare(name): _text(self._columns[name][row]) for name in listed for row in rows}
+        medium, wavelength, flux = (said.get(name, "").lower() for name in _OF_PIXELS)
+        given = {
+            "air": medium == "air",
+            "wavelength_unit": not wavelength.startswith("ang") and is_wavelength_unit(wavelength) and wavelength,
+            "flux_unit": (flux_power(flux) or is_magnitude(flux) or not is_calibrated(flux)) and flux,
+        }
+        changes: dict[str, Any] = {name: value for name, value in given.items() if value and not getattr(options, name)}
+        return replace(options, **changes) if changes else options
+
+    def mismatch(self, spectra: int) -> str:
+        """What to tell the user if no row served any of so many spectra."""
+        first = "".join(map(_text, self._columns[key := self.keys[-1]][:1]))
+        return (
+            f"No row of the catalogue matches any of the {spectra:,} spectra. Its column {key} starts with {first!r}, "
+            "but should hold their files' names, their identifiers or their objects'."
+        )
 
     def _find(self, name: str) -> list[int]:
         """The rows with this key. Of those with a path, the ones that agree with it in the most folders."""
@@ -85,11 +116,11 @@ class Catalog:
         fields = {}
         for field, name in self.fields.items():
             try:
-                fields[field] = field_value(field, self._columns[name][row])
+                fields[field] = field_value(field, self._columns[name][row], self._about[name].unit)
             except ValueError as error:
                 where = f"row {row + 1}" if self._lines is None else f"line {self._lines[row]}"
                 raise ValueError(f"{where}, column {name}: {error}") from None
-        return {field: value for field, value in fields.items() if value is not None}
+        return placed({field: value for field, value in fields.items() if value is not None}, self._frame)
 
 
 def _agreed(rows: Iterable[dict[str, Any]], name: str) -> dict[str, Any]:
@@ -137,22 +168,25 @@ def _gives_field(name: str) -> bool:
     return name in ("observedat", "mjd") if field == "observed_at" else bool(field)
 
 
-def _roles(names: list[str]) -> tuple[list[str], dict[str, str]]:
+def _roles(columns: list[Column]) -> tuple[list[str], dict[str, str]]:
     """The columns by which rows are found, and the column for each field."""
-    written = {bare(name): name for name in reversed(names)}
+    written = {bare(column.name): column.name for column in reversed(columns)}
+    if "asciifile" in written:
+        written = {_WISEREP.get(name, name): column for name, column in written.items()}
 
-    def first(keys: Iterable[str]) -> list[str]:
+    def first(*keys: str) -> list[str]:
         return [written[bare(key)] for key in keys if bare(key) in written][:1]
 
-    keys = first(["spectrum_id"]) + first(FILE_KEYS) or first(OBJECT_KEYS)
+    keys = first("spectrum_id") + first("fitsfile") + first(*FILE_KEYS) or first(*OBJECT_KEYS)
     known = sorted((name for name in written if _gives_field(name)), key=FIELD_OF.__getitem__, reverse=True)
     fields = {FIELD_OF[name][0]: written[name] for name in known if written[name] not in keys[-1:]}
     return keys, fields
 
 
-def _wanted(names: list[str]) -> list[str] | None:
-    keys, fields = _roles(names)
-    return list(dict.fromkeys([*keys, *fields.values()])) if keys and fields else None
+def _wanted(columns: list[Column]) -> list[str] | None:
+    keys, fields = _roles(columns)
+    of_pixels = (column.name for column in columns if bare(column.name) in _OF_PIXELS)
+    return list(dict.fromkeys([*keys, *fields.values(), *of_pixels])) if keys and fields else None
 
 
 def load_catalog(path: Path) -> Catalog:

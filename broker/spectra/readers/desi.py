@@ -20,8 +20,11 @@ from broker.support.text import printable
 ARMS = ("B", "R", "Z", "BRZ")
 SKY_FIBER = 1  # a bit of ZWARN
 _SAME_WAVELENGTH_DECIMALS = 3
+_TARGETS_AT_ONCE = 128
 # The single exposures that a coadd was made of, and what the pipeline measured on it.
-_COMPANION = re.compile(r"(?:spectra|emline|qso_mgii|qso_qn|rrdetails|rrmodel|zmtl)-(.+)\.(?:fits|h5)(?:\.gz)?")
+_COMPANION = re.compile(
+    r"(?:spectra|emline|qso_mgii|qso_qn|rrdetails|rrmodel|zmtl|hpixexp)-(.+)\.(?:fits|h5|csv)(?:\.gz)?"
+)
 
 log = logging.getLogger(__name__)
 
@@ -50,12 +53,15 @@ def read_coadd(file: Fits, targets: Table, path: Path, rows: slice, options: Rea
         )
     wavelengths = np.concatenate([_image(file, path, f"{arm}_WAVELENGTH", slice(None)) for arm in arms])
     wavelength, place = np.unique(wavelengths.round(_SAME_WAVELENGTH_DECIMALS), return_inverse=True)
-    planes = [[_image(file, path, f"{arm}_{plane}", rows) for arm in arms] for plane in ("FLUX", "IVAR", "MASK")]
-    described = _describe(file, targets, path, range(len(targets))[rows])
-    for index, fields in enumerate(described):
-        flux, ivar, mask = (np.concatenate([arm[index] for arm in plane], dtype=float) for plane in planes)
-        flux, ivar = _merge(place, flux, np.where(mask == 0, ivar, 0))
-        yield Spectrum(wavelength=wavelength, flux=flux, ivar=ivar, **fields)
+    wanted = range(len(targets))[rows]
+    described = _describe(file, targets, path, wanted)
+    for start in wanted[::_TARGETS_AT_ONCE]:
+        block = slice(start, min(start + _TARGETS_AT_ONCE, wanted.stop))
+        planes = [[_image(file, path, f"{arm}_{plane}", block) for arm in arms] for plane in ("FLUX", "IVAR", "MASK")]
+        for index in range(block.stop - start):
+            flux, ivar, mask = (np.concatenate([arm[index] for arm in plane], dtype=float) for plane in planes)
+            flux, ivar = _merge(place, flux, np.where(mask == 0, ivar, 0))
+            yield Spectrum(wavelength=wavelength, flux=flux, ivar=ivar, **next(described))
 
 
 def _image(file: Fits, path: Path, name: str, rows: slice) -> NDArray[Any]:

@@ -6,11 +6,14 @@ takes nine tenths of their time. Here a keyword is parsed only when it is asked 
 
 import mmap
 import re
+import zlib
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice
 from math import isfinite, prod
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 from isal import igzip, isal_zlib
@@ -23,7 +26,7 @@ Contents = bytes | mmap.mmap
 CARD = 80
 BLOCK = 2880
 MAX_UNPACKED_BYTES = 256_000_000
-_GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_MAGIC, _ZIP_MAGIC = b"\x1f\x8b", b"PK\x03\x04"
 _SIZE_CARDS = 5  # a table's header opens with these; the rest repeats from file to file
 _PIECE = 1 << 20
 _PIXEL_TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
@@ -36,32 +39,33 @@ _STRING = re.compile(r"'((?:[^']|'')*)'")
 
 
 def contents(path: Path) -> Contents:
-    """A file's bytes: mapped if it is plain, so that its size does not matter, and unpacked if it is gzipped."""
+    """A file's bytes: mapped if it is plain, so that its size does not matter, and unpacked if it is packed."""
     if path.is_dir():
         raise ValueError("it is a folder that cannot be read")
     if not path.is_file():
         raise ValueError("no such file, or not a regular file")
     with path.open("rb") as file:
-        magic = file.read(len(_GZIP_MAGIC))
-        if not magic:
+        if not (magic := file.read(len(_ZIP_MAGIC))):
             raise ValueError("the file is empty")
-        if magic != _GZIP_MAGIC:
+        if not magic.startswith((_GZIP_MAGIC, _ZIP_MAGIC)):
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         file.seek(0)
-        return _gunzip(file)
-
-
-def _gunzip(file: BinaryIO) -> bytes:
-    """Unpack to the end, where the checksum is. ISA-L does it twice as fast as zlib."""
-    unpacked, pieces = igzip.GzipFile(fileobj=file), []  # type: ignore[no-untyped-call]
-    try:
-        while piece := unpacked.read(_PIECE):
-            pieces.append(piece)
-            if unpacked.tell() > MAX_UNPACKED_BYTES:
-                raise Rejection(Cause.TOO_LARGE, "it unpacks to over the limit of 256 MB: gunzip it first")
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
-        raise ValueError(f"the gzipped file is truncated or damaged ({error})") from error
+        try:  # ISA-L unpacks twice as fast as zlib.
+            packed = _only_member(file) if magic == _ZIP_MAGIC else igzip.GzipFile(fileobj=file)  # type: ignore[no-untyped-call]
+            pieces = list(islice(iter(partial(packed.read, _PIECE), b""), MAX_UNPACKED_BYTES // _PIECE + 1))
+        except (EOFError, BadZipFile, zlib.error, igzip.BadGzipFile, isal_zlib.error, RuntimeError) as error:  # type: ignore[misc]
+            raise ValueError(f"the packed file is truncated or damaged ({error})") from error
+    if sum(map(len, pieces)) > MAX_UNPACKED_BYTES:
+        raise Rejection(Cause.TOO_LARGE, "it unpacks to over the limit of 256 MB: unpack it first")
     return b"".join(pieces)
+
+
+def _only_member(file: IO[bytes]) -> IO[bytes]:
+    archive = ZipFile(file)
+    names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
+    if len(names) != 1:
+        raise ValueError(f"a zip archive of {len(names):,} files: unpack it first, or save a spreadsheet as CSV")
+    return archive.open(names[0])
 
 
 def is_fits(data: Contents) -> bool:
@@ -144,13 +148,14 @@ def _layout(cards: bytes) -> tuple[np.dtype[np.void], dict[str, tuple[float, flo
     for number, column in sorted(columns.items()):
         name = column.get(b"TYPE", "").lower()
         name = f"column {number}" if not name or name in types else name
-        types[name] = _column_type(column.get(b"FORM", ""))
+        types[name] = column_type(column.get(b"FORM", ""))
         if b"SCAL" in column or b"ZERO" in column:
             scales[name] = float(column.get(b"SCAL", 1)), float(column.get(b"ZERO", 0))
     return np.dtype(list(types.items())), scales
 
 
-def _column_type(form: str) -> str:
+@lru_cache(maxsize=256)
+def column_type(form: str) -> str:
     parts = re.match(r"(\d*)([AXLBIJKEDCMPQ])", form)
     if not parts:
         raise ValueError(f"a FITS table has a column of unknown type {form!r}")

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from math import isfinite
+from typing import Any
 
-_MISSING = re.compile(r"|-+|n/?a|null|none|indef|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
+PLACEHOLDERS = (-9999, -999, -99.99, -99)
+_MISSING = re.compile(r"|-+|~|no coord\.|n/?a|null|none|indef|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 _SPACERS = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'"
 
 
@@ -47,3 +50,12 @@ def parse(cell: str, mark: str) -> float:
     if is_missing(cell):
         return float("nan")
     raise ValueError(f"{cell[:40]!r} is not a number" + (f" with {mark!r} for its decimal mark" * is_number(cell)))
+
+
+def number(written: Any) -> float | None:
+    """The value of a lone cell or a keyword, or None if it is missing or a placeholder."""
+    if isinstance(written, str):
+        written = parse(written, "." if "." in written else ",")
+    if not isinstance(written, (int, float)):
+        raise ValueError(f"{written!r:.40} is not a number")
+    return float(written) if isfinite(written) and written not in PLACEHOLDERS else None

@@ -1,13 +1,18 @@
 """A table or an image of any format, in the one form that the rest of the reading works on."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 UNNAMED = ""
 """The name of a column that the file does not name."""
+
+_TRUTHS = dict.fromkeys(("t", "true", "y", "yes", "1", "1.0"), True)
+_TRUTHS |= dict.fromkeys(("f", "false", "n", "no", "0", "0.0"), False)
 
 Values = NDArray[Any] | Sequence[Any]
 
@@ -27,6 +32,35 @@ class Header(NamedTuple):
 
     keywords: Mapping[str, Any] = {}
     remarks: Sequence[str] = ()
+
+
+@lru_cache(maxsize=4096)
+def bare(name: str) -> str:
+    """A name in lower case, without spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+class Keywords:
+    """Keywords by their bare names. The first header that has one counts, and a value is parsed only when asked for."""
+
+    def __init__(self, *headers: Header) -> None:
+        self._places = {bare(str(key)): (each.keywords, key) for each in reversed(headers) for key in each.keywords}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def get(self, name: str) -> Any:
+        keywords, key = self._places.get(name, ({}, ""))
+        return keywords.get(key)
+
+    def text(self, *names: str) -> str:
+        return next(filter(None, (str(value).strip() for value in map(self.get, names) if value is not None)), "")
+
+    def truth(self, *names: str) -> bool | None:
+        return _TRUTHS.get(self.text(*names).lower())
 
 
 @dataclass

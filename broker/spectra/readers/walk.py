@@ -2,12 +2,14 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from broker.spectra.readers.catalog import Catalog, load_catalog
 from broker.spectra.readers.desi import coadd_beside
 from broker.spectra.readers.formats import count_spectra, printable_path, read_file
 from broker.spectra.readers.options import ReadOptions
@@ -20,6 +22,7 @@ from broker.support.text import printable
 CHUNK_SPECTRA = 256
 # Files of a few spectra each are not opened to count them, so their size bounds a chunk too.
 CHUNK_BYTES = 64_000_000
+_ROWS_PER_OPENING = 4096  # where no chunk is sent anywhere, a file is opened anew only to let go of its pages
 # Only a larger file is opened to see whether it must be split.
 MANY_SPECTRA_BYTES = 8_000_000
 # What lies beside spectra in a folder. Such a file is still read if it is named.
@@ -41,6 +44,8 @@ class Chunk:
     rows: tuple[int, int] | None = None
     folder: Path = field(default_factory=Path.cwd)
     """Where relative paths start, which a worker's own folder need not be."""
+    listed: Counter[bool] = field(default_factory=Counter, repr=False, compare=False)
+    """Once it is read, how many of its spectra had a row in the catalogue, and how many had none."""
 
     @classmethod
     def of(cls, files: Iterable[Path], options: ReadOptions, rows: tuple[int, int] | None = None) -> Self:
@@ -52,16 +57,35 @@ class Chunk:
 
     def read(self) -> Iterator[tuple[str, Spectrum | Rejection]]:
         """Each spectrum, or why it cannot be read, with the file that it came from."""
+        catalog = load_catalog(self.folder / self.options.catalog) if self.options.catalog else None
         for path in self.files:
             source, whole = printable_path(path), self.folder / path
-            for item in self._read(whole):
-                yield source, item if isinstance(item, Rejection) else completed(item, whole, self.options, self.folder)
+            try:
+                options = catalog.options_for(whole, self.options) if catalog else self.options
+                for item in read_file(whole, options, slice(*self.rows or (None,))):
+                    yield source, item if isinstance(item, Rejection) else self._completed(item, whole, catalog)
+            except Exception as error:  # no file, however odd, may stop the thousands after it
+                yield source, as_rejection(error)
 
-    def _read(self, path: Path) -> Iterator[Spectrum | Rejection]:
-        try:
-            yield from read_file(path, self.options, slice(*self.rows or (None,)))
-        except Exception as error:  # no file, however odd, may stop the thousands after it
-            yield as_rejection(error)
+    def _completed(self, spectrum: Spectrum, path: Path, catalog: Catalog | None) -> Spectrum | Rejection:
+        listed = None
+        if catalog:
+            try:
+                listed = catalog.fields_for(spectrum, path)
+            except Rejection as rejection:
+                self.listed[True] += 1
+                return PartRejection(rejection.cause, rejection.detail)
+            self.listed[listed is not None] += 1
+        return completed(spectrum, self.options, listed or {})
+
+
+def catalog_report(listed: Counter[bool], options: ReadOptions) -> str:
+    """What to tell of the spectra for which the catalogue had no row, if there were any."""
+    if not (options.catalog and listed[False]):
+        return ""
+    if listed[True]:
+        return f"The catalogue has no row for {listed[False]:,} of {listed.total():,} spectra."
+    return load_catalog(Path(options.catalog).absolute()).mismatch(listed[False])
 
 
 def find_files(paths: Sequence[Path], leave_out: Iterable[Path | None] = ()) -> Iterator[Path]:
@@ -101,8 +125,8 @@ def _place(file: Path) -> tuple[Path, str]:
     return file.parent.resolve(), file.name
 
 
-def split(files: Iterable[Path], options: ReadOptions) -> list[Chunk]:
-    """The files as chunks, in order."""
+def split(files: Iterable[Path], options: ReadOptions, rows: int = CHUNK_SPECTRA) -> list[Chunk]:
+    """The files as chunks, in order. A file of many spectra is cut every so many `rows`."""
     chunks: list[Chunk] = []
     waiting: list[Path] = []
     waiting_bytes = 0
@@ -115,7 +139,7 @@ def split(files: Iterable[Path], options: ReadOptions) -> list[Chunk]:
             chunks.append(Chunk.of(waiting, options))
             waiting, waiting_bytes = [], 0
         if count > 1:
-            chunks += (Chunk.of([file], options, (at, at + CHUNK_SPECTRA)) for at in range(0, count, CHUNK_SPECTRA))
+            chunks += (Chunk.of([file], options, (at, at + rows)) for at in range(0, count, rows))
         else:
             waiting.append(file)
             waiting_bytes += size
@@ -133,7 +157,7 @@ def read_spectra(path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
         raise BrokerError(f"no such file or folder: {missing[0]}")
     reading = ReadOptions(**options)
     return _spectra(
-        split(find_files(starts, [reading.catalog]), reading),
+        split(find_files(starts, [reading.catalog]), reading, _ROWS_PER_OPENING),
         in_folder=len(starts) > 1 or any(map(Path.is_dir, starts)),
     )
 
@@ -154,3 +178,5 @@ def _spectra(chunks: list[Chunk], *, in_folder: bool) -> Iterator[Spectrum]:
         raise first
     if skipped:
         log.warning("Skipped %d in all.", skipped)
+    if (listed := sum((chunk.listed for chunk in chunks), Counter[bool]())) and not listed[True]:
+        log.warning("%s", printable(catalog_report(listed, chunks[0].options)))

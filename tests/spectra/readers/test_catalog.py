@@ -2,6 +2,7 @@ import csv
 import tracemalloc
 from datetime import UTC, datetime
 
+import astropy.units as u
 import pytest
 from astropy.table import Table
 
@@ -86,6 +87,7 @@ def test_two_redshifts_for_one_spectrum_refuse_only_that_one(folder, caplog):
         ("targetid,z\n3.96333E+16,0.1\n", "rounded as a number"),
         ("id,observed_at\n007,45304\n", "an MJD or a spreadsheet's date"),
         ("id,z\n007,0,1\n", "line 2 has 3"),
+        ("id z\n007 0.1\nmy galaxy 0.2\n", "line 3 has 3: put a name with spaces in double quotes"),
     ],
 )
 def test_a_faulty_catalogue_stops_everything(folder, catalog, message):
@@ -146,3 +148,23 @@ def test_an_accent_matches_however_it_is_composed(folder):
     (folder / "007.csv").rename(folder / "b\N{LATIN SMALL LETTER E WITH ACUTE}.csv")
     (folder / "z.txt").write_text("name,z\nbe\N{COMBINING ACUTE ACCENT},0.2\n", "utf-8")
     assert next(read_spectra(folder, catalog=folder / "z.txt")).redshift == 0.2
+
+
+def test_a_catalogue_that_matches_nothing_says_so(folder, caplog):
+    assert redshifts(folder, "name,z\nNGC 1,0.2\n") == [None, 0.125]
+    assert "No row of the catalogue matches any of the 2 spectra. Its column name starts with 'NGC 1'" in caplog.text
+
+
+def test_wisereps_medium_and_units_apply_to_their_own_files(folder):
+    rows = '007.csv,,0.2,Air,nm,mJy\nother.txt,spec.fits,0.3,Vacuum,Angstrom,"erg cm(-2) sec(-1) Ang(-1)"\n'
+    assert redshifts(folder, f"Ascii file,Fits file,Redshift,WL Medium,WL Units,Spec. units\n{rows}") == [0.2, 0.3]
+    listed = next(read_spectra(folder, catalog=folder / "z.txt"))
+    told = next(read_spectra(folder / "007.csv", air=True, wavelength_unit="nm", flux_unit="mJy", redshift=0.2))
+    assert listed == told
+
+
+def test_a_catalogues_units_and_frame_are_heeded(folder):
+    columns = {"file": ["007.csv"], "ra": [12.471556] * u.hourangle, "dec": [0.221085] * u.rad}
+    Table(columns, meta={"EQUINOX": 1950}).write(folder / ".z.ecsv")
+    spectrum = next(read_spectra(folder, catalog=folder / ".z.ecsv"))
+    assert (spectrum.ra, spectrum.dec) == pytest.approx((187.706, 12.391), abs=1e-3)

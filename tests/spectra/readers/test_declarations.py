@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from broker import BrokerError, Spectrum, read_spectra
-from broker.spectra.readers.fields import degrees
+from broker.spectra.readers.sky import degrees
 from broker.spectra.units import air_to_vacuum
 from tests.rig.files import FLUX, SIGMA, WAVELENGTH, assert_plain, write_text
 
@@ -61,7 +61,14 @@ def test_a_comment_may_put_wavelengths_in_air(text, remark, air):
 
 @pytest.mark.parametrize(
     "keywords",
-    [{"VACUUM": False}, {"VACUUM": "no"}, {"AIRORVAC": "Air"}, {"AIR": 1}, {"comments": ["Wavelengths in air"]}],
+    [
+        {"VACUUM": False},
+        {"VACUUM": "no"},
+        {"AIRORVAC": "Air"},
+        {"AIR": 1},
+        {"CTYPE1": "AWAV"},
+        {"comments": ["Wavelengths in air"]},
+    ],
 )
 def test_a_keyword_may_put_wavelengths_in_air(fits, keywords):
     assert_plain(fits(keywords), air_to_vacuum(WAVELENGTH))
@@ -247,3 +254,35 @@ def test_sexagesimal_angles_agree_with_astropy(angle, separator):
     assert degrees(Angle(angle, u.deg).to_string(sep=separator, precision=4)) == pytest.approx(angle, abs=1e-7)
     hours = Angle(2 * angle + 180, u.deg).to_string(u.hour, sep=separator.replace("d", "h"), precision=5)
     assert degrees(hours, hours=True) == pytest.approx(2 * angle + 180, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "moved"),
+    [
+        ({"EQUINOX": 1950.0}, True),
+        ({"EQUINOX": "B1950"}, True),
+        ({"RADECSYS": "FK4"}, True),
+        ({"EPOCH": 1950.0}, True),
+        ({"EQUINOX": 2000.0, "RADESYS": "FK5"}, False),
+        ({"EPOCH": 2019.4}, False),
+        ({"EQUINOX": 0}, False),
+    ],
+)
+def test_a_position_is_brought_from_its_equinox(fits, keywords, moved):
+    spectrum = fits({"RA": "12:28:17.6", "DEC": "+12:40:02"} | keywords)  # M 87
+    assert (spectrum.ra, spectrum.dec) == pytest.approx((187.706, 12.391) if moved else (187.073, 12.667), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["SENSFUNC", "response_function", "uncorrected", "variable", "design"])
+def test_a_name_that_only_contains_the_letters_of_errors_is_none(text, name):
+    assert text(f"wave flux {name}").noise_estimated
+
+
+def test_sdss_vs_unit_names_its_medium(tmp_path):
+    scale = {"CRVAL": 3.6, "CDELT": 1e-4, "CTYPE": "LOG-LINEAR", "CUNIT": "Angstrom (Vacuum)"}
+    Table({"flux": [FLUX], "ivar": [SIGMA**-2]}, meta=scale).write(tmp_path / "a.fits")
+    assert_plain(*read_spectra(tmp_path / "a.fits"), 10 ** (3.6 + 1e-4 * np.arange(400)))
+
+
+def test_desis_special_survey_is_desi(fits):
+    assert fits({"SURVEY": "special"}).survey == "DESI"

@@ -54,5 +54,5 @@ def test_columns_after_odd_ones_and_tables_after_a_heap_are_found(tmp_path):
 def test_a_gzipped_file_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(fits, "MAX_UNPACKED_BYTES", 1000)
     (tmp_path / "large.gz").write_bytes(gzip.compress(bytes(2000)))
-    with pytest.raises(Rejection, match=r"too_large.*gunzip"):
+    with pytest.raises(Rejection, match=r"too_large.*unpack it first"):
         contents(tmp_path / "large.gz")

@@ -165,3 +165,86 @@ def test_rows_without_names_need_columns(read):
 def test_frames_cubes_and_images_without_wavelengths_are_refused(read, shape, keywords):
     with pytest.raises(BrokerError, match="no image of spectra with a wavelength scale"):
         read(image(np.ones(shape), **keywords))
+
+
+@pytest.mark.parametrize(
+    ("cards", "shift", "redshift"),
+    [
+        ({"DOPCOR01": "   5.312 all"}, 0, None),
+        ({"DOPCOR01": "   5.312 all", "REDSHIFT": 0.05}, 0, 0.05),
+        ({"DOPCOR01": "-21.4 all", "REDSHIFT": 0.05}, 0, 0.05),
+        ({"DOPCOR01": "0.21 all", "REDSHIFT": 0.05}, 0, 0.05),
+        ({"DOPCOR01": "0.21 all", "VHELIO": -0.21}, 0, None),
+        ({"DOPCOR01": "0.05 3. all"}, 0.05, 0.05),
+        ({"DOPCOR01": "5.0000E-2 1", "REDSHIFT": 0.0}, 0.05, 0.05),
+        ({"DOPCOR01": "14990. all"}, 0.0513, 0.0513),
+        ({"DOPCOR01": "-0.6 all", "DOPCOR02": "0.05 all"}, 0.05, 0.05),
+        ({"DOPCOR01": "0.05 all", "DOPCOR02": "-0.047619 all"}, 0, None),
+        ({"DOPCOR01": "2.1 all", "Z": 2.1}, 2.1, 2.1),
+    ],
+)
+def test_dopcors_cards_hold_redshifts_or_velocities(read, cards, shift, redshift):
+    [spectrum] = read(image(FLUX, **SCALE, **cards))
+    assert_allclose(spectrum.wavelength, WAVELENGTH * (1 + shift), rtol=2e-5)
+    assert spectrum.redshift == pytest.approx(redshift, abs=2e-5)
+
+
+def test_apertures_that_dopcor_shifted_one_by_one_are_refused(read):
+    with pytest.raises(BrokerError, match="one by one"):
+        read(image(FLUX, **SCALE, DOPCOR01="0.05 1", DOPCOR02="0.08 2"))
+
+
+@pytest.mark.parametrize("stale", [{"CUNIT1": "deg"}, {"CUNIT1": "nm"}, {"CUNIT1": "pixel"}, {"CTYPE1": "RA---TAN"}])
+def test_irafs_own_description_outranks_the_raw_frames(read, stale):
+    keywords = SCALE | stale | {"WAT1_001": "wtype=linear label=Wavelength units=angstroms"}
+    assert_plain(*read(image(FLUX, **keywords), image(SIGMA, "ERR")))
+
+
+@pytest.mark.parametrize(
+    ("name", "unit", "errors"),
+    [
+        ("STAT", "(10**(-20)*erg/s/cm**2/Angstrom)**2", SIGMA**2),
+        ("ERR", "10**-40 Angstrom-2 cm-4 erg2 s-2", SIGMA**2),
+        ("ERR", "10**-42 Angstrom-2 cm-4 erg2 s-2", 100 * SIGMA**2),
+        (None, "(1e-20 erg/s/cm2/Ang)^2", SIGMA**2),
+        ("WHT", "1e40 Angstrom2 cm4 s2 / erg2", SIGMA**-2),
+        ("ERR", "1e-20 erg s^(-1) cm^(-2) Angstrom^(-1)", SIGMA),
+        ("VAR", "1e-20 erg/(s cm2 Angstrom)", SIGMA**2),
+    ],
+)
+def test_a_squared_unit_tells_the_kind_of_errors(read, name, unit, errors):
+    flux = image(FLUX, BUNIT="10**-20 Angstrom-1 cm-2 erg s-1", **SCALE)
+    assert_plain(*read(flux, image(errors, name, BUNIT=unit)))
+
+
+@pytest.mark.parametrize(
+    "stages",
+    [
+        {"SPEC_NONSS": "", "SPEC_SS": "", "NORMFLUX": "", "FLUX": ""},
+        {"SPEC_SS": "", "NORMFLUX": "normalised"},
+        {"EXTRACTED": "ADU", "SMOOTHED": "", "REDUCED": "erg/s/cm2/A"},
+        {"EXP1": "", "EXP2": "", "COADD": ""},
+        {"NIGHT_1": "erg/s/cm2/A", "STACK": "erg/s/cm2/A"},
+    ],
+)
+def test_of_the_stages_or_nights_of_a_reduction_the_finished_one_is_read(read, stages):
+    best = "SPEC_SS" if len(stages) == 2 and "SPEC_SS" in stages else list(stages)[-1]
+    hdus = [image(FLUX + (name != best), name, BUNIT=unit, **SCALE) for name, unit in stages.items()]
+    [spectrum] = read(fits.ImageHDU(), *hdus)
+    assert_allclose(spectrum.flux, FLUX)
+    assert spectrum.flux_calibrated == (best != "SPEC_SS")
+
+
+def test_numbered_exposures_stay_apart_with_their_own_errors(read):
+    planes = [image(FLUX, f"FLUX{at}", **SCALE) for at in (1, 2)] + [image(at * SIGMA, f"ERR{at}") for at in (1, 2)]
+    assert [each.ivar[0] for each in read(fits.ImageHDU(), *planes)] == [64, 16]
+
+
+def test_ozdes_is_known_by_its_extensions(read):
+    def planes(suffix):
+        return image(SIGMA**2, f"VARIANCE{suffix}", **SCALE), image(np.zeros(400), f"BADPIX{suffix}", **SCALE)
+
+    nights = [(image(FLUX + 1, f"SPECTRUM_{mjd}", **SCALE), *planes(f"_{mjd}")) for mjd in (57747.658, 57748.6)]
+    [spectrum] = read(image(FLUX, **SCALE), *planes(""), *nights[0], *nights[1])
+    assert_plain(spectrum, IN_AIR)
+    assert spectrum.survey == "OzDES"

@@ -1,5 +1,6 @@
 """Files of the kinds that public bug reports describe, each with its right reading."""
 
+import fitsio
 import numpy as np
 import pytest
 import specutils
@@ -78,3 +79,31 @@ def test_a_harmless_bit_is_harmless_through_specutils_too():
     theirs = specutils.Spectrum.read(shared("data/reports/harmless-bit.fits"), format="SDSS-III/IV spec")
     assert theirs.mask.all()
     assert_allclose(Spectrum.from_specutils(theirs).ivar, report("harmless-bit.fits")[0].ivar, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "first"), [("iraf-cunit-deg", 3810), ("muse-stat", 3811.08), ("sprat-l2", 3810)])
+def test_what_a_file_declares_outranks_a_guess(name, first):
+    [s] = report(f"0.2.0/{name}.fits")
+    assert (len(s.flux), s.wavelength[0], s.flux_calibrated) == (4304, pytest.approx(first, abs=0.01), True)
+    assert s.noise_estimated if name == "sprat-l2" else abs(np.median(s.flux * s.ivar**0.5) - 32.1) < 0.1
+
+
+def test_a_heliocentric_correction_is_no_redshift():
+    [spectrum] = report("0.2.0/helio.fits")
+    assert (spectrum.wavelength[0], spectrum.redshift) == (4000, 0.05)
+
+
+def test_sdss_vs_visit_keeps_its_pixels_its_survey_and_its_warning():
+    [spectrum] = report("0.2.0/mwmVisit.fits")
+    assert np.array_equal(spectrum.ivar, fitsio.read(str(shared("data/reports/0.2.0/mwmVisit.fits")))["ivar"][0])
+    assert (spectrum.survey, spectrum.redshift_warning) == ("SDSS", 128)
+
+
+def test_wisereps_table_works_as_it_is():
+    [s] = report("0.2.0/galaxy.txt", catalog=shared("data/reports/0.2.0/wiserep.csv"))
+    assert (s.redshift, s.spectral_class, s.object_id, s.ra) == (REDSHIFT, None, "2099aaa", 146.85983)
+    assert (s.observed_at.isoformat(), s.wavelength[0]) == ("2020-01-02T03:04:05+00:00", 3806.273)
+
+
+def test_an_identifier_stays_as_it_was_released():
+    assert report("air-vac0.fits")[0].spectrum_id == "air-vac0-6de0d77a941c"

@@ -12,7 +12,7 @@ from astropy.table import Column, QTable, Table, vstack
 from astropy.time import Time
 from pyarrow import parquet
 
-from broker import BrokerError, read_spectra
+from broker import BrokerError, Spectrum, read_spectra
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.walk import split
 from broker.spectra.units import air_to_vacuum
@@ -235,3 +235,19 @@ def test_astropys_own_kinds_of_column(tmp_path, form):
     columns = {"wave": WAVELENGTH, "flux": magnitudes, "err": SIGMA / FLUX * 2.5 / np.log(10)}
     QTable(columns | {"time": Time(np.full(400, 6e4), format="mjd")}).write(tmp_path / f"a.{form}")
     assert_plain(*read_spectra(tmp_path / f"a.{form}"))
+
+
+@pytest.mark.parametrize(("name", "warnings"), [("ZWARN", [0, 4]), ("ZWARNING", [4, 0])])
+def test_multimodal_universes_warnings_in_their_two_senses(tmp_path, name, warnings):
+    pixels = {"lambda": WAVELENGTH, "flux": FLUX, "ivar": SIGMA**-2, "mask": FLUX < 0}
+    rows = {"spectrum": [pixels] * 2, name: [True, False], "object_id": ["a", "b"]}
+    parquet.write_table(pa.table(rows), tmp_path / "a.parquet")
+    assert [each.redshift_warning for each in read_spectra(tmp_path / "a.parquet")] == warnings
+
+
+def test_rows_that_differ_in_one_pixel_have_their_own_identifiers_and_metadata(tmp_path):
+    flux = (FLUX + np.eye(400)).astype("f4")
+    Table({"wave": [WAVELENGTH] * 400, "flux": flux, "ivar": np.ones_like(flux)}).write(tmp_path / "a.fits")
+    spectra = list(read_spectra(tmp_path / "a.fits"))
+    assert len({each.spectrum_id for each in spectra}) == len({id(each.metadata) for each in spectra}) == 400
+    assert spectra[7] == Spectrum(**dict(spectra[7]))

@@ -97,6 +97,7 @@ def test_a_missing_value_costs_one_pixel(tmp_path, missing, row):
         (ROWS.replace("0.125", "1.5"), "unclear whether column 3 is sigma, variance, ivar"),
         ("wave,flux,mask\n" + ROWS, "mask is set on most pixels"),
         ("wave,flux,z\n" + ROWS.replace("0.125", "0.2", 1), "2 redshifts"),
+        ("1.5," * 100_000, "too_large.*a line of 400,000 characters"),
         (ROWS * 126, "too_large.*50,000"),
     ],
     ids=lambda value: str(value)[:24],

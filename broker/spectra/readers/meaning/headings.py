@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from broker.spectra.noise import ERROR_KINDS
-from broker.spectra.readers.fields import FIELD_NAMES, FIELD_OF, bare
+from broker.spectra.readers.fields import FIELD_NAMES, FIELD_OF
 from broker.spectra.readers.meaning.remarks import says_air, says_rest_frame, says_set_means_good
-from broker.spectra.readers.sheet import Column
+from broker.spectra.readers.sheet import Column, bare
 
 IGNORED = "-"
 UNCLEAR = "unclear"  # errors, of a kind that the name does not tell
@@ -30,7 +30,8 @@ _QUANTITIES = {
     "nufnu": r"nufnu|lam(bda)?flam(bda)?",
     "ABmag": r"abmag(nitude)?|m(ag(nitude)?)?ab",
     "STmag": r"stmag|magst",
-    "counts": r"counts?(rate)?|cts|adu|electrons|flux(reduced|raw)|rawflux",
+    # SPEC_SS is the Liverpool Telescope's name for counts without the sky.
+    "counts": r"counts?(rate)?|cts|adu|electrons|flux(reduced|raw)|rawflux|(?<![de])ss(?!e)",
     "normalised": r"n(orm(ali[sz]ed)?)?flux|fluxnorm(ali[sz]ed)?",
     "mag": r"mag(nitude)?",
 }
@@ -54,7 +55,7 @@ _OTHERS = {
 }
 _WORD = r"obs(erved|erver)?|rest|frame|air|vac(uum)?|cal(ib(rated)?)?|corr(ected)?|dered(dened)?|helio|bary|total"
 _AROUND = re.compile(rf"(?P<before>({_WORD})*)(?P<core>.+?)(?P<after>({_WORD})*)")
-_LIKE_ERRORS = re.compile(r"err|sig|unc|var|noise")
+_LIKE_ERRORS = re.compile(r"\b(err|noise|sig(ma|\b)|unc(ert|\b)|var(ian|\b))|(err(or)?s?|sigma|var|noise)\b|fluxerr")
 _OF_SOMETHING_ELSE = re.compile(
     r"wav|lam|sky|back|bkg|lsf|res|disp|model|fit|cont|vel|signal|redshift|^z|^ra|^dec|snr|sb"
 )
@@ -86,12 +87,14 @@ def interpret(column: Column) -> Heading:
     name, aside = column.name.strip(), ""
     if parts := next(filter(None, (pattern.fullmatch(name) for pattern in _UNIT_AFTER_NAME)), None):
         name, aside = parts.groups()
-    unit = column.unit or _NOT_UNITS.sub(" ", aside).strip(" ,;")
+    unit = re.sub(r"\(\s*\)", "", _NOT_UNITS.sub(" ", column.unit or aside)).strip(" ,;")
     if bare(name) in FIELD_OF:
         field, rank = FIELD_OF[bare(name)]
         return Heading(field, unit, rank=rank)
     part, core, words = _take_apart(name)
     role, quantity = _role(core)
+    if role == IGNORED and _LIKE_ERRORS.search(re.sub(r"[\d_]", " ", name.lower())):
+        role = IGNORED if _OF_SOMETHING_ELSE.search(core) else UNCLEAR
     if role in (IGNORED, UNCLEAR):
         role = next((role for pattern, role in _UCDS.items() if re.match(pattern, column.ucd.lower())), role)
     if role == "mask" and (part in EXTRACTIONS or says_set_means_good(f"{aside} {column.description}")):
@@ -130,9 +133,7 @@ def _role(core: str) -> tuple[str, str]:
                 return kind, quantity
     if re.fullmatch(r"[de]fl?|err(reduced|raw)", core):
         return "sigma", "counts" if core.startswith("err") else ""
-    if role := next((role for role, pattern in _OTHERS.items() if re.fullmatch(pattern, core)), None):
-        return role, ""
-    return UNCLEAR if _LIKE_ERRORS.search(core) and not _OF_SOMETHING_ELSE.search(core) else IGNORED, ""
+    return next((role for role, pattern in _OTHERS.items() if re.fullmatch(pattern, core)), IGNORED), ""
 
 
 def _frame(words: str, column: Column) -> tuple[bool | None, bool | None]:

@@ -1,23 +1,37 @@
-"""Joins the arms or the orders of one observation, and keeps repeated observations apart."""
+"""Joins the arms or the orders of one observation, keeps repeated observations apart, and drops earlier stages."""
 
+import re
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
+from broker.spectra.readers.meaning.headings import interpret
 from broker.spectra.readers.meaning.pieces import MOST_OVERLAP, Span, overlap
-from broker.spectra.readers.meaning.pixels import unit_ratio
+from broker.spectra.readers.meaning.pixels import ArmReader, unit_ratio
+from broker.spectra.readers.sheet import Column
 from broker.spectra.spectrum import Spectrum
 
 _SAME_END = 0.02  # a splice may be trimmed by this share of the wavelength
 _MOST_SPLICED = 12  # more runs than this are an echelle's orders or an archive's rows
+
+_COMBINED = re.compile(r"comb|coadd|stack|merged|final", re.IGNORECASE)
+_ONE_NIGHT = re.compile(r"[456]\d{4}\.\d|20\d\d-?[01]\d|night|epoch|visit|exp(osure)?[\W_]*\d", re.IGNORECASE)
+_FLUXED = re.compile(r"flux(ed|_?cal\w*)?|cal(ib\w*)?(_?flux)?", re.IGNORECASE)
 
 
 class Part(NamedTuple):
     """An arm, or a whole spectrum. Which it is shows only beside the others."""
 
     spectrum: Spectrum
-    unit: str
+    reader: ArmReader
+    extension: str
+
+    def finish(self) -> tuple[int, int]:
+        """How far a reduction has taken it: first in combining the nights, and then in calibrating the flux."""
+        combined = bool(_COMBINED.search(self.extension)) - bool(_ONE_NIGHT.search(self.extension))
+        calibrated = {True: 3, None: 1 + bool(_FLUXED.fullmatch(self.extension)), False: 0}[self.reader.calibrated]
+        return combined, calibrated or -interpret(Column(self.extension)).rank
 
     def span(self) -> Span:
         wavelength = self.spectrum.wavelength[self.spectrum.wavelength > 0]
@@ -28,7 +42,15 @@ def assembled(parts: list[Part]) -> list[Spectrum]:
     """The observations among one source's parts. Parts are arms only if they fall into sets of equal size."""
     spans = [part.span() for part in parts]
     spliced = _spliced(set(spans))
-    kept = [at for at, span in enumerate(spans) if span not in spliced]
+    # Extensions that differ only in their numbers are of one stage, and do not outdo each other.
+    stages = [(part.finish(), re.sub(r"\d", "", part.extension)) for part in parts]
+    rivals = set(zip(stages, spans, strict=True)) if len(set(stages)) > 1 else set()
+
+    def is_outdone(at: int) -> bool:
+        (finish, stage), span = stages[at], spans[at]
+        return any(own > finish and name != stage and overlap(span, its) > MOST_OVERLAP for (own, name), its in rivals)
+
+    kept = [at for at, span in enumerate(spans) if span not in spliced and not is_outdone(at)]
 
     def continues(one: int, other: int) -> bool:
         redshifts = {parts[one].spectrum.redshift, parts[other].spectrum.redshift} - {None}
@@ -63,7 +85,7 @@ def joined(arms: list[Part]) -> Spectrum:
     if len(arms) == 1:
         return first.spectrum
     parts = [arm.spectrum for arm in arms]
-    scales = [unit_ratio(arm.unit, first.unit) or 1 for arm in arms]
+    scales = [unit_ratio(arm.reader.unit, first.reader.unit) or 1 for arm in arms]
     wavelength = np.concatenate([part.wavelength for part in parts])
     order = np.argsort(wavelength, kind="stable")
     flux = np.concatenate([part.flux * scale for part, scale in zip(parts, scales, strict=True)])[order]

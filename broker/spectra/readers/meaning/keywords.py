@@ -1,27 +1,20 @@
 """What a file's keywords and comments declare of its spectra."""
 
 import re
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
-from math import degrees
 from typing import Any, NamedTuple
 
-from broker.spectra.readers.fields import FIELD_OF, bare, field_value
+from broker.spectra.readers.fields import DOUBTFUL_REDSHIFT, FIELD_OF, field_value
 from broker.spectra.readers.meaning import remarks
-from broker.spectra.readers.sheet import Header
+from broker.spectra.readers.meaning.doppler import Doppler
+from broker.spectra.readers.sheet import Header, Keywords
+from broker.spectra.readers.sky import Frame, placed
 from broker.spectra.units import flux_power, is_wavelength_unit
 
-DOUBTFUL_REDSHIFT = 4  # the warning bit by which SDSS and DESI say that another redshift fits about as well
 SURE_QUALITY = 3  # the Australian surveys grade a redshift from 1 up, and trust it from here
 # As keywords these are local to the file, or name a plate or a parent file. They only tell its sources apart.
-_LABELS = ("echname", "name", "sourceid", "slitid")
-_NOT_FIELDS = (*_LABELS, "source", "id", "star", "galaxy", "spectrumid", "specobjid", "sparclid")
-_YES = ("t", "true", "y", "yes", "1", "1.0")
-_NO = ("f", "false", "n", "no", "0", "0.0")
-
-_bare = lru_cache(maxsize=4096)(bare)
+LABELS = ("echname", "name", "sourceid", "slitid")
+_NOT_FIELDS = (*LABELS, "source", "id", "star", "galaxy", "spectrumid", "specobjid", "sparclid")
 
 
 class Custom(NamedTuple):
@@ -38,37 +31,7 @@ CUSTOMS = {
 }
 
 
-class Keywords:
-    """Keywords by their bare names. The first header that has one counts, and a value is parsed only when asked for."""
-
-    def __init__(self, *headers: Header) -> None:
-        self._places: dict[str, tuple[Mapping[str, Any], str]] = {
-            _bare(str(key)): (header.keywords, key) for header in reversed(headers) for key in header.keywords
-        }
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._places
-
-    def names(self) -> Iterable[str]:
-        return self._places
-
-    def get(self, name: str) -> Any:
-        if name not in self:
-            return None
-        keywords, key = self._places[name]
-        return keywords.get(key)
-
-    def text(self, *names: str) -> str:
-        values = (str(value).strip() for value in map(self.get, names) if value is not None)
-        return next(filter(None, values), "")
-
-    def truth(self, *names: str) -> bool | None:
-        text = self.text(*names).lower()
-        return True if text in _YES else False if text in _NO else None
-
-
-@dataclass(frozen=True)
-class Declared:
+class Declared(NamedTuple):
     """None and the empty string stand for what is not said."""
 
     air: bool | None
@@ -79,9 +42,10 @@ class Declared:
     wavelength_unit: str
     flux_unit: str
     mask_marks_good: bool
+    doppler: Doppler
 
 
-def declared(*headers: Header) -> Declared:
+def declared(*headers: Header, many_spectra: bool) -> Declared:
     """How the pixels are to be read. A keyword outranks a remark, and a remark a survey's custom."""
     keywords, said = Keywords(*headers), [remark for header in headers for remark in header.remarks]
     custom = CUSTOMS.get(survey_of(keywords) or "")
@@ -103,6 +67,7 @@ def declared(*headers: Header) -> Declared:
         # PypeIt's masks are true for good pixels.
         mask_marks_good=any(name in keywords for name in ("pypspec", "pypeline", "dmodcls"))
         or any(map(remarks.says_set_means_good, said)),
+        doppler=Doppler.of(keywords, many_spectra=many_spectra),
     )
 
 
@@ -110,21 +75,17 @@ def _in_air(keywords: Keywords) -> bool | None:
     if (vacuum := keywords.truth("vacuum", "vac", "isvacuum", "vacwave")) is not None:
         return not vacuum
     medium = keywords.text("airorvac", "airvac", "vacair", "medium", "wavemedium", "wavetype", "waveframe").lower()
-    return medium.startswith("air") if medium.startswith(("air", "vac")) else keywords.truth("air", "isair", "airwave")
+    if medium.startswith(("air", "vac")):
+        return medium.startswith("air")
+    axes = (keywords.text(name).upper() for name in keywords if re.fullmatch(r"ctype1?|tctyp\d+|1ctyp\d+", name))
+    return any(axis.startswith("AWAV") for axis in axes) or keywords.truth("air", "isair", "airwave")
 
 
 def _at_rest(keywords: Keywords) -> bool | None:
     if (at_rest := keywords.truth("restframe", "restfram", "rest", "deredshifted")) is not None:
         return at_rest
-    # SOURCE is the FITS standard's word, and DOPCOR is left by the IRAF task that takes a redshift out.
     frame = keywords.text("frame", "waveframe", "specsys").lower()
-    return True if frame.startswith(("rest", "source")) or _doppler_shift(keywords) else None
-
-
-def _doppler_shift(keywords: Keywords) -> float | None:
-    """The redshift that IRAF's dopcor took out. A shift as small as the Earth's motion is none."""
-    found = re.match(r"(\d*\.\d+) all", keywords.text("dopcor", "dopcor01"))
-    return float(found[1]) if found and 0.001 < float(found[1]) < 10 else None
+    return frame.startswith(("rest", "source")) or None  # SOURCE is the FITS standard's word
 
 
 def _calibrated(keywords: Keywords) -> bool | None:
@@ -146,6 +107,8 @@ def survey_of(keywords: Keywords) -> str | None:
         return None
     if keywords.text("refcode") == "2018MNRAS.474.4151D":
         return "WiggleZ"
+    if "vastra" in keywords:  # the version of SDSS-V's pipeline
+        return "SDSS"
     if "abemma" in keywords or "grsdate" in keywords or keywords.text("image") == "SKYCHART":
         return "2dFGRS"
     if all(name in keywords for name in ("obsra", "obsdec", "zhelio", "quality")):
@@ -153,26 +116,21 @@ def survey_of(keywords: Keywords) -> str | None:
     return next((survey for survey in ("SDSS", "LAMOST") if survey in signs.upper()), None)
 
 
-def label_of(header: Header) -> str:
-    """What tells an extension's source from the others of its file, if it has no identifier."""
-    return Keywords(header).text(*_LABELS)
-
-
-def fields_of(header: Header, survey: str | None) -> dict[str, Any]:
+def fields_of(header: Header, survey: str | None, frame: Frame) -> dict[str, Any]:
     """The fields of an observation that the keywords give. A value that makes no sense is passed over."""
     keywords, fields = Keywords(header), {}
-    names = (name for name in keywords.names() if name in FIELD_OF and name not in _NOT_FIELDS)
+    names = (name for name in keywords if name in FIELD_OF and name not in _NOT_FIELDS)
     for name in sorted(names, key=FIELD_OF.__getitem__, reverse=True):
         field, _ = FIELD_OF[name]
         with suppress(ValueError):
             if (value := field_value(field, keywords.get(name))) is not None:
                 fields[field] = value
-    if shift := _doppler_shift(keywords):
-        fields.setdefault("redshift", shift)
     if survey in CUSTOMS and (quality := keywords.text("nq", "qop", "quality", "q")).isdecimal():
         fields["redshift_warning"] = 0 if int(quality) >= SURE_QUALITY else DOUBTFUL_REDSHIFT
     if survey == "2dFGRS":
         fields = {field: value for field, value in fields.items() if field not in ("ra", "dec")} | _two_df(keywords)
+    elif "raj2000" not in keywords:
+        fields = placed(fields, frame)
     return fields | ({"survey": survey} if survey else {})
 
 
@@ -180,5 +138,5 @@ def _two_df(keywords: Keywords) -> dict[str, Any]:
     """2dFGRS gives positions in radians, and only this pair is for J2000."""
     fields: dict[str, Any] = {"object_id": name} if (name := keywords.text("name", "obsname")) else {}
     with suppress(ValueError):
-        fields |= {"ra": degrees(float(keywords.text("objra"))), "dec": degrees(float(keywords.text("objdec")))}
-    return fields
+        fields |= {axis: field_value(axis, keywords.get(f"obj{axis}"), "rad") for axis in ("ra", "dec")}
+    return {field: value for field, value in fields.items() if value is not None}

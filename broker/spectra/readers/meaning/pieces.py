@@ -1,25 +1,26 @@
 """Cuts a sheet into pieces: the rows, or the runs of rows, that belong to one source."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from math import degrees
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from broker.spectra.readers.fields import FIELD_NAMES, field_value
 from broker.spectra.readers.meaning import keywords
 from broker.spectra.readers.meaning.headings import LABEL
-from broker.spectra.readers.meaning.layout import Chosen, Layout
-from broker.spectra.readers.sheet import Sheet, Values
+from broker.spectra.readers.meaning.layout import Chosen, Layout, layout_of
+from broker.spectra.readers.meaning.pixels import ArmReader
+from broker.spectra.readers.options import ReadOptions
+from broker.spectra.readers.sheet import Keywords, Sheet, Values
+from broker.spectra.readers.sky import frame_of, placed
 from broker.spectra.spectrum import MAX_PIXELS
 from broker.support.arrays import Ints
 from broker.support.errors import Cause, Rejection
 
 ROWS_AT_ONCE = 256
+FEW_ROWS = 20  # the spectra of a longer table are named by a quicker digest
 MAX_PIXEL_ROWS = 10_000_000
 # A column with a new value every few rows numbers the pixels, and not the spectra.
 FEWEST_PIXELS = 10
@@ -34,17 +35,21 @@ _SAY_SOURCES = (
 Span = tuple[float, float]
 
 
-@dataclass
 class Source:
     """A sheet that holds spectra, with all that its headers say."""
 
-    sheet: Sheet
-    layout: Layout
-
-    @property
-    def count(self) -> int:
+    def __init__(self, sheet: Sheet, options: ReadOptions) -> None:
+        self.sheet, self.layout, self._options = sheet, layout_of(sheet.columns, options.columns), options
+        self.count = sheet.length if self.layout.spectrum_per_row else 1
         """How many pieces it has, as far as can be told without reading it."""
-        return self.sheet.length if self.layout.spectrum_per_row else 1
+        said = Keywords(sheet.own_header, sheet.header)
+        survey, frame = keywords.survey_of(said), frame_of(said)
+        self.file_fields = keywords.fields_of(sheet.header, survey, frame)
+        self.own_fields = keywords.fields_of(sheet.own_header, survey, frame)
+        self.label = Keywords(sheet.own_header).text(*keywords.LABELS)
+        """What tells it from the others of its file, if it has no identifier."""
+        ra = (sheet.columns[each.place] for each in self.layout.details if each.heading.role == "ra")
+        self._frame = frame_of(said, next(ra, None))
 
     @property
     def has_a_row_per_arm(self) -> bool:
@@ -56,35 +61,35 @@ class Source:
         return len(set(map(str, objects))) < len(objects)
 
     @cached_property
-    def declared(self) -> keywords.Declared:
-        return keywords.declared(self.sheet.own_header, self.sheet.header)
+    def readers(self) -> list[ArmReader]:
+        declared = keywords.declared(self.sheet.own_header, self.sheet.header, many_spectra=self.count > 1)
+        return [ArmReader(arm, declared, self._options, in_bulk=self.count > FEW_ROWS) for arm in self.layout.arms]
 
-    @cached_property
-    def _survey(self) -> str | None:
-        return keywords.survey_of(keywords.Keywords(self.sheet.own_header, self.sheet.header))
+    def fields(
+        self, details: list[Chosen], values: Mapping[int, Values], rows: Any, count: int
+    ) -> list[dict[str, Any]]:
+        """What the columns say of the spectrum in each of these rows. A value that makes no sense is passed over."""
+        found: list[dict[str, Any]] = [{} for _ in range(count)]
+        for place, name, (role, unit, *_) in reversed([each for each in details if each.heading.role in FIELD_NAMES]):
+            cells = np.asanyarray(values[place])[rows]
+            if cells.dtype == bool and name == "ZWARN":  # MultimodalUniverse's is true where there is no warning
+                cells = ~cells
+            for fields, written in zip(found, cells if cells.dtype.kind == "M" else cells.tolist(), strict=True):
+                try:
+                    if (value := field_value(role, written, unit)) is not None:
+                        fields[role] = value
+                except ValueError:
+                    continue
+        return [placed(fields, self._frame) for fields in found]
 
-    @cached_property
-    def file_fields(self) -> dict[str, Any]:
-        return keywords.fields_of(self.sheet.header, self._survey)
 
-    @cached_property
-    def own_fields(self) -> dict[str, Any]:
-        return keywords.fields_of(self.sheet.own_header, self._survey)
-
-    @cached_property
-    def label(self) -> str:
-        return keywords.label_of(self.sheet.own_header)
-
-
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     source: Source
     values: Mapping[int, Any]
     """Its pixels, by the place of their column."""
     fields: dict[str, Any]
     """What its own columns say of it."""
-    where: str
-    """How a message points to it."""
+    row: int
     problem: str = ""
     """Why it cannot be one spectrum."""
 
@@ -98,23 +103,9 @@ def pieces(source: Source, rows: range) -> Iterator[Piece]:
     for start in rows[::ROWS_AT_ONCE]:
         block = range(start, min(start + ROWS_AT_ONCE, rows.stop))
         values = source.sheet.read(places, [each.place for each in details], slice(block.start, block.stop))
-        for at, row in enumerate(block):
-            pixels = {place: values[place][at] for place in places}
-            yield Piece(source, pixels, _fields(details, values, at), f"row {row + 1}")
-
-
-def _fields(details: list[Chosen], values: Mapping[int, Values], row: int) -> dict[str, Any]:
-    """What a row's columns say of its spectrum. A value that makes no sense is passed over."""
-    fields: dict[str, Any] = {}
-    for place, _, heading in details:
-        if heading.role in FIELD_NAMES and heading.role not in fields:
-            written = values[place][row]
-            if heading.role in ("ra", "dec") and heading.unit.startswith("rad"):
-                written = degrees(float(written))
-            with suppress(ValueError):
-                if (value := field_value(heading.role, written)) is not None:
-                    fields[heading.role] = value
-    return fields
+        described = source.fields(details, values, slice(None), len(block))
+        for row, fields, *pixels in zip(block, described, *map(values.__getitem__, places), strict=True):
+            yield Piece(source, dict(zip(places, pixels, strict=False)), fields, row)
 
 
 def _runs(source: Source) -> Iterator[Piece]:
@@ -137,7 +128,7 @@ def _runs(source: Source) -> Iterator[Piece]:
         pixels = {place: np.asanyarray(values[place])[rows] for place in layout.pixel_places}
         mixture = _mixed_redshifts(layout, values, rows) or _repeated_wavelengths(layout, pixels, rows)
         problem = mixture and f"{mixture}: {_SAY_SOURCES}"
-        yield Piece(source, pixels, _fields(details, values, rows[0]), f"from row {rows[0] + 1}", problem)
+        yield Piece(source, pixels, source.fields(details, values, rows[:1], 1)[0], rows[0], problem)
 
 
 def _categories(values: Values) -> tuple[Values, Ints]:

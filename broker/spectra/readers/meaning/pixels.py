@@ -1,67 +1,101 @@
 """From the columns of one arm to its pixels, in the units and the frame that a Spectrum has."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
 from broker.spectra.instruments import survey_name
-from broker.spectra.noise import ERROR_POWERS, recognise_errors
+from broker.spectra.noise import ERROR_POWERS, ErrorKind, recognise_errors
+from broker.spectra.observation import usable_redshift
 from broker.spectra.readers.meaning.headings import UNCLEAR
 from broker.spectra.readers.meaning.keywords import Declared
 from broker.spectra.readers.meaning.layout import SAY_COLUMNS, Arm, Chosen
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.sdss import BAD_PIXEL, bad_pixels
-from broker.spectra.spectrum import MAX_PIXELS, Spectrum
-from broker.spectra.units import flux_power, is_calibrated, is_magnitude
+from broker.spectra.spectrum import MAX_PIXELS, Spectrum, converted, digest
+from broker.spectra.units import flux_power, is_calibrated, is_magnitude, to_angstrom
 from broker.support.arrays import Bools, Floats
 from broker.support.errors import Cause, Rejection
 
 _FIBRE_BITS = 16  # SDSS's lower mask bits describe the fibre, and its higher ones the pixel
+_POWERS = np.full(MAX_PIXELS, 0x9E3779B97F4A7C15, np.uint64).cumprod()
+# A unit whose measure of light is squared, alone or with all the rest: erg2 s-2, 1/mJy^2 or (erg/s/cm2/A)**-2.
+_SQUARED = re.compile(r"(?:erg|jy|\bw|counts?|cts?|adu|electrons?|magg(?:y|ies))(?:.*\))??[*^({]*(-?)[2²](?!\d)")
 
 
 class RestFrameSpectrum(Spectrum):
     """A spectrum whose file gives rest wavelengths. It waits for its redshift, which a catalogue may supply."""
 
-    def allowing_for_smoothing(self) -> Self:
-        """Its lines are not yet where its redshift puts them."""
-        return self
 
-    def observed(self, redshift: float) -> Spectrum:
-        return Spectrum(**dict(self) | {"wavelength": self.wavelength * (1 + redshift), "redshift": redshift})
+class ArmReader:
+    """Settles once what holds for all rows. Options outrank a column's heading, and that outranks the keywords."""
+
+    def __init__(self, arm: Arm, declared: Declared, options: ReadOptions, *, in_bulk: bool) -> None:
+        self._arm, self._declared, self._told = arm, declared, bool(options.columns)
+        self._digest = _quick_digest if in_bulk else digest
+        scale, self.unit = arm.wavelength.heading, _flux_unit(arm, declared, options)
+        self._wavelength_unit = options.wavelength_unit or scale.unit or declared.wavelength_unit or "Å"
+        self._air = options.air or bool(declared.air if scale.air is None else scale.air)
+        self.calibrated = declared.calibrated
+        """None if the file does not say."""
+        if (options.flux_unit or declared.calibrated is None) and flux_power(self.unit) is not None:
+            self.calibrated = is_calibrated(self.unit)
+        at_rest = not declared.doppler.numbers and (declared.at_rest if scale.at_rest is None else scale.at_rest)
+        calibrated = declared.usually_calibrated if self.calibrated is None else self.calibrated
+        self._form = RestFrameSpectrum if at_rest else Spectrum
+        self._usual = vars(Spectrum(spectrum_id="-", wavelength=[], flux=[], ivar=[], flux_calibrated=calibrated))
+        self._kind, self._scale = _kind_of_errors(arm)
+
+    def read(self, values: Mapping[int, Any], fields: dict[str, Any], name: str) -> Spectrum:
+        """`fields` have been checked, and `name` starts the identifier if they have none."""
+        arm, flux = self._arm, _floats(values, self._arm.flux)
+        if len(flux) > MAX_PIXELS:
+            raise Rejection(Cause.TOO_LARGE, f"{len(flux):,} rows is over the limit of {MAX_PIXELS:,} pixels")
+        wavelength = to_angstrom(_floats(values, arm.wavelength), self._wavelength_unit)
+        if self._declared.doppler.numbers:
+            own = fields.get("redshift") or 0
+            shift = self._declared.doppler.redshift(float(np.nanmedian(wavelength)), own)
+            wavelength *= 1 + shift
+            if shift and abs(own) < 0.001:  # such a redshift is what was left after the shift
+                fields = fields | {"redshift": usable_redshift(shift)}
+        bad = None
+        for mask in arm.masks:
+            found = _bad(values, mask, self._declared, self._told, fields.get("survey"))
+            bad = found if bad is None else bad | found
+        pixels = converted(wavelength, flux, self._errors(values, wavelength, flux), bad, self.unit, air=self._air)
+        pixels["spectrum_id"] = f"{name}-{self._digest(pixels['wavelength'], pixels['flux'])}"
+        # Every value has been checked, so it is put together as pickle does it, in a fifth of the time.
+        spectrum, state = object.__new__(self._form), {**self._usual, "metadata": {}, **pixels, **fields}
+        spectrum.__setstate__({"__dict__": state, "__pydantic_fields_set__": {*pixels, *fields, "flux_calibrated"}})
+        return spectrum
+
+    def _errors(self, values: Mapping[int, Any], wavelength: Floats, flux: Floats) -> tuple[ErrorKind, Floats] | None:
+        if self._arm.errors is None:
+            return None
+        errors, kind = _floats(values, self._arm.errors), self._kind
+        if kind != "ivar" and not (np.abs(errors) > 0).any():  # a placeholder for unknown errors
+            return None
+        if not (kind := kind or recognise_errors(wavelength, flux, errors)):
+            which = f"column {self._arm.errors.place + 1}"
+            raise ValueError(f"it is unclear whether {which} is sigma, variance, ivar or none of them: {SAY_COLUMNS}")
+        if self._arm.errors.heading.unit == "%":
+            return "sigma", errors * np.abs(flux) / 100
+        return kind, errors * self._scale if self._scale else errors
 
 
-def read_arm(
-    arm: Arm, values: Mapping[int, Any], declared: Declared, options: ReadOptions, fields: dict[str, Any]
-) -> Spectrum:
-    """The options outrank a column's heading, and a heading outranks the file's keywords."""
-    wavelength, flux = _floats(values, arm.wavelength), _floats(values, arm.flux)
-    if len(flux) > MAX_PIXELS:
-        raise Rejection(Cause.TOO_LARGE, f"{len(flux):,} rows is over the limit of {MAX_PIXELS:,} pixels")
-    scale, unit = arm.wavelength.heading, flux_unit(arm, declared, options)
-    if options.flux_unit or declared.calibrated is None:
-        calibrated = is_calibrated(unit) if flux_power(unit) is not None else declared.usually_calibrated
-    else:
-        calibrated = declared.calibrated
-    masks = [_bad(values, mask, declared, bool(options.columns), fields.get("survey")) for mask in arm.masks]
-    at_rest = declared.at_rest if scale.at_rest is None else scale.at_rest
-    return (RestFrameSpectrum if at_rest else Spectrum).from_arrays(
-        wavelength,
-        flux,
-        mask=np.logical_or.reduce(masks) if masks else None,
-        wavelength_unit=options.wavelength_unit or scale.unit or declared.wavelength_unit,
-        flux_unit=unit,
-        air=options.air or bool(declared.air if scale.air is None else scale.air),
-        flux_calibrated=calibrated,
-        **_errors(arm, values, wavelength, flux),
-        **fields,
-    )
+def _quick_digest(wavelength: Floats, flux: Floats) -> str:
+    """A polynomial hash of the fluxes, with a few wavelengths. SHA-256 takes longer than the rest of reading a row."""
+    total = int(flux.view(">u8").dot(_POWERS[: len(flux)]))
+    return (total >> 16 ^ crc32(wavelength[::512].tobytes())).to_bytes(6).hex()
 
 
-def flux_unit(arm: Arm, declared: Declared, options: ReadOptions) -> str:
+def _flux_unit(arm: Arm, declared: Declared, options: ReadOptions) -> str:
     """A unit that is only a factor, such as 1e-17, gives way to one that says what is measured."""
     heading = arm.flux.heading
     units = [heading.unit, heading.quantity, declared.flux_unit]
@@ -70,34 +104,25 @@ def flux_unit(arm: Arm, declared: Declared, options: ReadOptions) -> str:
     return options.flux_unit or next((unit for unit in units if flux_power(unit) is not None), heading.unit)
 
 
+def _kind_of_errors(arm: Arm) -> tuple[ErrorKind | None, float | None]:
+    """Their kind if the file says it, and what puts them on the flux's scale. A squared unit outranks a name."""
+    role, unit = (arm.errors.heading.role, arm.errors.heading.unit) if arm.errors else (UNCLEAR, "")
+    if role in ("sigma", UNCLEAR) and (squared := _SQUARED.search(unit.lower())):
+        role = "ivar" if bool(squared[1]) != ("/" in unit[: squared.start()]) else "variance"
+    kind = next((kind for kind in ERROR_POWERS if kind == role), "sigma" if unit == "%" else None)
+    return kind, kind and unit_ratio(unit, arm.flux.heading.unit, ERROR_POWERS[kind])
+
+
 def _floats(values: Mapping[int, Any], column: Chosen) -> Floats:
+    """A copy of its own, with NaN for what is masked."""
     found = values[column.place]
     try:
-        numbers = np.ma.filled(found.astype(float), np.nan) if hasattr(found, "mask") else np.asarray(found, float)
+        numbers = np.ma.filled(found.astype(float), np.nan) if hasattr(found, "mask") else np.array(found, float)
     except (TypeError, ValueError):
         raise ValueError(f"the column {column.name} does not hold numbers") from None
-    if numbers.size != max(numbers.shape, default=1):
+    if numbers.ndim != 1 and numbers.size != max(numbers.shape, default=1):
         raise ValueError(f"the column {column.name} holds images of shape {numbers.shape}, not spectra")
-    return np.asarray(numbers.ravel())
-
-
-def _errors(arm: Arm, values: Mapping[int, Any], wavelength: Floats, flux: Floats) -> dict[str, Any]:
-    """The errors under the name of their kind, or nothing if there are none."""
-    if arm.errors is None:
-        return {}
-    errors, kind, unit = _floats(values, arm.errors), arm.errors.heading.role, arm.errors.heading.unit
-    if kind != "ivar" and not (np.abs(errors) > 0).any():  # a placeholder for unknown errors
-        return {}
-    if kind == UNCLEAR:
-        if not (recognised := recognise_errors(wavelength, flux, errors)):
-            which = f"column {arm.errors.place + 1}"
-            raise ValueError(f"it is unclear whether {which} is sigma, variance, ivar or none of them: {SAY_COLUMNS}")
-        return {recognised: errors}
-    if unit == "%":
-        return {"sigma": errors * np.abs(flux) / 100}
-    power = next(power for each, power in ERROR_POWERS.items() if each == kind)
-    ratio = unit_ratio(unit, arm.flux.heading.unit, power)
-    return {kind: errors * ratio if ratio else errors}
+    return numbers if numbers.ndim == 1 else numbers.ravel()
 
 
 def unit_ratio(unit: str, other: str, power: int = 1) -> float | None:
@@ -119,9 +144,11 @@ def _bad(values: Mapping[int, Any], mask: Chosen, declared: Declared, told: bool
         return np.asarray(~(flags > 0))
     if role == "and_mask":
         return bad_pixels(np.nan_to_num(flags))
+    if role == "pixel_flags" and survey_name(survey) == "SDSS":  # they are set if any one exposure had a fault
+        return np.zeros(len(flags), bool)
     if not told and flags.dtype != bool and (role == "pixel_flags" or survey_name(survey) == "SDSS"):
         return _bad_in_sdss(np.nan_to_num(flags).astype(np.int64))
-    bad = np.asarray(flags != 0)
+    bad = flags.astype(bool)
     if not told and 2 * np.count_nonzero(bad) > len(bad):
         raise ValueError(
             f"{mask.name} is set on most pixels, so it is unclear whether it marks bad ones: name it mask, good or - "

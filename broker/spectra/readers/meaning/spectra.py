@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from broker.spectra.readers.meaning.headings import names_a_spectrum
 from broker.spectra.readers.meaning.joining import Part, assembled, joined
-from broker.spectra.readers.meaning.layout import NoSpectrum, layout_of
+from broker.spectra.readers.meaning.layout import NoSpectrum
 from broker.spectra.readers.meaning.pieces import ROWS_AT_ONCE, Piece, Source, pieces
-from broker.spectra.readers.meaning.pixels import flux_unit, read_arm
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.refusals import FILE_ERRORS, PartRejection, as_rejection
 from broker.spectra.readers.sheet import Sheet
@@ -32,7 +31,7 @@ def spectra_in(
     """Each spectrum, or why it cannot be read. `name` starts the identifier of one that has none."""
     sources = _sources(sheets, options)
     if _is_archive(sources):
-        yield from _streamed(sources, name, options, rows)
+        yield from _streamed(sources, name, rows)
         return
     found = [piece for source in sources for piece in pieces(source, range(source.count))]
     by_target: dict[tuple[object, ...], list[Piece]] = {}
@@ -43,7 +42,7 @@ def spectra_in(
         arms = []
         for piece in group:
             try:
-                arms += _arms(piece, name, options, several=several)
+                arms += _arms(piece, name, several=several)
             except FILE_ERRORS as error:
                 if len(found) == 1:
                     raise
@@ -60,7 +59,7 @@ def _sources(sheets: Sequence[Sheet], options: ReadOptions) -> list[Source]:
     sources, refusals = [], []
     for sheet in sheets:
         try:
-            sources.append(Source(sheet, layout_of(sheet.columns, options.columns)))
+            sources.append(Source(sheet, options))
         except NoSpectrum as refusal:
             refusals.append((sheet.length, refusal))
     if not sources:
@@ -89,15 +88,13 @@ def _is_archive(sources: list[Source]) -> bool:
     return False
 
 
-def _streamed(
-    sources: list[Source], name: str, options: ReadOptions, rows: slice
-) -> Iterator[Spectrum | PartRejection]:
+def _streamed(sources: list[Source], name: str, rows: slice) -> Iterator[Spectrum | PartRejection]:
     wanted, first = range(sum(source.count for source in sources))[rows], 0
     for source in sources:
         if own := range(max(wanted.start - first, 0), min(wanted.stop - first, source.count)):
             for piece in pieces(source, own):
                 try:
-                    yield joined(_arms(piece, name, options, several=True))
+                    yield joined(_arms(piece, name, several=True))
                 except FILE_ERRORS as error:
                     yield _refusal(piece, error)
         first += source.count
@@ -105,34 +102,34 @@ def _streamed(
 
 def _target(piece: Piece) -> tuple[object, ...]:
     """First what the piece is of, then which observation of it. Only pieces with the same can be arms of one."""
-    source, own = piece.source, piece.source.own_fields | piece.fields
-    position = (round(own["ra"], 3), round(own["dec"], 3)) if "ra" in own and "dec" in own else None
-    target = own.get("object_id") or source.label or position or source.file_fields.get("object_id")
+    own, of_file = piece.source.own_fields | piece.fields, piece.source.file_fields
+    position, usual = ([round(each[axis], 3) for axis in ("ra", "dec") if axis in each] for each in (own, of_file))
+    target = (
+        own.get("object_id") or piece.source.label or (position != usual and (*position,)) or of_file.get("object_id")
+    )
     return target, own.get("spectrum_id"), piece.fields.get("fiber")
 
 
-def _arms(piece: Piece, name: str, options: ReadOptions, *, several: bool) -> list[Part]:
+def _arms(piece: Piece, name: str, *, several: bool) -> list[Part]:
     """`several` says that the file has other sources too."""
-    if piece.problem:
-        raise ValueError(piece.problem)
-    source, fields = piece.source, dict(piece.source.file_fields)
+    source, values, _, _, problem = piece
+    if problem:
+        raise ValueError(problem)
+    fields = source.file_fields
     for own, label in ((source.own_fields, source.label), (piece.fields, "")):
-        names_a_source = label or "object_id" in own or "ra" in own
-        is_another = names_a_source and own.get("object_id") != fields.get("object_id", "")
-        if several and is_another:
+        names_a_source = several and fields and (label or "object_id" in own or "ra" in own)
+        if names_a_source and own.get("object_id") != fields.get("object_id", ""):
             fields = {field: value for field, value in fields.items() if field not in _OF_ONE_OBJECT}
-        fields |= own
-    if "ra" not in fields or "dec" not in fields:
+        fields = fields | own
+    if ("ra" in fields) != ("dec" in fields):
         fields |= {"ra": None, "dec": None}
-    target = several and (fields.get("object_id") or source.label)
-    fields["name"] = f"{name}-{target}"[:_LONGEST_NAME] if target else name
-    return [
-        Part(read_arm(arm, piece.values, source.declared, options, fields), flux_unit(arm, source.declared, options))
-        for arm in source.layout.arms
-    ]
+    if target := several and (fields.get("object_id") or source.label):
+        name = f"{name}-{target}"[:_LONGEST_NAME]
+    return [Part(reader.read(values, fields, name), reader, source.sheet.name) for reader in source.readers]
 
 
 def _refusal(piece: Piece, error: Exception) -> PartRejection:
     rejection, named = as_rejection(error), (piece.source.own_fields | piece.fields).get("object_id")
-    where = ", ".join(filter(None, (piece.source.sheet.name, piece.where, named)))
+    row = f"{'row' if piece.source.layout.spectrum_per_row else 'from row'} {piece.row + 1}"
+    where = ", ".join(filter(None, (piece.source.sheet.name, row, named)))
     return PartRejection(rejection.cause, f"{where}: {rejection.detail}")

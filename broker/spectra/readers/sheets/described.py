@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from functools import lru_cache
 from io import BytesIO
 from typing import Any
 
@@ -33,11 +34,23 @@ def read(data: Contents) -> list[Sheet] | None:
         return [_ascii(data, name)] if name else None
 
 
+@lru_cache(maxsize=8)
+def astropy_notes(yaml: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What astropy noted beside a table that it wrote: its keywords, and the unit and so on of each column."""
+    from astropy.table.meta import get_header_from_yaml
+
+    table = get_header_from_yaml(yaml.splitlines())
+    return table.get("meta", {}), {each["name"]: each for each in table["datatype"]}
+
+
 def _ascii(data: Contents, format_name: str) -> Sheet:
     from astropy.io import ascii
+    from astropy.table import represent_mixins_as_columns
 
     lines = [line for line in text.decode(data).splitlines() if line.strip()]
     table = ascii.read([*lines, ""][: max(2, len(lines))], format=format_name, guess=False)
+    if not all(isinstance(each, np.ndarray) for each in table.itercols()):  # astropy's Time or SkyCoord
+        table = represent_mixins_as_columns(table)
     # IPAC's keywords each come in a mapping of their own.
     listed = table.meta.get("keywords")
     keywords = (
@@ -46,10 +59,7 @@ def _ascii(data: Contents, format_name: str) -> Sheet:
     remarks = list(map(str, table.meta.get("comments", ())))
     if format_name == "cds":
         remarks = [line for line in lines if line.startswith(("Title:", "Table:", "Note"))]
-    said = text.header_of(remarks)
-    arrays = [each for each in table.itercols() if isinstance(each, np.ndarray)]  # not astropy's Time or SkyCoord
-    columns = list(map(_column, arrays))
-    return sheet_of(columns, list(map(_values, arrays)), header=Header({**said.keywords, **keywords}, remarks))
+    return _sheet(table, header=Header({**text.header_of(remarks).keywords, **keywords}, remarks))
 
 
 def _votable(data: Contents) -> list[Sheet]:
@@ -60,19 +70,25 @@ def _votable(data: Contents) -> list[Sheet]:
         raise ValueError("the VOTable points to data elsewhere: save it with its data inside")
     document = votable.parse(BytesIO(data), verify="ignore")
     outer = [each for resource in (document, *document.resources) for each in (*resource.params, *resource.infos)]
-    sheets = []
+    sheets, systems = [], {each.ID: each for each in document.iter_coosys()}
+    if len(systems) == 1:  # then it holds for positions that do not point to it
+        systems[None] = next(iter(systems.values()))
     for element in document.iter_tables():
         table = element.to_table(use_names_over_ids=True)
+        for field, column in zip(element.fields, table.itercols(), strict=False):
+            if system := systems.get(field.ref):
+                column.description = f"{column.description or ''} ({system.system} equinox {system.equinox})"
         inner = [each for each in element.iter_fields_and_params() if isinstance(each, votable.tree.Param)]
         headers = {
             "header": Header({each.name: each.value for each in outer}, (document.description or "").splitlines()),
             "own_header": Header({each.name: each.value for each in inner}, (element.description or "").splitlines()),
         }
-        columns = list(table.itercols())
-        sheets.append(
-            sheet_of(list(map(_column, columns)), list(map(_values, columns)), name=element.name or "", **headers)
-        )
+        sheets.append(_sheet(table, name=element.name or "", **headers))
     return sheets
+
+
+def _sheet(table: Any, **rest: Any) -> Sheet:
+    return sheet_of(list(map(_column, table.itercols())), list(map(_values, table.itercols())), **rest)
 
 
 def _column(column: Any) -> Column:

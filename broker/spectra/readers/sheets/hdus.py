@@ -12,13 +12,15 @@ import numpy as np
 from astropy.io import fits
 from numpy.typing import NDArray
 
-from broker.spectra.readers.fits import Contents, scaled
-from broker.spectra.readers.meaning.keywords import CUSTOMS, Keywords, survey_of
-from broker.spectra.readers.sheet import Column, Header, Sheet, Values
+from broker.spectra.readers.fits import Contents, column_type, scaled
+from broker.spectra.readers.meaning.keywords import CUSTOMS, survey_of
+from broker.spectra.readers.sheet import Column, Header, Keywords, Sheet, Values
 from broker.spectra.readers.sheets.companions import has, with_details, with_wavelengths
+from broker.spectra.readers.sheets.described import astropy_notes
 from broker.spectra.readers.sheets.images import NOT_THE_SOURCE, image_stacks
 
 _SURVEY_SHOWS_WITHIN = 6  # images: 6dFGS puts five pictures before its spectra
+_OZDES = re.compile(r"PRIMARY VARIANCE BADPIX SPECTRUM_5\d{4}\.\d")  # its files name no survey
 
 
 class _Cards(Mapping[str, Any]):
@@ -55,6 +57,8 @@ def fits_sheets(path: Path, data: Contents) -> Iterator[list[Sheet]]:
 def _sheets(hdus: list[Any], data: Contents) -> list[Sheet]:
     """First the sheets that have flux, then the other tables."""
     header = _header(hdus[0])
+    if _OZDES.match(" ".join(hdu.name for hdu in hdus)):
+        header = header._replace(keywords={**header.keywords, "SURVEY": "OzDES"})
     tables = [_table(hdu, data, header) for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
     beside = [table for table in tables if not has(table, "flux")]
     fluxes = (table for table in tables if has(table, "flux") and not NOT_THE_SOURCE.fullmatch(table.name))
@@ -86,6 +90,9 @@ def _header(hdu: Any) -> Header:
 
 def _table(hdu: Any, data: Contents, header: Header) -> Sheet:
     own, columns = _header(hdu), []
+    noted = re.search(r"SERIALIZED-COLUMNS--\n(.*)--END-ASTROPY", "\n".join(own.remarks).replace("\\\n", ""), re.DOTALL)
+    meta, described = astropy_notes(noted[1]) if noted else ({}, {})
+    own = Header({**own.keywords, **meta}, own.remarks) if meta else own
     for number in range(1, hdu.header["TFIELDS"] + 1):
         name, form, unit, remark, ucd = (
             str(own.keywords.get(f"{keyword}{number}") or "")
@@ -96,25 +103,25 @@ def _table(hdu: Any, data: Contents, header: Header) -> Sheet:
         remark = remark or (hdu.header.comments[f"TTYPE{number}"] if name else "")
         # 2dfdr's table of fibres is in radians, and does not always say so.
         unit = "rad" if hdu.name == "FIBRES" and name in ("RA", "DEC") else unit
-        # FITS has no AB magnitudes, so astropy notes such a unit in a comment.
-        unit = unit or "".join(re.findall(rf"name: {re.escape(name)}, unit: ([^,}}]+)", "".join(own.remarks))[:1])
-        columns.append(Column(name, unit, remark, ucd, holds_arrays))
+        # FITS has no AB magnitudes, so astropy notes such a unit in the comments.
+        notes = described.get(name, {})
+        columns.append(Column(name, unit or notes.get("unit", ""), notes.get("description", remark), ucd, holds_arrays))
 
     def read(numeric: Sequence[int], others: Sequence[int], rows: slice) -> dict[int, Values]:
         with warnings.catch_warnings(action="ignore"):
-            return {place: _values(hdu, data, place, rows) for place in (*numeric, *others)}
+            return {place: _values(hdu, own.keywords, data, place, rows) for place in (*numeric, *others)}
 
-    length = hdu.header["NAXIS2"]
-    return Sheet(columns, length, read, header, own, hdu.name)
+    return Sheet(columns, hdu.header["NAXIS2"], read, header, own, hdu.name)
 
 
-def _values(hdu: Any, data: Contents, place: int, rows: slice) -> NDArray[Any]:
-    """Part of a column. astropy copies the whole of a table that it has read, so it gives only the layout if it can."""
-    column = hdu.columns[place]
-    if not isinstance(hdu, fits.BinTableHDU) or column.format.format in "PQX":  # arrays of any length, and bits
+def _values(hdu: Any, cards: Mapping[str, Any], data: Contents, place: int, rows: slice) -> NDArray[Any]:
+    """Part of a column. astropy copies the whole of a table that it has read, so a plain column is read in place."""
+    forms = [cards[f"TFORM{number + 1}"] for number in range(cards["TFIELDS"])]
+    scale, zero, shape = (cards.get(f"{keyword}{place + 1}") for keyword in ("TSCAL", "TZERO", "TDIM"))
+    if not isinstance(hdu, fits.BinTableHDU) or re.match(r"\d*[PQX]", forms[place]) or "," in str(shape):
         return np.array(hdu.data[rows].field(place))
-    row = hdu.columns.dtype.newbyteorder(">")
-    if row.itemsize != hdu.header["NAXIS1"]:
+    row = np.dtype([("", column_type(form)) for form in forms])
+    if row.itemsize != cards["NAXIS1"]:
         raise ValueError("a FITS table's columns do not add up to its width")
-    stored = np.ndarray(hdu.header["NAXIS2"], row, data, hdu.fileinfo()["datLoc"])[row.names[place]][rows]
-    return stored == ord("T") if column.format.format == "L" else scaled(stored, column.bscale or 1, column.bzero or 0)
+    stored = np.ndarray(cards["NAXIS2"], row, data, hdu.fileinfo()["datLoc"])[f"f{place}"][rows]
+    return stored == b"T" if re.match(r"\d*L", forms[place]) else scaled(stored, scale or 1, zero or 0)

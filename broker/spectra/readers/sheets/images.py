@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,12 @@ from numpy.typing import NDArray
 from broker.spectra.readers.meaning.headings import IGNORED, PIXEL_ROLES, interpret, role_of
 from broker.spectra.readers.meaning.keywords import Custom
 from broker.spectra.readers.sheet import UNNAMED, Column, Header, Sheet, Values, sheet_of
-from broker.spectra.readers.sheets.scales import wavelength_scale
+from broker.spectra.readers.sheets.scales import is_spectral, wavelength_scale
 
 MOST_BANDS = 6  # an image with more rows holds many spectra, or is a picture
 NOT_THE_SOURCE = re.compile(
     r"sky|back(ground)?|bkg|model|templ(ate)?|cont(inuum)?|(best)?fit|tell(uric)?|arc|flat|rwss|resid(uals?)?|disp"
-    r"|resol(ution)?|lsf|mask|raw|sens|exptime|snr",
+    r"|resol(ution)?|lsf|mask|raw|sens|exptime|snr|nonss|response",
     re.IGNORECASE,
 )
 
@@ -59,15 +60,19 @@ def image_stacks(hdus: Sequence[Any], custom: Custom | None) -> list[Stack]:
     images = [hdu for hdu in hdus if hdu.is_image and hdu.size and not _is_picture(hdu.header)]
     stacks: list[Stack] = []
     for hdu in images:
-        role = role_of(hdu.name)
+        role = role_of(_column(hdu).name)
         if role == "wavelength" or (role == IGNORED and NOT_THE_SOURCE.search(hdu.name)):
             continue
         if role in PIXEL_ROLES and role != "flux":
-            if owner := _owner(stacks, hdu):
+            # Errors and masks go with the latest flux of their shape that lacks them and differs least from them.
+            owners = (stack for stack in reversed(stacks) if stack.hdu.shape == hdu.shape)
+            if owner := min(
+                owners, key=lambda own: (_column(hdu) in own.columns, _difference(own.hdu, hdu)), default=None
+            ):
                 owner.add(_column(hdu), _squeezed(hdu))
         elif stacks and not hdu.name and _continues(stacks[-1].hdu, hdu):
             usual = (*(custom.unnamed if custom else ("flux", UNNAMED)), *[IGNORED] * len(hdus))
-            stacks[-1].add(Column(usual[len(stacks[-1].columns)]), _squeezed(hdu))
+            stacks[-1].add(_column(hdu, usual[len(stacks[-1].columns)]), _squeezed(hdu))
         else:
             stacks.append(_stack(hdu, custom))
     for stack in stacks:
@@ -79,36 +84,32 @@ def image_stacks(hdus: Sequence[Any], custom: Custom | None) -> list[Stack]:
 
 
 def _is_picture(header: Any) -> bool:
-    return str(header.get("CTYPE1")).startswith(("RA-", "DEC-", "GLON")) or (
-        header.get("IMAGE") == "SKYCHART" and header.get("NAXIS2", 0) > MOST_BANDS
-    )
+    return not is_spectral(header) or (header.get("IMAGE") == "SKYCHART" and header.get("NAXIS2", 0) > MOST_BANDS)
 
 
 def _has_apertures(header: Any) -> bool:
     return "APNUM2" in header or str(header.get("CTYPE1")).startswith("MULTISPE")
 
 
-def _arm(hdu: Any) -> str:
-    return interpret(Column(hdu.name)).part
+def _taken_apart(hdu: Any) -> tuple[str, str, str]:
+    """An extension's arm, what it holds, and its number or date: BLUE_VAR_2 is blue, VAR and 2."""
+    name = re.sub(r"[\W_]*\d[\d._-]*$", "", hdu.name)
+    arm = interpret(Column(name)).part
+    return arm, re.sub(rf"^{arm}[\W_]|[\W_]{arm}$", "", name, flags=re.IGNORECASE), hdu.name[len(name) :].strip("_- ")
 
 
 def _column(hdu: Any, name: str | None = None) -> Column:
-    """A stack is one arm, so the arm is taken out of an extension's name."""
-    own = re.sub(rf"^{_arm(hdu)}[\W_]|[\W_]{_arm(hdu)}$", "", hdu.name, flags=re.IGNORECASE)
-    return Column(own if name is None else name, str(hdu.header.get("BUNIT") or ""))
+    return Column(_taken_apart(hdu)[1] if name is None else name, str(hdu.header.get("BUNIT") or ""))
 
 
 def _squeezed(hdu: Any) -> NDArray[Any]:
     return np.atleast_1d(np.squeeze(hdu.data))
 
 
-def _owner(stacks: list[Stack], hdu: Any) -> Stack | None:
-    """The flux that errors or a mask go with: the latest of the same shape, and if possible of its arm and version."""
-
-    def difference(stack: Stack) -> tuple[bool, bool]:
-        return _arm(stack.hdu) != _arm(hdu), "EXTVER" in hdu.header and stack.hdu.ver != hdu.ver
-
-    return min((stack for stack in reversed(stacks) if stack.hdu.shape == hdu.shape), key=difference, default=None)
+def _difference(one: Any, other: Any) -> tuple[bool, bool, bool]:
+    """Whether two extensions differ in their arm, their number and their version."""
+    (arm, _, number), (its_arm, _, its_number) = _taken_apart(one), _taken_apart(other)
+    return arm != its_arm, number != its_number, "EXTVER" in other.header and one.ver != other.ver
 
 
 def _continues(flux: Any, hdu: Any) -> bool:
@@ -120,7 +121,7 @@ def _continues(flux: Any, hdu: Any) -> bool:
 def _stack(hdu: Any, custom: Custom | None) -> Stack:
     stack, data = Stack(hdu), _squeezed(hdu)
     if not (names := _band_names(hdu, data, custom)):
-        stack.add(_column(hdu, None if role_of(hdu.name) == "flux" else "flux"), data)
+        stack.add(_column(hdu, None if role_of(_column(hdu).name) == "flux" else "flux"), data)
     for name, band in zip(names, data, strict=False):
         stack.add(_column(hdu, name) if role_of(name) == "flux" else Column(name), band)
     return stack
@@ -156,7 +157,7 @@ def _rises(row: NDArray[Any]) -> bool:
 def _wavelengths(flux: Any, images: list[Any], primary: Any) -> tuple[Column, NDArray[Any]] | None:
     """From an extension of their own, or else from the header of the flux, or of an empty primary HDU."""
     pixels = _squeezed(flux).shape[-1]
-    if listed := [hdu for hdu in images if role_of(hdu.name) == "wavelength" and hdu.shape[-1] == pixels]:
-        best = min(listed, key=lambda hdu: (_arm(hdu) != _arm(flux), hdu.ver != flux.ver))
+    if listed := [hdu for hdu in images if role_of(_column(hdu).name) == "wavelength" and hdu.shape[-1] == pixels]:
+        best = min(listed, key=partial(_difference, flux))
         return _column(best), _squeezed(best)
     return wavelength_scale(flux.header, pixels) or (None if primary.size else wavelength_scale(primary.header, pixels))

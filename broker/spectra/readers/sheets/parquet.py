@@ -10,13 +10,14 @@ import numpy as np
 from broker.spectra.readers.fits import Contents
 from broker.spectra.readers.meaning.headings import ARMS
 from broker.spectra.readers.sheet import Column, Header, Sheet, Values
+from broker.spectra.readers.sheets.described import astropy_notes
 from broker.support.extras import needs_extra
 
 with needs_extra("parquet"):
     import pyarrow as pa
     from pyarrow import compute, parquet
 
-_BUFFER_BYTES = 1 << 20
+_BUFFER_BYTES = 1 << 16
 _ROWS_AT_ONCE = 256
 _CURSORS_KEPT = 2
 
@@ -72,7 +73,8 @@ def parquet_sheet(path: Path, data: Contents) -> Sheet:
                 _cursors[key] = cursor
             for oldest in list(_cursors)[:-_CURSORS_KEPT]:
                 _cursors.pop(oldest, None)
-        return {place: _values(table[route[0]].combine_chunks(), route[1:]) for place, route in routes.items()}
+        table = table.combine_chunks()  # which copies only what is in several
+        return {place: _values(table[route[0]].chunk(0), route[1:]) for place, route in routes.items()}
 
     return Sheet([column for _, column in leaves], length, read, header)
 
@@ -82,11 +84,8 @@ def _description(schema: Any) -> tuple[Header, dict[str, Any]]:
     keywords = {key.decode(errors="replace"): value for key, value in (schema.metadata or {}).items()}
     if not (noted := keywords.pop("table_meta_yaml", None)):
         return Header({key: value.decode(errors="replace") for key, value in keywords.items()}), {}
-    from astropy.table.meta import get_header_from_yaml
-
-    table = get_header_from_yaml(noted.decode().splitlines())
-    meta = table.get("meta", {})
-    return Header(meta, list(map(str, meta.get("comments", ())))), {each["name"]: each for each in table["datatype"]}
+    meta, described = astropy_notes(noted.decode())
+    return Header(meta, list(map(str, meta.get("comments", ())))), described
 
 
 def _is_list(kind: Any) -> bool:

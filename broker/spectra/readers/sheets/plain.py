@@ -13,35 +13,18 @@ from broker.spectra.readers.sheets.text import SEPARATORS, Line
 from broker.spectra.units import is_wavelength_unit
 
 _SAMPLED_ROWS = 5
-_PROSE = {
-    "a",
-    "and",
-    "at",
-    "by",
-    "for",
-    "from",
-    "in",
-    "of",
-    "the",
-    "is",
-    "are",
-    "vs",
-    "then",
-    "against",
-    "versus",
-    "with",
-}
+_PROSE = set("a and at by for from in of the is are vs then against versus with".split())  # noqa: SIM905
 _LIKE_A_NAME = re.compile(r"wav|wel|lam|flu|flx|err|sig|unc|var|sky|mag|freq|^d?[xy]$", re.IGNORECASE)
 _NUMBERED = re.compile(r"\W*(?:col(?:umn)?\W*)?(\d{1,2})(?:\s*[:.=)\]-]\s*|\s+)([^\W\d].*)", re.IGNORECASE)
 
 
 def plain_sheet(data: Contents, *, told: bool) -> Sheet:
     """`told` says that the user has named the columns, so that a heading need not be understood."""
-    lines = text.decode(data).splitlines()
+    lines = text.split_lines(data)
     body = [at for at, line in enumerate(lines) if line[:1].isdigit() or _has_cells(line)]
     rows, separator = _find_numbers(lines, body)
     block = Block([lines[at] for at in rows], rows, separator)
-    above = [Line(at + 1, lines[at]) for at in range(rows[0]) if lines[at].strip(text.BLANKS)]
+    above = text.numbered(lines[: rows[0]])
     columns, heading = _columns(above, separator, block.filled, block.width, told)
     below = (line for line in lines[rows[-1] + 1 :] if text.is_comment(line))
     header = text.header_of([*(line.text for line in above if line is not heading), *below])

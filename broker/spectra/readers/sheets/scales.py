@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Legendre
 
 from broker.spectra.readers.sheet import Column
+from broker.spectra.units import is_wavelength_unit
 from broker.support.arrays import Floats
 
 _WAT_CHARACTERS = 68  # IRAF cuts long text into cards of this length, whose trailing spaces FITS drops
@@ -16,8 +17,8 @@ _OTHER_AXES = re.compile(r"^(RA-|DEC-|GL[OA]|TIME|V[EOR][LPA])")
 
 def wavelength_scale(header: Mapping[str, Any], pixels: int) -> tuple[Column, Floats] | None:
     """A column of wavelengths, or None if the header has no scale. IRAF's multispec gives a row for each aperture."""
-    kind, attributes = str(_first(header, "CTYPE1", "CTYPE") or "").upper(), _attributes(header, 1)
-    unit = str(_first(header, "CUNIT1", "CUNIT") or "".join(re.findall(r"units=(\S+)", attributes)[:1]))
+    kind = str(_first(header, "CTYPE1", "CTYPE") or "").upper()
+    unit = _unit_by_iraf(header) or str(_first(header, "CUNIT1", "CUNIT") or "")
     # By the standard WAVE is in vacuum, but files in air use it too, so it settles nothing.
     column = Column("air wavelength" if kind.startswith(("AWAV", "AIR")) else "wavelength", unit)
     if kind.startswith("MULTISPE"):
@@ -29,7 +30,7 @@ def wavelength_scale(header: Mapping[str, Any], pixels: int) -> tuple[Column, Fl
     if (start is None or step is None) and "COEFF0" in header and "COEFF1" in header:
         return column._replace(unit="log10"), header["COEFF0"] + header["COEFF1"] * np.arange(pixels, dtype=float)
     counts_pixels = (start in (0, 1) and step == 1) or "pixel" in unit.lower()
-    if start is None or step is None or counts_pixels or _OTHER_AXES.match(kind):
+    if start is None or step is None or counts_pixels or not is_spectral(header):
         return None
     # The standard's WAVE-LOG starts at a wavelength. Many files start it at a logarithm, as IRAF and SDSS do.
     logarithms = (header.get("DC-FLAG") == 1 or "LOG" in kind) and 2 < float(start) < 6 and unit not in ("um", "micron")
@@ -39,6 +40,18 @@ def wavelength_scale(header: Mapping[str, Any], pixels: int) -> tuple[Column, Fl
     origin = _first(header, "CRPIX1", "CRPIX")
     values = float(start) + step * (np.arange(1, pixels + 1) - float(1 if origin is None else origin))
     return column._replace(unit="log10" if logarithms else unit), values
+
+
+def is_spectral(header: Mapping[str, Any]) -> bool:
+    """False if the first axis is of position, time or velocity."""
+    return not _OTHER_AXES.match(str(_first(header, "CTYPE1", "CTYPE")).upper()) or is_wavelength_unit(
+        _unit_by_iraf(header)
+    )
+
+
+def _unit_by_iraf(header: Mapping[str, Any]) -> str:
+    """IRAF leaves CTYPE1 and CUNIT1 as the raw frame had them, so its own description outranks them."""
+    return "".join(re.findall(r"\bunits=(\S+)", _attributes(header, 1))[:1])
 
 
 def _first(header: Mapping[str, Any], *keywords: str) -> Any:

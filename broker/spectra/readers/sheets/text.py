@@ -18,6 +18,8 @@ SEPARATORS = ("\t", ";", "|", ",", " ")
 COMMENT_MARKS = "#%!\\"
 BLANKS = "".join(SEPARATORS) + '"\x1a'
 MAX_TEXT_BYTES = 64_000_000
+MAX_LINE = 50_000
+MAX_OPENING = 300_000  # the rows of a table must start within so many characters
 TEXT = np.dtypes.StringDType()
 _WIDE_GAP = "  "  # parts the names of a heading, where these have spaces of their own
 # In a heading that spaces separate, a unit in brackets belongs to the name before it.
@@ -60,20 +62,28 @@ def without_remark(line: str) -> str:
     return _REMARK.sub("", line) if "#" in line else line
 
 
-def check_text(data: Contents) -> None:
-    if b"\0" in data[:4096]:
-        raise ValueError("neither FITS, Parquet nor a table in UTF-8 text")
-
-
 def check_size(data: Contents) -> None:
     if len(data) > MAX_TEXT_BYTES:
         raise Rejection(Cause.TOO_LARGE, f"{len(data):,} bytes is over the limit of 64 MB for a text table")
 
 
 def decode(data: Contents) -> str:
-    check_text(data)
+    if b"\0" in data[:4096]:
+        raise ValueError("neither FITS, Parquet nor a table in UTF-8 text")
     check_size(data)
     return str(data, "utf-8-sig", "replace")
+
+
+def numbered(lines: list[str]) -> list[Line]:
+    """Those that are not empty, with their numbers in the file."""
+    return [Line(number, line) for number, line in enumerate(lines, 1) if line.strip(BLANKS)]
+
+
+def split_lines(data: Contents) -> list[str]:
+    lines = re.split(r"\r\n?|\n", found) if "\r" in (found := decode(data)) else found.split("\n")
+    if (longest := max(map(len, lines))) > MAX_LINE:
+        raise Rejection(Cause.TOO_LARGE, f"a line of {longest:,} characters is over the limit of {MAX_LINE:,}")
+    return lines
 
 
 def headings(lines: Iterable[Line]) -> Iterator[tuple[Line, str, list[str]]]:
