@@ -110,7 +110,7 @@ def _summed(parts: list[Column | None], values: dict[str, Any], *, hours: bool =
     if len(columns) > 3 and columns[3].name:
         negative |= np.array([_text(sign).startswith(("-", "−")) for sign in values[columns[3].name]])
     size = abs(numbers[0]) + abs(numbers[1]) / 60 + np.nan_to_num(abs(numbers[2])) / 3600
-    return np.where(negative, -size, size) * (15 if hours else 1)
+    return np.asarray(np.where(negative, -size, size) * (15 if hours else 1))
 
 
 def _angles(values: Any, unit: str, *, hours: bool = False) -> Floats:

@@ -63,7 +63,7 @@ def field_value(field: str, written: Any, unit: str = "") -> Any:
     elif not isfinite(written):
         return None
     if field not in _ON_THE_SKY:
-        return _READERS.get(field, _identifier)(written)
+        return _READERS[field](written)
     angle, (lowest, highest) = degrees(written, unit, hours=field == "ra"), _ON_THE_SKY[field]
     if angle is not None and not lowest <= angle <= highest:
         raise ValueError(f"{angle:g} degrees is not from {lowest} to {highest}")
@@ -120,7 +120,7 @@ def _metadata(written: Any) -> dict[str, Any]:
     return Observation(spectrum_id="-", metadata=json.loads(written) if isinstance(written, str) else written).metadata
 
 
-_READERS: dict[str, Callable[[Any], Any]] = {
+_READERS: dict[str, Callable[[Any], Any]] = dict.fromkeys(FIELD_NAMES, _identifier) | {
     "redshift": lambda written: usable_redshift(number(written)),
     "resolution": _resolution,
     "redshift_warning": partial(_count, bits=63),

@@ -72,7 +72,7 @@ def _heading(lines: list[text.Line], choose: Choose) -> tuple[text.Line, str, li
 
 
 def _from_text(data: Contents, choose: Choose, shortcut: Shortcut | None) -> Listing | None:
-    opening = text.numbered(text.split_lines(data[: text.MAX_OPENING]))
+    opening = text.numbered(text.split_lines(data[: text.MAX_OPENING]))[: text.MOST_REMARKS]
     if not (heading := _heading(opening, choose)):
         return None
     (last, _), separator, names = heading

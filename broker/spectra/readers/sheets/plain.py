@@ -11,6 +11,7 @@ from broker.spectra.readers.sheets import text
 from broker.spectra.readers.sheets.block import Block
 from broker.spectra.readers.sheets.text import SEPARATORS, Line
 from broker.spectra.units import is_wavelength_unit
+from broker.support.errors import Cause, Rejection
 
 _SAMPLED_ROWS = 5
 _PROSE = set("a and at by for from in of the is are vs then against versus with".split())  # noqa: SIM905
@@ -23,10 +24,12 @@ def plain_sheet(data: Contents, *, told: bool) -> Sheet:
     lines = text.split_lines(data)
     body = [at for at, line in enumerate(lines) if line[:1].isdigit() or _has_cells(line)]
     rows, separator = _find_numbers(lines, body)
+    if sum(map(len, lines[: rows[0]])) > text.MAX_OPENING:
+        raise Rejection(Cause.TOO_LARGE, f"text above its rows is over the limit of {text.MAX_OPENING:,} characters")
     block = Block([lines[at] for at in rows], rows, separator)
     above = text.numbered(lines[: rows[0]])
     columns, heading = _columns(above, separator, block.filled, block.width, told)
-    below = (line for line in lines[rows[-1] + 1 :] if text.is_comment(line))
+    below = (line for line in lines[rows[-1] + 1 :][: text.MOST_REMARKS] if text.is_comment(line))
     header = text.header_of([*(line.text for line in above if line is not heading), *below])
     return Sheet(columns, len(rows), block.read, header)
 

@@ -20,6 +20,7 @@ BLANKS = "".join(SEPARATORS) + '"\x1a'
 MAX_TEXT_BYTES = 64_000_000
 MAX_LINE = 50_000
 MAX_OPENING = 300_000  # the rows of a table must start within so many characters
+MOST_REMARKS = 2000  # lines that are searched for a catalogue's heading, or for keywords under a table
 TEXT = np.dtypes.StringDType()
 _WIDE_GAP = "  "  # parts the names of a heading, where these have spaces of their own
 # In a heading that spaces separate, a unit in brackets belongs to the name before it.
@@ -81,8 +82,8 @@ def numbered(lines: list[str]) -> list[Line]:
 
 def split_lines(data: Contents) -> list[str]:
     lines = re.split(r"\r\n?|\n", found) if "\r" in (found := decode(data)) else found.split("\n")
-    if (longest := max(map(len, lines))) > MAX_LINE:
-        raise Rejection(Cause.TOO_LARGE, f"a line of {longest:,} characters is over the limit of {MAX_LINE:,}")
+    if max(map(len, lines)) > MAX_LINE:
+        raise Rejection(Cause.TOO_LARGE, f"a line is over the limit of {MAX_LINE:,} characters")
     return lines
 
 
