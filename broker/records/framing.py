@@ -73,7 +73,8 @@ def _view(preview: Preview, span: Range, subject: Range | None, cut: float) -> V
     lower_kept = _extremes(lower, span, cut)
     is_narrow = subject is not None and subject[1] - subject[0] < NARROW * subject[0]
     if subject:
-        upper_kept += _extremes(upper, subject, 0 if is_narrow else 0.25)
+        # Only emission is tall enough to flatten anything, so a dip is always kept whole.
+        upper_kept += [*_extremes(upper, subject, 0 if is_narrow else 0.25), *_extremes(upper, subject, 0)[::2]]
         lower_kept += _extremes(lower, subject, 0 if is_narrow else 0.25)
     if preview.component and not is_narrow:
         first, last = subject or span

@@ -163,9 +163,9 @@ def test_a_mark_that_was_undone_offline_is_never_stored(page, viewer):
     show(page, viewer, *three())
     expect_open(page, "a")
     set_offline(page, True)
-    page.keyboard.type("ijd")
-    expect(page.locator("#unsaved")).to_contain_text("interesting on a; dull on b")
-    page.keyboard.press("u")
+    page.keyboard.type("ijdnhm\n")
+    expect(page.locator("#unsaved")).to_contain_text("interesting on a; dull on b; the note “hm” on b")
+    page.keyboard.type("uu")
     set_offline(page, False)
     expect_stored(page, a=("interesting", ""))
 

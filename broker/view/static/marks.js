@@ -152,12 +152,12 @@ export class Marking {
     byId("marking").classList.toggle("unsaved", isUnsaved);
     byId("undo").disabled = this.#log.every(({ state }) => state.startsWith("undo"));
     fill(byId("marked"), isUnsaved ? "not saved yet" : mark.user && `${mark.user}, ${time(mark.marked_at)}`);
-    const troubled = this.#unsent.filter(({ problem }) => problem);
-    const told = troubled.map(({ subject, change, state }) => {
+    const problem = this.#unsent.find((entry) => entry.problem)?.problem;
+    const told = this.#unsent.map(({ subject, change, state }) => {
       const what = "note" in change ? `the note “${change.note}”` : (change.label ?? "no mark");
       return `${state === "undoing" ? "the undoing of " : ""}${what} on ${subject}`;
     });
-    const words = troubled.length > 0 && `Not saved yet, since ${troubled[0].problem}: ${told.join("; ")}.`;
+    const words = problem && `Not saved yet, since ${problem}: ${told.join("; ")}.`;
     if (byId("unsaved").textContent !== (words || "")) say(byId("unsaved"), words);
   }
 }
