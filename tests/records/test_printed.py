@@ -48,3 +48,11 @@ def test_lines_for_groups_and_scores():
     assert one_line(group_alert("instrument", members)).endswith("m8, m9 and 2 more)")
     artefact = score("s", verdict="artefact", p_value=None, reason="a step", flags=["arm_step"], purpose="test")
     assert one_line(artefact).split() == ["artefact", "s", "[test]", "a", "step", "[arm_step]"]
+
+
+def test_a_doubtful_name_and_a_found_redshift_say_so():
+    def line(confidence):
+        return one_line(alert("a", looks_like="star", redshift=None, match={"confidence": confidence, "redshift": 0.2}))
+
+    assert "z=0.2000 (found)  like=star?  " in line(0.89)
+    assert "like=star  " in line(0.9)
