@@ -115,13 +115,15 @@ def _rank(row: "Row") -> tuple[bool, float]:
 
 
 def _lines(place: int, row: "Row") -> Iterator[str]:
+    from broker.records.printed import doubt, redshift_words
+
     assessment = row.assessment
     parts = (
         f"{place:>3}  {assessment.verdict:<6}",
         "" if assessment.p_value is None else f"p={assessment.p_value:.1e}",
-        assessment.looks_like,
+        assessment.looks_like and assessment.looks_like + doubt(assessment),
         assessment.spectrum_id,
-        "" if assessment.redshift is None else f"z={assessment.redshift:.4f}",
+        redshift_words(assessment),
         "" if assessment.population is None else f"({assessment.population})",
         row.source,
         f"[known: {known.name}, {known.separation:g}\N{DOUBLE PRIME}]" if (known := assessment.known) else "",

@@ -71,6 +71,10 @@ def doubt(record: Finding) -> str:
     return "?" if record.match and record.match.is_doubtful else ""
 
 
+def redshift_words(record: Finding) -> str:
+    return "" if (z := redshift_of(record)) is None else f"z={z:.4f}" + " (found)" * (record.redshift is None)
+
+
 def one_line(record: Finding) -> str:
     """The record as one line that is safe to print."""
     if isinstance(record, Alert):
@@ -81,7 +85,7 @@ def one_line(record: Finding) -> str:
         f"{label:<10}",
         f"{'' if record.p_value is None else f'p={record.p_value:.1e}':<9}",
         subject(record),
-        "" if group or (z := redshift_of(record)) is None else f"z={z:.4f}" + " (found)" * (record.redshift is None),
+        "" if group else redshift_words(record),
         f"like={record.looks_like}{doubt(record)}" if record.looks_like else "",
         "" if record.purpose == "science" else f"[{record.purpose}]",
         f"[suspect: instrument notice {notice}]" if notice else "",
