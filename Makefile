@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Many tests wait for Kafka or a browser, so there are more workers than cores.
+WORKERS ?= 4
 BIN := .venv/bin
 
 .PHONY: generated soak demo test test-slow lint
@@ -7,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/novelty-broker demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -m slow

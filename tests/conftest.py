@@ -4,11 +4,12 @@ from pathlib import Path
 from hypothesis import settings
 
 pytest_plugins = [
+    "tests.rig.kafka",
+    "tests.rig.workers",
     "tests.rig.models",
     "tests.rig.groups",
     "tests.rig.browser",
     "tests.rig.cluster",
-    "tests.rig.kafka",
     "tests.rig.receiver",
     "tests.rig.s3",
 ]

@@ -59,6 +59,7 @@ def test_light_uses_load_no_heavy_library(statement, unwanted):
     assert unwanted.isdisjoint(loaded.split())
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_demo_runs_when_installed_from_a_wheel_and_from_git(tmp_path):
     def call(*command):

@@ -13,6 +13,8 @@ CUSTOM = {
 }
 SECURED = {"kafka": {"existingSecret": "kafka"}, "keda": {"enabled": True, "triggerAuthentication": "kafka"}}
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):

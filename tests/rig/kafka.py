@@ -7,8 +7,10 @@ import subprocess
 import tempfile
 import time
 import uuid
+from contextlib import nullcontext, suppress
 from hashlib import sha256
 from pathlib import Path
+from random import SystemRandom
 
 import pytest
 from confluent_kafka import IsolationLevel, TopicPartition
@@ -41,9 +43,11 @@ SETTINGS = {
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """It lies below those that the system hands out, one of which another test could be given before it is used."""
+    while True:
+        with socket.socket() as listener, suppress(OSError):
+            listener.bind(("127.0.0.1", SystemRandom().randrange(10_000, 32_000)))
+            return listener.getsockname()[1]
 
 
 def wait_until(condition, seconds=90):
@@ -69,12 +73,25 @@ def java(main_class, *arguments):
     return [executable, *JAVA_OPTIONS, "-cp", f"{jars}/*", main_class, *map(str, arguments)]
 
 
-class Cluster:
+class Address:
+    """Of a Kafka that is running."""
+
+    def __init__(self, bootstrap):
+        self.bootstrap = bootstrap
+
+    def fresh_topics(self, partitions=3):
+        """A connection whose topics are new and empty."""
+        connection = Connection(self.bootstrap, topic_prefix=f"{uuid.uuid4().hex[:8]}.")
+        create_topics(connection, partitions=partitions)
+        return connection
+
+
+class Cluster(Address):
     """`with Cluster() as cluster:` runs Kafka in a temporary folder. Nodes are numbered from 0."""
 
     def __init__(self, nodes=1, settings=None, format_options=()):
         self.ports = [free_port() for _ in range(nodes)]
-        self.bootstrap = ",".join(f"127.0.0.1:{port}" for port in self.ports)
+        super().__init__(",".join(f"127.0.0.1:{port}" for port in self.ports))
         self._settings = settings or {}
         self._format_options = format_options
         self._processes = {}
@@ -131,12 +148,6 @@ class Cluster:
         process = self._processes.pop(node)
         process.kill()
         process.wait()
-
-    def fresh_topics(self, partitions=3):
-        """A connection whose topics are new and empty."""
-        connection = Connection(self.bootstrap, topic_prefix=f"{uuid.uuid4().hex[:8]}.")
-        create_topics(connection, partitions=partitions)
-        return connection
 
 
 def environment(connection):
@@ -201,8 +212,8 @@ def produce(connection, role, values, **options):
 
 @pytest.fixture(scope="session")
 def cluster():
-    """One node for the whole run. A test that breaks Kafka starts a Cluster of its own."""
-    with Cluster() as running:
+    """One node for the whole run and all its workers. A test that breaks Kafka starts a Cluster of its own."""
+    with nullcontext(Address(os.environ["TEST_KAFKA"])) if "TEST_KAFKA" in os.environ else Cluster() as running:
         yield running
 
 

@@ -16,13 +16,11 @@ def _private_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def registry(tmp_path_factory):
+def registry(once):
     """A registry whose current model knows simulated galaxies."""
     from broker.model.training.trainer import train
 
-    folder = tmp_path_factory.mktemp("registry")
-    Registry(folder).add(train(simulate(800, seed=1234)))
-    return folder
+    return once("registry", lambda folder: Registry(folder).add(train(simulate(800, seed=1234))))
 
 
 @pytest.fixture(scope="session")
@@ -31,8 +29,6 @@ def model(registry):
 
 
 @pytest.fixture(scope="session")
-def sdss_registry(tmp_path_factory):
+def sdss_registry(once):
     """A registry whose current model knows the real galaxies."""
-    folder = tmp_path_factory.mktemp("sdss-registry")
-    run("train", shared("data/sdss/galaxies"), "--registry", folder)
-    return folder
+    return once("sdss-registry", lambda folder: run("train", shared("data/sdss/galaxies"), "--registry", folder))
