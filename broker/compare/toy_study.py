@@ -30,7 +30,7 @@ class Cell(NamedTuple):
     ours: list[float]  # one for each draw
 
 
-class Fit(NamedTuple):
+class Trial(NamedTuple):
     """One mixture on one draw."""
 
     scores: FisherScores
@@ -46,7 +46,7 @@ class ToyStudy:
     points: Floats
     novel: Bools
     table: dict[str, Cell]
-    sweep: dict[int, Fit]
+    sweep: dict[int, Trial]
 
 
 def study_toys(seed: int, tell: Callable[[str], None]) -> list[ToyStudy]:
@@ -63,11 +63,11 @@ def study_toys(seed: int, tell: Callable[[str], None]) -> list[ToyStudy]:
     return studies
 
 
-def _fit(toy: Toy, task: tuple[int, int]) -> Fit:
+def _fit(toy: Toy, task: tuple[int, int]) -> Trial:
     size, seed = task
     X, novel = toy.draw(seed)
     scores = FisherDetector(size, random_state=seed).fit(X).scores(X)
-    return Fit(scores, point_biserial(scores.score, novel), point_biserial(-scores.log_probability, novel))
+    return Trial(scores, point_biserial(scores.score, novel), point_biserial(-scores.log_probability, novel))
 
 
 def _others(toy: Toy, seed: int) -> dict[str, float]:

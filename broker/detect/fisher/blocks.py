@@ -15,7 +15,7 @@ _GROUP = 16
 _ROWS = 375
 
 
-class Block(Protocol):
+class RowBlock(Protocol):
     """A 2-D array, or something that reads rows of one from disk whenever they are asked for."""
 
     def __len__(self) -> int: ...
@@ -23,7 +23,7 @@ class Block(Protocol):
     def __getitem__(self, rows: Ints | slice, /) -> Floats: ...
 
 
-Blocks = Sequence[Block]  # all with the same columns
+Blocks = Sequence[RowBlock]  # all with the same columns
 
 
 def as_blocks(X: Floats) -> list[Floats]:

@@ -89,7 +89,7 @@ class Axis(NamedTuple):
         return np.asarray(np.rint(pixel / CELLS[self.trait]).clip(0, self.half - 2 * SIDES - 2).astype(int) + SIDES)
 
 
-class Tally(NamedTuple):
+class PeakCounts(NamedTuple):
     """Arrays of one shape, indexed by tier, span and place."""
 
     peaks: Floats  # of the window
@@ -103,8 +103,8 @@ class Tally(NamedTuple):
     def expected(self) -> Floats:
         return np.where(self.known, (self.seen + 1) * self.odds, (self.seen + SMOOTHNESS) * self.side_odds)
 
-    def where(self, chosen: Bools) -> "Tally":
-        return Tally._make(array[chosen] for array in self)
+    def where(self, chosen: Bools) -> "PeakCounts":
+        return PeakCounts._make(array[chosen] for array in self)
 
     def chance(self, commoner: float = 1) -> Floats:
         others = self.peaks - 1  # The centre was chosen, so it is no evidence.
@@ -161,14 +161,14 @@ class PileUps:
                 bool(tally.known[at] or self.axis.on_lines(places, self._weak)[place]),
             )
 
-    def _tally(self, places: Ints, tiers: list[list[Ints]], spans: list[int]) -> Tally:
+    def _tally(self, places: Ints, tiers: list[list[Ints]], spans: list[int]) -> PeakCounts:
         counts = np.array([[self._around(places, np.sort(peaks)) for peaks in tier] for tier in tiers])
         usual = np.array([[self._around(places, peaks)] for peaks in self._reference])
         (peaks, background), (seen, usual_background) = (np.moveaxis(each, 2, 0) for each in (counts, usual))
         busy = self.axis.on_lines(places, self._busy)
         known = busy | (seen > POPULAR * (usual_background + 1))
         odds, side_odds = np.array(spans)[:, None] / self._size, background / (SMOOTHNESS + usual_background)
-        return Tally(*np.broadcast_arrays(peaks, seen, odds, side_odds, known, TRIALS[:, None, None] * len(spans)))
+        return PeakCounts(*np.broadcast_arrays(peaks, seen, odds, side_odds, known, TRIALS[:, None, None] * len(spans)))
 
     def _around(self, places: Ints, peaks: Ints) -> tuple[Ints, Floats]:
         """How many of the sorted peaks are at each place, and how many would be if it were like its surroundings."""
