@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.decomposition import PCA
-from umap import UMAP
 
 from broker.compare import methods
 from broker.detect.fisher.em import MIN_MEMBERS, ROOM, default_components, fit_fisher
@@ -23,6 +22,7 @@ from broker.model.training.shards import Shard
 from broker.model.training.trainer import train_population
 from broker.model.training.training_set import TrainingSet, flux_blocks
 from broker.support.arrays import Floats, Ints
+from broker.support.extras import needs_extra
 
 EQ_13, EQ_14, EQ_14_ROOT = "Eq. 13", "Eq. 14", "Eq. 14, root form"
 MISFIT, IMPROBABLE = "Misfit", "Log-probability"
@@ -107,6 +107,9 @@ class SpectraStudy:
 
 def study_spectra(shards: Sequence[Shard], recipe: Recipe, top: int, tell: Callable[[str], None]) -> SpectraStudy:
     """Each method learns from the largest population among the spectra and then ranks it, as in the paper."""
+    with needs_extra("compare"):
+        from umap import UMAP  # It is slow to import, and the toy problems do without it.
+
     (members, *others), _, left_out = take_census(shards, recipe)
     left_out.update({f"of another population, {each.scope.name}": len(each.spectra) for each in others})
     spectra = members.spectra
@@ -142,6 +145,9 @@ def study_spectra(shards: Sequence[Shard], recipe: Recipe, top: int, tell: Calla
     tell("Drawing the map.")
     leaders = np.unique(np.concatenate(list(rankings.values())))
     mapped = np.union1d(sampled, leaders)
+    pca = PCA(MAP_COMPONENTS, svd_solver="randomized", random_state=recipe.seed)
+    reduced = pca.fit_transform(_completed(_only(spectra, mapped), mixture))
+    places = UMAP(random_state=recipe.seed, n_jobs=1, compatibility_layout=True).fit_transform(reduced)
     shown = np.unique(np.concatenate([ranking[:GALLERY] for ranking in rankings.values()]))
     gallery = _only(spectra, shown).whole()
     columns = (_only(spectra, leaders).column(name).tolist() for name in Entry._fields)
@@ -156,7 +162,7 @@ def study_spectra(shards: Sequence[Shard], recipe: Recipe, top: int, tell: Calla
         rankings=rankings,
         runs=runs,
         entries=dict(zip(leaders.tolist(), map(Entry, *columns), strict=True)),
-        places=dict(zip(mapped.tolist(), _map(_completed(_only(spectra, mapped), mixture), recipe.seed), strict=True)),
+        places=dict(zip(mapped.tolist(), places, strict=True)),
         wavelength=grid.wavelength(np.arange(grid.size)),
         typical=np.median(sample, axis=0),
         fluxes=dict(zip(shown.tolist(), gallery.flux, strict=True)),
@@ -199,8 +205,3 @@ def _filled(flux: Floats, mixture: FisherModel) -> Floats:
 
 def _completed(spectra: TrainingSet, mixture: FisherModel) -> Floats:
     return np.concatenate([_filled(batch.flux, mixture) for batch in spectra.batches()])
-
-
-def _map(X: Floats, seed: int) -> Floats:
-    reduced = PCA(MAP_COMPONENTS, svd_solver="randomized", random_state=seed).fit_transform(X)
-    return np.asarray(UMAP(random_state=seed, n_jobs=1, compatibility_layout=True).fit_transform(reduced))

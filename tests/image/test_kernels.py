@@ -18,8 +18,8 @@ def double(x):
 @pytest.mark.parametrize(
     ("line", "best"),
     [
-        (f"flags\t: fpu {' '.join(VECTORISED_FLAGS)}", "x86-64-v3"),
-        (f"flags\t: {' '.join(VECTORISED_FLAGS - {'fma'})}", "generic"),
+        (f"flags\t: fpu {' '.join(sorted(VECTORISED_FLAGS))}", "x86-64-v3"),
+        (f"flags\t: {' '.join(sorted(VECTORISED_FLAGS - {'fma'}))}", "generic"),
         ("Features\t: fp asimd", "generic"),
     ],
 )

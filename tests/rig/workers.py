@@ -1,5 +1,6 @@
 """What the workers of `pytest -n` share: compiled kernels, one Kafka, and whatever is slow to make."""
 
+import compileall
 import fcntl
 import os
 import subprocess
@@ -18,6 +19,7 @@ def pytest_sessionstart(session):
     if not config.getoption("numprocesses") or hasattr(config, "workerinput"):
         return
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # The workers already fill the cores.
+    compileall.compile_dir(ROOT / "broker", quiet=1)  # Under PYTHONDONTWRITEBYTECODE, each command would do it again.
     stack = ExitStack()
     config.add_cleanup(stack.close)
     warming = subprocess.Popen([sys.executable, "-c", "from broker.image.warm import exercise; exercise()"], cwd=ROOT)
