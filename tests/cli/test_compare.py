@@ -3,18 +3,15 @@ import subprocess
 import sys
 
 import pytest
-from typer.testing import CliRunner
 
-from broker.cli.main import app
 from broker.compare import toy_study
-from tests.parts import run, shared
+from tests.parts import call
 
 
 def test_with_no_path_the_toy_problems_run_alone(monkeypatch, tmp_path):
     monkeypatch.setattr(toy_study, "TOYS", [toy._replace(ordinary=1000, novelties=50) for toy in toy_study.TOYS])
     monkeypatch.setattr(toy_study, "DRAWS", 1)
-    monkeypatch.chdir(tmp_path)
-    assert CliRunner().invoke(app, ["compare"], catch_exceptions=False).stdout == "compare.html\n"
+    assert call("compare", cwd=tmp_path).stdout == "compare.html\n"
     page = (tmp_path / "compare.html").read_text("utf-8")
     published, ours = zip(*re.findall(r"<td>([−\d.]+)</td><td><b>([−\d.]+)</b>", page), strict=True)
     assert " ".join(published) == "−0.0004 −0.0006 −0.0140 −0.1517 0.3478 0.3365 0.0193 −0.9392 0.9835 0.9684"
@@ -23,22 +20,11 @@ def test_with_no_path_the_toy_problems_run_alone(monkeypatch, tmp_path):
     assert page.count("<img") == 2
 
 
-def test_fewer_real_galaxies_than_the_top_and_a_broken_file(tmp_path):
-    (broken := tmp_path / "broken.fits").write_bytes(b"SIMPLE")
-    files, report = sorted(shared("data/sdss/galaxies").iterdir())[:70], tmp_path / "new" / "report.html"
-    result = run("compare", *files, broken, "--no-toys", "--report", report)
-    assert f"Refused {broken}" in result.stderr
-    assert "Warning" not in result.stderr
-    page = report.read_text("utf-8")
-    assert "<b>70 spectra</b>" in page
-    assert all(page.count(file.name) == 9 for file in files)
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"), [(["--no-toys"], "nothing to compare"), (["--report", "spec.fits"], "an .html file")]
 )
 def test_a_hopeless_run_is_refused(arguments, message, tmp_path):
-    result = run("compare", *arguments, check=False, cwd=tmp_path)
+    result = call("compare", *arguments, check=False, cwd=tmp_path)
     assert (result.returncode, list(tmp_path.iterdir())) == (1, [])
     assert message in result.stderr
 

@@ -1,19 +1,17 @@
 import csv
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
 from broker import read_spectra
-from broker.cli.main import main
 from broker.model.frozen import Model
 from broker.model.store.registry import Registry, load_model
 from broker.model.training.trainer import train
 from broker.records.alert import Alert
 from broker.spectra.simulate import simulate
-from tests.parts import run, shared
+from tests.parts import call, run, shared
 from tests.rig.cluster import kill_a_worker
 from tests.rig.files import write_spec, write_specs, write_text
 
@@ -40,17 +38,12 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def score(sdss_like, monkeypatch, capsys):
-    """Runs the command in this process, which spares loading the kernels again. Gives its status and what it said."""
+def score(sdss_like):
+    """Gives the command's status and what it said."""
 
     def in_process(*arguments):
-        monkeypatch.setattr("broker.cli.main.start_logging", lambda: None)
-        monkeypatch.setattr(
-            sys, "argv", list(map(str, ["novelty-broker", "score", "--registry", sdss_like, *arguments]))
-        )
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return ending.value.code, *capsys.readouterr()
+        result = call("score", "--registry", sdss_like, *arguments, check=False)
+        return result.returncode, result.stdout, result.stderr
 
     return in_process
 

@@ -5,7 +5,7 @@ import pytest
 
 from broker.model.training.cache import SCRATCH
 from broker.spectra.simulate import simulate
-from tests.parts import run
+from tests.parts import call, run
 from tests.rig.cluster import kill_a_worker
 from tests.rig.files import write_spec, write_specs
 
@@ -17,7 +17,7 @@ def files(tmp_path):
 
 
 def shown(registry, *version):
-    return json.loads(run("models", "show", *version, "--registry", registry, "--json").stdout)
+    return json.loads(call("models", "show", *version, "--registry", registry, "--json").stdout)
 
 
 def test_train_reports_versions_and_reuses_its_shards(files, tmp_path):
@@ -47,13 +47,13 @@ def test_train_reports_versions_and_reuses_its_shards(files, tmp_path):
     assert "the alert rate is extrapolated" not in second.stdout
     assert "truncated.fits" in second.stderr
     assert "models promote v2-" in second.stderr
-    assert [line[:4] for line in run("models", "list", "--registry", registry).stdout.splitlines()[1:]] == [
+    assert [line[:4] for line in call("models", "list", "--registry", registry).stdout.splitlines()[1:]] == [
         "* v1",
         "  v2",
     ]
-    run("models", "promote", "v2", "--registry", registry)
+    call("models", "promote", "v2", "--registry", registry)
     assert shown(registry)["recipe"]["alert_rate"] == 0.2
-    assert run("models", "rollback", "--registry", registry).stdout.startswith("v1-")
+    assert call("models", "rollback", "--registry", registry).stdout.startswith("v1-")
 
     write_spec(files / "doubted.fits", doubted)
     assert "301 spectra" in run(*options, "--promote").stdout

@@ -7,7 +7,7 @@ from broker.model.recipe import Recipe
 from broker.model.store.registry import Registry
 from broker.model.training.trainer import train
 from broker.spectra.simulate import simulate
-from tests.parts import run
+from tests.parts import call
 from tests.rig.files import write_specs
 from tests.rig.groups import changed
 
@@ -25,7 +25,7 @@ def site(tmp_path_factory):
 
 
 def test_names_every_spectrum_that_alerts_under_one_version_only(site):
-    result = run("models", "compare", "v2", "v1", "night", "--json", cwd=site)
+    result = call("models", "compare", "v2", "v1", "night", "--json", cwd=site)
     report = json.loads(result.stdout)
     spectra = [each for file in sorted(site.glob("night/spec*")) for each in read_spectra(file)]
     old, new = (
@@ -42,7 +42,7 @@ def test_names_every_spectrum_that_alerts_under_one_version_only(site):
 
 
 def test_compares_the_current_with_the_newest_by_default(site):
-    head, *lines = run("models", "compare", "night", "--top", 2, cwd=site).stdout.splitlines()
+    head, *lines = call("models", "compare", "night", "--top", 2, cwd=site).stdout.splitlines()
     assert head.split() == ["100", "spectra", *Registry(site / "models").versions()]
     assert lines[-4].startswith("Gained, alert only under v2")
     assert lines[-1].endswith("more")
@@ -50,7 +50,7 @@ def test_compares_the_current_with_the_newest_by_default(site):
 
 def test_refuses_what_cannot_be_compared(site, registry):
     def complaint(*arguments):
-        return run("models", "compare", *arguments, cwd=site, check=False).stderr
+        return call("models", "compare", *arguments, cwd=site, check=False).stderr
 
     assert "no version v7" in complaint("v7", "night")
     assert "nihgt is no version, file or folder" in complaint("nihgt")

@@ -6,8 +6,10 @@ from broker.compare.report import render
 from broker.model.recipe import Recipe
 from broker.model.training.shards import write_shards
 from broker.spectra.simulate import simulate
+from tests.parts import call, shared
 
 TOP, SAMPLE = 20, 150
+HIDDEN_FROM_USERS = DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning
 
 
 @pytest.fixture(scope="module")
@@ -65,3 +67,15 @@ def test_the_report_stands_alone_and_keeps_names_as_text(study, browser, tmp_pat
     assert section.locator("td:nth-child(2)").all_inner_texts() == names
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     page.close()
+
+
+def test_fewer_real_galaxies_than_the_top_and_a_broken_file(tmp_path, recwarn):
+    """It is here, beside the other study, so that UMAP is compiled in only one process."""
+    (broken := tmp_path / "broken.fits").write_bytes(b"SIMPLE")
+    files, report = sorted(shared("data/sdss/galaxies").iterdir())[:70], tmp_path / "new" / "report.html"
+    result = call("compare", *files, broken, "--no-toys", "--report", report)
+    assert f"Refused {broken}" in result.stderr
+    assert [each.message for each in recwarn if not issubclass(each.category, HIDDEN_FROM_USERS)] == []
+    page = report.read_text("utf-8")
+    assert "<b>70 spectra</b>" in page
+    assert all(page.count(file.name) == 9 for file in files)
