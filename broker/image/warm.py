@@ -19,11 +19,8 @@ ALONE = 20
 
 def exercise() -> None:
     """Train and score, since a kernel is compiled only when it is called, for the types that it is called with."""
-    import numpy as np
-
     from broker.detect.changes.compact import compact
     from broker.detect.changes.warm import warm_up
-    from broker.detect.misfit.statistics import systems
     from broker.model.store.registry import Registry
     from broker.model.training.trainer import train
     from broker.records.wire import decode, encode
@@ -39,7 +36,6 @@ def exercise() -> None:
     model.assess(decode(encode(spectrum)) for spectrum in spectra)
     compact(decode(encode(spectra[0])))
     warm_up()
-    systems(np.zeros(9, np.float32), np.zeros(1, np.int64))  # Python calls it only to explain a second set of lines.
 
 
 def signatures() -> dict[tuple[str, str], list[Any]]:

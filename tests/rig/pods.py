@@ -8,6 +8,7 @@ import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from tests.parts import ROOT
 from tests.rig.kafka import wait_until
 from tests.rig.kubernetes import local_session, running
 
@@ -22,6 +23,7 @@ class Checkout:
 
         variables = {name: outside(value) for name, value in ({"HOME": "/tmp", "TMPDIR": "/tmp"} | env).items()}
         variables["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
+        variables["PYTHONPATH"] = str(ROOT)
         return ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), *map(outside, arguments)]
 
 
