@@ -6,12 +6,12 @@ from multiprocessing import get_context, parent_process
 
 import numpy as np
 
+from broker.detect.accounts.contest import Remainder, ranked
+from broker.detect.accounts.proposals import Proposer
 from broker.detect.misfit.scan import scan_row
 from broker.jit import is_compiled
 from broker.model.frozen import Model
-from broker.model.naming import contest, untouched
 from broker.model.preview import preview
-from broker.model.verdicts import ALERT_BYTES
 from broker.spectra.preprocess import Batch, preprocess
 
 MISPLACED = 100  # pixels by which a specimen is moved, so that it has lines to be named
@@ -27,10 +27,9 @@ def compile_kernels(load_model: Callable[[], Model]) -> None:
     other = get_context("spawn").Process(target=_run_other_steps, args=(load_model,), daemon=True)
     other.start()
     flux, floats, ints = population.template[None].copy(), np.zeros(1), np.zeros(1, int)
-    assert population.examiner
     gc.disable()  # Compiling makes millions of objects, and looking for garbage among them is slow.
     try:
-        population.examiner(Batch(flux, np.ones_like(flux), floats, floats, floats, ints, ints, floats))
+        population.misfit.examiner(Batch(flux, np.ones_like(flux), floats, floats, floats, ints, ints, floats))
     finally:
         gc.enable()
     other.join()
@@ -43,8 +42,10 @@ def _run_other_steps(load_model: Callable[[], Model]) -> None:
     batch, _ = preprocess(model.specimens()[:1], population.preprocessing)
     population.standard.apply(batch)
     population.fisher.score(batch.flux)
-    # The steps of an alert come last, because they need the scan, which the first process has cached by now.
-    batch.flux[:], batch.ivar[:] = np.roll([batch.flux, batch.ivar], MISPLACED, axis=-1)
-    state = untouched(batch, population)
-    contest(state, population, set(population.phenomena.definitions))
-    preview(batch.flux[0], batch.ivar[0], population.template, population.grid, [], ALERT_BYTES)
+    preview(batch.flux[0], batch.ivar[0], population.template, population.grid, [], 10_000)
+    if (
+        population.misfit
+    ):  # The steps of an alert come last: they need the scan, which the first process has cached by now.
+        examiner, (flux, ivar) = population.misfit.examiner, np.roll([batch.flux[0], batch.ivar[0]], MISPLACED, axis=-1)
+        whole = Remainder(flux, ivar, examiner.misfit, examiner.scan(flux, ivar))
+        ranked(Proposer(examiner, flux, whole.scan, 0.0).proposals(population.phenomena.definitions), whole)

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from broker.batch.fates import Fate
 from broker.records.assessment import Verdict
+from broker.records.printed import forgiving_advice
 from broker.support.text import printable, tally
 
 GROUPINGS = {"survey": "survey", "population": "population", "exposure": "exposure_id"}
@@ -74,6 +75,8 @@ class Night:
         for title, counts in notes.items():
             if counts:
                 yield printable(f"{title}: {tally(counts.most_common())}.")
+        if forgiven := self.flags["forgiving"]:
+            yield forgiving_advice(forgiven)
         for reason, count in self.set_aside.most_common(MOST_REASONS):
             varies = count > 1 and reason != self._examples[reason]
             yield printable(f"Set aside, {count:,}{', for example' if varies else ''}: {self._examples[reason]}.")

@@ -32,11 +32,13 @@ def model_at(registry: str, version: str) -> Model:
     return load_model(registry, version)
 
 
-def score_chunk(chunk: Chunk, *, registry: str, version: str, alert_rate: float | None) -> list[Row]:
+def score_chunk(
+    chunk: Chunk, *, registry: str, version: str, alert_rate: float | None, familiar_only: bool = False
+) -> list[Row]:
     model, inputs = model_at(registry, version), list(chunk.read())
     if spectra := [item for _, item in inputs if isinstance(item, Spectrum)]:
         compile_kernels(partial(model_at, registry, version))
-    assessments = iter(_assess(model, spectra, alert_rate))
+    assessments = iter(_assess(model.familiar_only if familiar_only else model, spectra, alert_rate))
     return [
         Row(source, next(assessments) if isinstance(item, Spectrum) else _rejected(stem(Path(source)), item, model))
         for source, item in inputs

@@ -17,6 +17,10 @@ Since = Annotated[
 ]
 Until = Annotated[str | None, Option(metavar="TIME", help="Only before this time or age.")]
 RegistryUrl = Annotated[str, Option("--registry", help="The model registry: a folder or an s3:// URL.")]
+FamiliarOnly = Annotated[
+    bool,
+    Option("--familiar-only", help="Call a spectrum out_of_scope if the model has no population of its own for it."),
+]
 AlertRate = Annotated[
     float | None, Option(min=0, max=1, help="Share of ordinary spectra that alert. Default: the model's own.")
 ]

@@ -11,10 +11,10 @@ from typer import Option
 
 from broker.cli.console import note
 from broker.cli.known import with_known
-from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, Paths, RegistryUrl
+from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, FamiliarOnly, Paths, RegistryUrl
 from broker.cli.reading import Refusals, keep_inputs_safe, map_files, reads_files
 from broker.cli.starter import registry_or_starter
-from broker.support.errors import BrokerError, Cause
+from broker.support.errors import BrokerError
 from broker.support.text import printable
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def score(
         Option(dir_okay=False, help="Write a row for each input to a .csv, .parquet, .fits or .jsonl file."),
     ] = None,
     alert_rate: AlertRate = None,
+    familiar_only: FamiliarOnly = False,
     model_version: Annotated[
         str | None, Option(metavar="VERSION", help="The model to score with. Default: the current one.")
     ] = None,
@@ -53,7 +54,9 @@ def score(
         keep_inputs_safe(output, [*paths, *(known.files if known else ())], reading)
     models = Registry(registry_or_starter(registry))
     version = models.manifest(model_version).version
-    work = partial(score_chunk, registry=models.address, version=version, alert_rate=alert_rate)
+    work = partial(
+        score_chunk, registry=models.address, version=version, alert_rate=alert_rate, familiar_only=familiar_only
+    )
     tally = Tally(top, known)
     with on_cluster(cluster):
         rows = tally.watch(map_files(work, paths, reading, "Scoring", leave_out=output))
@@ -69,7 +72,7 @@ class Tally:
 
     def __init__(self, top: int, known: "Known | None") -> None:
         self.top, self.known = top, known
-        self.left_out = 0
+        self.left_out = self.forgiven = 0
         self.ranking: list[Row] = []
         self.verdicts: Counter[str] = Counter()
         self.refusals = Refusals()
@@ -78,6 +81,7 @@ class Tally:
         for rows in chunks:
             for source, assessment in rows:
                 self.verdicts[assessment.verdict] += 1
+                self.forgiven += "forgiving" in assessment.flags
                 if rejection := assessment.rejection:
                     # A file may hold many spectra, so the one meant is named too, if it could be read at all.
                     unread = assessment.spectrum_id in source
@@ -96,11 +100,13 @@ class Tally:
         return row._replace(assessment=marked) if marked else None
 
     def report(self, version: str, output: Path | None) -> None:
+        from broker.records.printed import forgiving_advice
+
         for place, row in enumerate(self.ranking, 1):
             print(*map(printable, _lines(place, row)), sep="\n")
         self.refusals.report()
-        if self.refusals.counts[Cause.BAD_REDSHIFT]:
-            note("Redshifts can be given with --redshift or --catalog.")
+        if self.forgiven:
+            note(forgiving_advice(self.forgiven))
         if self.left_out:
             note(f"Left out {self.left_out:,} for what --known says of them. They are still counted below.")
         counts = ", ".join(f"{self.verdicts[verdict]:,} {verdict}" for verdict in VERDICTS if self.verdicts[verdict])

@@ -9,6 +9,7 @@ from broker.cli.options import (
     DEFAULT_REGISTRY,
     AlertRate,
     ExitWhenIdle,
+    FamiliarOnly,
     MetricsHost,
     MetricsPort,
     RegistryUrl,
@@ -32,6 +33,7 @@ def serve(
         float, Option(metavar="SECONDS", min=0.1, help="How often to ask the registry for its current version.")
     ] = 5,
     alert_rate: AlertRate = None,
+    familiar_only: FamiliarOnly = False,
     serve_group: ServeGroup = None,
     metrics_port: MetricsPort = None,
     metrics_host: MetricsHost = "127.0.0.1",
@@ -47,6 +49,7 @@ def serve(
         registry,
         model_version=model_version,
         alert_rate=alert_rate,
+        familiar_only=familiar_only,
         group=serve_group,
         exit_when_idle=exit_when_idle,
         registry_interval=registry_interval,

@@ -4,7 +4,7 @@ from broker.cli.options import DEFAULT_REGISTRY, RegistryUrl
 
 
 def add_starter(registry: RegistryUrl = DEFAULT_REGISTRY) -> None:
-    """Copy the starter model into a registry, for serve. It knows SDSS galaxies, quasars and stars."""
+    """Copy the starter model into a registry, for serve. It is sharpest for SDSS."""
     from broker.model.store.registry import Registry
     from broker.model.store.starter import starter_model
 

@@ -139,7 +139,7 @@ def study_spectra(shards: Sequence[Shard], recipe: Recipe, top: int, tell: Calla
         for name, scorer in scorers.items():
             scores[name].append(scorer(X))
     for batch in replace(spectra, standard=None).batches():
-        scores[MISFIT].append(-population.p_values(population.measure(batch)).min(axis=0))
+        scores[MISFIT].append(-population.measure(batch).p_values)
     rankings = runs[-1].rankings | {name: _leaders(np.concatenate(parts), depth) for name, parts in scores.items()}
 
     tell("Drawing the map.")

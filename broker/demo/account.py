@@ -82,8 +82,8 @@ def _headline(alert: Alert) -> str:
 
 
 def _why_no_alert(score: Assessment) -> str | None:
-    expected = Flag.BROAD_LINES_EXPECTED in score.flags
-    return score.reason or ("It was declared a quasar, so its broad lines are no news" if expected else None)
+    found = score.match and Flag.REDSHIFT_FOUND in score.flags and f"Its redshift was found: {score.match.redshift}"
+    return score.reason or found or None
 
 
 def _row(name: str, verdict: str, story: str | None) -> str:

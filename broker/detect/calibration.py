@@ -9,6 +9,8 @@ from broker.support.arrays import Bools, Floats
 
 TAIL_POINTS = 20  # ranks rest on at least this many calibration spectra; a fitted tail takes over above
 TAIL_SHARE = 0.06  # where a statistic's tail begins: high enough to matter, low enough to regress on few spectra
+BULK_SHARE = 0.25  # where it begins for finding oddities, which are far fewer
+LEAST_ROOT_SCALE = 0.04  # what noise alone gives the root of the highest of many σ
 TAIL_INDEX = 0.05  # a little heavier than exponential: few points cannot fit it, and real tails are never lighter
 KNOTS = 400  # ranks stored, evenly spaced in ln p
 FEWEST_POINTS = 5  # from which to judge a statistic's tail
@@ -27,11 +29,8 @@ class Tail:
     scale: Floats  # the rise in score that makes the tail e times rarer
 
     @classmethod
-    def fit(cls, scores: Floats, withheld: float = 0, *, robust: bool = False) -> Self:
-        """A further share of spectra was `withheld` for having alerted: they rank above all of these.
-
-        With `robust`, a few real finds among the scores do not stretch the fitted tail.
-        """
+    def fit(cls, scores: Floats, withheld: float = 0, *, least_scale: float = 1e-9) -> Self:
+        """A further share of spectra was `withheld` for having alerted: they rank above all of these."""
         alerted = round(withheld * len(scores))
         count = len(scores) + alerted
         ranked = np.sort(scores)[::-1]
@@ -39,13 +38,16 @@ class Tail:
         ranks = np.unique(np.geomspace(last, len(scores) - 1, KNOTS).astype(int))[::-1]
         knots, distinct = np.unique(ranked[ranks], return_index=True)
         above = min(3 * last, len(scores) - 1)
-        if robust:
-            usual = (ranked[above // 2] - ranked[above]) / np.log(2)
-            ranked = np.minimum(ranked, max(ranked[above] + np.log(2 * above) * usual, knots[-1]))
         # The mean excess, as it is estimated when the withheld scores are known only to exceed the highest.
         excess = (ranked[:above] - ranked[above]).sum() + alerted * (ranked[0] - ranked[above])
-        scale = max(excess / above, LEAST_SCALE * float(np.std(scores)), 1e-9)
+        scale = max(excess / above, LEAST_SCALE * float(np.std(scores)), least_scale)
         return cls(knots, np.log((ranks[distinct] + alerted + 1) / (count + 1)), np.array(scale))
+
+    def draws(self, count: int) -> Floats:
+        """So many scores, spread as this tail says."""
+        far = self.scores[-1] + self.scale * np.geomspace(0.01, 100)
+        scores = np.concatenate([self.scores, far])
+        return np.asarray(np.interp(-np.log((np.arange(count) + 0.5) / count), -self.log_p(scores), scores))
 
     def log_p(self, scores: Floats) -> Floats:
         """It falls strictly as the score rises, so that there are no ties at either end."""
@@ -78,12 +80,14 @@ class Combiner:
         limits = np.quantile(conditions, [0.005, 0.995], axis=0)
         design, roots = _design(conditions, limits), _root(statistics)
         terms = np.column_stack([np.ones(len(depends_on), bool), depends_on, depends_on])
-        level = np.column_stack([_quantile_regression(design * on, y) for y, on in zip(roots.T, terms, strict=True)])
+        level = np.column_stack(
+            [_quantile_regression(design * on, y, TAIL_SHARE) for y, on in zip(roots.T, terms, strict=True)]
+        )
         excess = (roots - design @ level) / _widening(conditions, limits, TAIL_GROWTH)
         excess = np.sort(excess, axis=0)[-max(int(TAIL_SHARE * len(roots)), FEWEST_POINTS) :]
         scale = np.maximum((excess[1:] - excess[0]).mean(axis=0), LEAST_SCALE * roots.std(axis=0) + 1e-3)
         unshifted = cls(limits, level, scale, np.log(shares), np.array(TAIL_GROWTH), np.zeros(design.shape[1]))
-        shift = _quantile_regression(design * terms.all(axis=0), unshifted.score(statistics, conditions))
+        shift = _quantile_regression(design * terms.all(axis=0), unshifted.score(statistics, conditions), TAIL_SHARE)
         return replace(unshifted, shift=shift)
 
     def surprise(self, statistics: Floats, conditions: Floats) -> Floats:
@@ -95,6 +99,21 @@ class Combiner:
     def score(self, statistics: Floats, conditions: Floats) -> Floats:
         total = np.logaddexp.reduce(self.surprise(statistics, conditions), axis=1)
         return np.asarray(total - (_design(conditions, self.limits) * self.shift).sum(axis=1))
+
+
+def bulk_log_p(statistics: Floats, conditions: Floats) -> Floats:
+    """For each row, the logarithm of the share that would have one statistic as extreme, were all like the bulk.
+
+    Each tail is drawn out from where a quarter and a sixteenth exceed it, so a few oddities cannot stretch it.
+    """
+    limits = np.quantile(conditions, [0.005, 0.995], axis=0)
+    design, roots = _design(conditions, limits), _root(statistics)
+    excess = roots - design @ np.column_stack([_quantile_regression(design, y, BULK_SHARE) for y in roots.T])
+    excess /= _widening(conditions, limits, TAIL_GROWTH)
+    start, middle = np.quantile(excess, [1 - BULK_SHARE, 1 - BULK_SHARE / 4], axis=0)
+    scale = np.maximum((middle - start) / np.log(4), LEAST_ROOT_SCALE)
+    furthest = ((excess - start) / scale).max(axis=1).clip(0)
+    return np.asarray(np.log(BULK_SHARE * roots.shape[1]) - np.log1p(TAIL_INDEX * furthest) / TAIL_INDEX)
 
 
 def _root(statistics: Floats) -> Floats:
@@ -114,15 +133,13 @@ def _design(conditions: Floats, limits: Floats) -> Floats:
     return np.column_stack([np.ones(len(scaled)), scaled, scaled * scaled[:, :1]])
 
 
-def _quantile_regression(design: Floats, values: Floats) -> Floats:
-    """For the value that TAIL_SHARE exceed, by reweighted least squares. A light ridge steadies small samples."""
+def _quantile_regression(design: Floats, values: Floats, share: float) -> Floats:
+    """For the value that a share exceed, by reweighted least squares. A light ridge steadies small samples."""
     spread = max(float(np.std(values)), 1e-3)
     ridge = np.diag([0.0] + [RIDGE / spread] * (design.shape[1] - 1))
-    residual: Floats = values - np.quantile(values, 1 - TAIL_SHARE)
+    residual: Floats = values - np.quantile(values, 1 - share)
     for _ in range(REWEIGHTINGS):
-        weighted = (
-            design.T * np.where(residual > 0, 1 - TAIL_SHARE, TAIL_SHARE) / np.maximum(abs(residual), spread / 50)
-        )
+        weighted = design.T * np.where(residual > 0, 1 - share, share) / np.maximum(abs(residual), spread / 50)
         slopes = np.linalg.solve(weighted @ design + ridge, weighted @ values)
         residual = values - design @ slopes
     return np.asarray(slopes)

@@ -1,20 +1,21 @@
 """A trained version: spectra in, assessments out. Files and the stream both come through here."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import overload
 
 import numpy as np
 
-from broker.detect.phenomena.definitions import UNEXPLAINED, WRONG_REDSHIFT
+from broker.model.accounts import BUILT_IN_NAMES
+from broker.model.evidence import Evidence
+from broker.model.judge import Decision, judge
 from broker.model.manifest import Manifest
 from broker.model.population import Population
 from broker.model.preview import plain_preview
-from broker.model.routing import Route, Router
-from broker.model.verdicts import Decision, decide
+from broker.model.readings import Outcome, settle
+from broker.model.routing import OutOfScope, Router
 from broker.records.assessment import Assessment, Explanation, Preview
 from broker.spectra.spectrum import Spectrum
 from broker.support.errors import BrokerError
@@ -26,6 +27,7 @@ BATCH = 256  # spectra sorted by population at once, so that each gets enough to
 class Model:
     manifest: Manifest
     populations: Mapping[str, Population]
+    is_forgiving: bool = True
 
     @property
     def version(self) -> str:
@@ -34,7 +36,12 @@ class Model:
     @property
     def phenomena_names(self) -> tuple[str, ...]:
         """Every value that `looks_like` can have."""
-        return *dict.fromkeys(each.name for each in self.manifest.phenomena), WRONG_REDSHIFT, UNEXPLAINED
+        return tuple(dict.fromkeys([*(each.name for each in self.manifest.phenomena), *BUILT_IN_NAMES]))
+
+    @cached_property
+    def familiar_only(self) -> "Model":
+        """The same version, to which a spectrum that none of its own populations suits is out of scope."""
+        return replace(self, is_forgiving=False)
 
     def population(self, name: str | None = None) -> Population:
         """By its name. The records of a version that holds only one need not name it."""
@@ -57,21 +64,22 @@ class Model:
 
         A single spectrum gets a single assessment, which has an explanation to plot whatever its verdict.
         """
-        if isinstance(spectra, Spectrum):
-            return self._with_explanation(self.assess([spectra], alert_rate)[0], spectra)
         rate = self.manifest.recipe.alert_rate if alert_rate is None else alert_rate
         if not 0 <= rate <= 1:
             raise BrokerError(f"an alert rate is a share from 0 to 1, not {rate}")
-        assessments, rest, version = [], iter(spectra), self.version
+        if isinstance(spectra, Spectrum):
+            (outcome,) = settle([spectra], self._router, rate)
+            return _with_explanation(self._record(spectra, outcome, rate), spectra, outcome)
+        assessments, rest = list[Assessment](), iter(spectra)
         while some := list(islice(rest, BATCH)):
-            for spectrum, decision in zip(some, self._decisions(some, rate), strict=True):
-                assessments.append(decision.record(spectrum, version))
+            outcomes = settle(some, self._router, rate)
+            assessments += (self._record(spectrum, each, rate) for spectrum, each in zip(some, outcomes, strict=True))
         return assessments
 
     def preview(self, spectrum: Spectrum) -> Preview:
         """Any spectrum as an alert would show it, beside the ordinary object that fits it best if there is one."""
-        name = self.assess([spectrum])[0].population
-        return plain_preview(spectrum, self.populations.get(name or ""))
+        (outcome,) = settle([spectrum], self._router, self.manifest.recipe.alert_rate)
+        return plain_preview(spectrum, outcome if isinstance(outcome, Evidence) else None)
 
     def specimens(self) -> list[Spectrum]:
         """For each population, a spectrum that it is sure to judge: its own mean."""
@@ -79,39 +87,22 @@ class Model:
 
     @cached_property
     def _router(self) -> Router:
-        return Router(self.populations.values())
+        recipe = self.manifest.recipe  # The paper's method alone has no misfit test, not even a shipped one.
+        return Router(self.populations.values(), recipe, forgiving=self.is_forgiving and recipe.rare_share < 1)
 
-    def _decisions(self, spectra: Sequence[Spectrum], rate: float) -> list[Decision]:
-        queues: dict[Population, list[tuple[int, Route]]] = defaultdict(list)
-        for position, spectrum in enumerate(spectra):
-            for route in self._router.routes(spectrum):
-                queues[route.population].append((position, route))
-        decisions: dict[int, Decision] = {}
-        for population, queue in queues.items():
-            routed = [(spectra[position], route) for position, route in queue]
-            for (position, _), decision in zip(queue, decide(population, routed, rate), strict=True):
-                rival = decisions.get(position)
-                decisions[position] = max(rival, decision, key=_goodness_of_fit) if rival else decision
-        return [decisions.get(position) or self._unknown_class(each) for position, each in enumerate(spectra)]
-
-    def _unknown_class(self, spectrum: Spectrum) -> Decision:
-        known = ", ".join(self._router.classes)
-        return Decision("out_of_scope", reason=f"declared {spectrum.spectral_class}, and the model knows {known}")
-
-    def _with_explanation(self, assessment: Assessment, spectrum: Spectrum) -> Assessment:
-        if assessment.explanation:
-            return assessment
-        summary = assessment.reason or "Nothing stands out"
-        explanation = Explanation(summary=summary, features=[], preview=self.preview(spectrum))
-        return assessment.model_copy(update={"explanation": explanation})
+    def _record(self, spectrum: Spectrum, outcome: Outcome, rate: float) -> Assessment:
+        if isinstance(outcome, Evidence):
+            return judge(outcome, self._router, rate).record(spectrum, self.version, outcome)
+        refusal = Decision("out_of_scope" if isinstance(outcome, OutOfScope) else "rejected", reason=str(outcome))
+        return refusal.record(spectrum, self.version)
 
 
-def _goodness_of_fit(decision: Decision) -> tuple[bool, bool, float]:
-    """Of the populations that a spectrum with no class might belong to, the one that finds it least strange wins.
-
-    One that could judge it comes before one that set it aside.
-    """
-    return decision.verdict in ("normal", "novel"), decision.verdict != "rejected", decision.scores.p_value or 0
+def _with_explanation(assessment: Assessment, spectrum: Spectrum, outcome: Outcome) -> Assessment:
+    if assessment.explanation:
+        return assessment
+    preview = plain_preview(spectrum, outcome if isinstance(outcome, Evidence) else None)
+    explanation = Explanation(summary=assessment.reason or "Nothing stands out", features=[], preview=preview)
+    return assessment.model_copy(update={"explanation": explanation})
 
 
 def _specimen(population: Population) -> Spectrum:
@@ -120,8 +111,9 @@ def _specimen(population: Population) -> Spectrum:
     return Spectrum(
         spectrum_id=f"specimen-{population.name}",
         survey=next(iter(training.surveys), None),
-        spectral_class=population.summary.classes[0],
+        spectral_class=population.spectral_class,
         redshift=redshift,
+        resolution=population.summary.resolving_power,
         wavelength=grid.wavelength(np.arange(grid.size)) * (1 + redshift),
         flux=population.template,
         ivar=np.full(grid.size, snr**2),

@@ -8,7 +8,7 @@ from broker.model.recipe import Recipe
 from broker.spectra.grid import Grid
 from broker.spectra.lines import LineList
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Section(BaseModel):
@@ -46,6 +46,8 @@ class CalibrationSummary(Section):
     """A 95% interval for the alerts among 100,000 spectra like them."""
     smallest_measured_p: float
     """Below this, p-values come from the fitted tail."""
+    oddities: int = 0
+    """How many more were scored, and were so strange that the misfit tests learnt nothing from them."""
 
 
 class GeneralTestSummary(Section):
@@ -71,10 +73,18 @@ class Scope(Section):
     """The share of the grid that a whole spectrum covers. A grid that spans many redshifts is wider than any one."""
     min_snr: float
     lines: LineList
+    resolving_power: float | None = None
+    """That which nine in ten of its training spectra reach. Formats 1 and 2 did not record it."""
 
 
 class PopulationSummary(Scope):
     components: int
+    rare_share: float
+    """Of the alerts."""
+    borrows_from: str | None = None
+    """The shipped population whose shape it took, because its own spectra were too few to teach one."""
+    cautions: tuple[str, ...] = ()
+    """Why its training spectra may not have been ordinary."""
     training: TrainingSummary
     calibration: CalibrationSummary
     general_test: GeneralTestSummary | None

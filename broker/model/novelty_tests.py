@@ -1,7 +1,9 @@
-"""The tests that a spectrum is put to. Each may spend its own share of the alerts, and the smallest p-value counts."""
+"""The tests that a spectrum is put to. Each may spend its own share of the alerts, and the smallest p-value counts.
 
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol
+A test's `log_p` is the logarithm of the share of ordinary spectra that score at least as high as each row.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,47 +11,23 @@ from broker.detect.calibration import Combiner, Tail
 from broker.detect.examination import Examination
 from broker.detect.fisher.scores import FisherScores
 from broker.model.manifest import GeneralTestSummary, SearchTestSummary
-from broker.spectra.preprocess import Batch
 from broker.support.arrays import Floats
 
 PARTIAL = 0.8  # coverage below which a spectrum must also be rare among spectra as short
 TINY = 1e-12  # the printed form is this small for large, narrow clusters, and must still be on the logarithmic part
 
 
-class Measured(NamedTuple):
-    """All that the tests look at, for each row of a batch."""
-
-    batch: Batch
-    fisher: FisherScores | None  # None where only the misfit tests are asked
-    examination: Examination | None  # None where the recipe gives every alert to Eq. 14
-
-
-class NoveltyTest(Protocol):
-    kind: ClassVar[str]
-    """The kind of alert that it raises."""
-
-    @property
-    def share(self) -> float: ...
-
-    def log_p(self, measured: Measured) -> Floats:
-        """The logarithm of the share of ordinary spectra that score at least as high as each row."""
-
-
-@dataclass(frozen=True, eq=False)
-class RareTest:
+class RareTest(NamedTuple):
     """Eq. 14: does the spectrum belong to a small family?"""
 
-    kind: ClassVar[str] = "rare"
-    share: float
     printed: bool
     tail: Tail
     partial_tail: Tail  # for spectra that lack much of the grid, which often land in other clusters
 
-    def log_p(self, measured: Measured) -> Floats:
-        assert measured.fisher
-        scores = rarity(measured.fisher, printed=self.printed)
+    def log_p(self, fisher: FisherScores, coverage: Floats) -> Floats:
+        scores = rarity(fisher, printed=self.printed)
         whole, partial = self.tail.log_p(scores), self.partial_tail.log_p(scores)
-        return np.where(measured.batch.coverage < PARTIAL, np.maximum(whole, partial), whole)
+        return np.where(coverage < PARTIAL, np.maximum(whole, partial), whole)
 
 
 def rarity(fisher: FisherScores, *, printed: bool) -> Floats:
@@ -57,47 +35,36 @@ def rarity(fisher: FisherScores, *, printed: bool) -> Floats:
     return np.asarray(np.arcsinh(fisher.normalized / TINY if printed else fisher.standardized))
 
 
-class MisfitTest:
-    """A test of the residual. Its share of the alerts is in the manifest's summary of it."""
-
-    kind: ClassVar[str] = "misfit"
-    summary: GeneralTestSummary | SearchTestSummary
-
-    @property
-    def share(self) -> float:
-        return self.summary.share
-
-
-@dataclass(frozen=True, eq=False)
-class GeneralTest(MisfitTest):
+class GeneralTest(NamedTuple):
     """Does any statistic of the residual stand out, for a spectrum observed in these conditions?"""
 
     summary: GeneralTestSummary
     combiner: Combiner
     tail: Tail
 
-    def log_p(self, measured: Measured) -> Floats:
-        assert measured.examination
-        return self.tail.log_p(self.combiner.score(*self._columns(measured.examination)))
+    def score(self, examination: Examination) -> Floats:
+        return self.combiner.score(*examination.columns(self.summary.statistics, self.summary.conditions))
 
-    def leading(self, examination: Examination) -> str:
-        """The statistic that stands out most in the first row."""
-        return self.summary.statistics[int(self.combiner.surprise(*self._columns(examination))[0].argmax())]
+    def log_p(self, examination: Examination) -> Floats:
+        return self.tail.log_p(self.score(examination))
 
-    def _columns(self, examination: Examination) -> tuple[Floats, Floats]:
-        return examination.columns(self.summary.statistics, self.summary.conditions)
+    def leading(self, examination: Examination, row: int) -> str:
+        """The statistic that stands out most."""
+        columns = examination.columns(self.summary.statistics, self.summary.conditions, slice(row, row + 1))
+        return self.summary.statistics[int(self.combiner.surprise(*columns).argmax())]
 
 
-@dataclass(frozen=True, eq=False)
-class SearchTest(MisfitTest):
+class SearchTest(NamedTuple):
     """Is one thing there, such as a supernova? With a tail of its own, it is not outranked by commoner oddities."""
 
     summary: SearchTestSummary
     tail: Tail
 
-    def log_p(self, measured: Measured) -> Floats:
-        assert measured.examination
-        return self.tail.log_p(search_score(measured.examination, self.summary.statistic))
+    def score(self, examination: Examination) -> Floats:
+        return search_score(examination, self.summary.statistic)
+
+    def log_p(self, examination: Examination) -> Floats:
+        return self.tail.log_p(self.score(examination))
 
 
 def search_score(examination: Examination, statistic: str) -> Floats:

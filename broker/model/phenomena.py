@@ -1,5 +1,6 @@
 """The phenomena that a model version knows."""
 
+import math
 from typing import NamedTuple
 
 from broker.detect.phenomena.definitions import Phenomenon
@@ -14,4 +15,4 @@ class Phenomena(NamedTuple):
 
     def in_population(self, scope: Scope) -> KnownThings:
         possible = (each for each in self.definitions if scope.classes[0] in each.classes)
-        return KnownThings(possible, self.library, scope.grid, scope.lines)
+        return KnownThings(possible, self.library, scope.grid, scope.resolving_power or math.inf)

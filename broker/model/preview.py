@@ -7,16 +7,20 @@ import numpy as np
 from pydantic_core import to_json
 
 from broker.jit import kernel
+from broker.model.evidence import Evidence
+from broker.model.pictures import Picture, as_fitted
 from broker.model.population import Population
 from broker.records.assessment import LeftOut, Preview
 from broker.spectra.faults import Fault
 from broker.spectra.grid import Grid
 from broker.spectra.instruments import Instrument
 from broker.spectra.native import native_pixels
-from broker.spectra.preprocess import REDSHIFTS, Batch, Cleaned, Preprocessing, on_lattice, on_own_grid, preprocess
+from broker.spectra.observation import usable_redshift
+from broker.spectra.preprocess import Batch, Cleaned, on_lattice, on_own_grid
 from broker.spectra.spectrum import Spectrum
 from broker.spectra.velocity import REACH
 from broker.support.arrays import Floats, Ints
+from broker.support.errors import Rejection
 
 BYTES_PER_NUMBER = 7  # in JSON
 MOST_POINTS = 900
@@ -27,20 +31,15 @@ NARROW = 16  # pixels; a spike or a sky line masks no more, and a stretch so sho
 NEIGHBOURS = 100  # judged pixels from which a stretch takes its scale
 
 
-def row_preview(
-    spectrum: Spectrum,
-    row: Batch,
-    population: Population,
-    model: Floats,
-    close_ups: list[int],
-    room: int,
-    component: Floats | None = None,
-) -> Preview:
-    """A spectrum's row as it was judged, with its redshift and all that was left out, in `room` bytes."""
-    left_out = _left_out(spectrum, row, population)
-    room -= len(to_json(left_out))
-    drawn = preview(row.flux[0], row.ivar[0], model, population.grid, close_ups, room, component)
-    return drawn.model_copy(update={"redshift": round(float(row.redshift[0]), 7), "left_out": left_out})
+def preview_of(picture: Picture, room: int = MOST_POINTS * 4 * BYTES_PER_NUMBER) -> Preview:
+    """With its redshift, its marked lines and all that was left out, in `room` bytes."""
+    grid, judged = picture.grid, picture.judged
+    left_out = _left_out(judged.spectrum, judged.row, judged.population) if judged else []
+    lines = [(name, round(float(grid.wavelength(pixel)), 1)) for name, pixel in picture.lines if 0 <= pixel < grid.size]
+    close_ups = [each.peak for each in picture.departures if not each.is_broad]
+    room -= len(to_json([left_out, lines]))
+    drawn = preview(picture.flux, picture.ivar, picture.model, grid, close_ups, room, picture.light)
+    return drawn.model_copy(update={"redshift": round(picture.redshift, 7), "left_out": left_out, "lines": lines})
 
 
 def preview(
@@ -79,24 +78,17 @@ def preview(
     )
 
 
-def plain_preview(spectrum: Spectrum, population: Population | None) -> Preview:
-    """A spectrum with nothing singled out. With no population, or one that cannot take it, it has no model."""
-    room = MOST_POINTS * 4 * BYTES_PER_NUMBER
-    if population and len(row := preprocess([spectrum], population.preprocessing)[0]) and row.snr[0] > 0:
-        population.measure(row)
-        cluster = population.fisher.score(row.flux).cluster[0]
-        model = population.fisher.means[cluster].astype(np.float32)
-        if examiner := population.examiner:
-            scan = examiner.scan(row.flux[0], row.ivar[0])
-            model = examiner.misfit.split.join(scan.shape.fit.model, scan.lines.fit.model)
-        if np.isfinite(model).all():
-            return row_preview(spectrum, row, population, model, [], room)
-    if (own := on_own_grid(spectrum, Preprocessing().grid)) is None:
+def plain_preview(spectrum: Spectrum, evidence: Evidence | None) -> Preview:
+    """A spectrum with nothing singled out. Unless it was examined and placed, it has no model."""
+    if evidence and evidence.is_placed and np.isfinite((picture := as_fitted(evidence)).model).all():
+        return preview_of(picture)
+    redshift = usable_redshift(spectrum.redshift)
+    try:
+        grid, flux, ivar = on_own_grid(spectrum, Grid(), redshift or 0)
+    except Rejection:
         return Preview(wavelength=[], flux=[], model=[], noise=[])
-    grid, flux, ivar = own
-    at_rest = spectrum.redshift is not None and REDSHIFTS[0] <= spectrum.redshift <= REDSHIFTS[1]
-    frame = {"redshift": spectrum.redshift} if at_rest else {"redshift": 0.0, "frame": "observed"}
-    return preview(flux, ivar, np.zeros_like(flux), grid, [], room).model_copy(update={"model": [], **frame})
+    drawn = preview_of(Picture(grid, redshift or 0, flux, ivar, np.zeros_like(flux), []))
+    return drawn.model_copy(update={"model": [], "frame": "observed" if redshift is None else "rest"})
 
 
 def _left_out(spectrum: Spectrum, row: Batch, population: Population) -> list[LeftOut]:

@@ -58,6 +58,8 @@ class Recipe(Settings):
     """The share of alerts that Eq. 14 raises. The rest go to the misfit test, which is not trained if that is none."""
     rare_score: Literal["standardized", "printed"] = "standardized"
     """Whether Eq. 14 divides by the standard deviation or, as the paper prints it, by the variance."""
+    continuum_vectors: int = Field(default=14, ge=1, le=60)
+    """How many the continuum's basis may have. More forgive a poorer flux calibration, and hide more."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     selection: Selection = Selection()
     preprocessing: Preprocessing = Preprocessing()

@@ -86,4 +86,8 @@ def _blurred(spectrum: Spectrum, power: float, rng: Generator) -> tuple[Floats, 
     noise_lost = np.sqrt(1 - (passed * np.sinc(frequency * old_pixel * (old_pixel > 1))) ** 2)
     light = idct(dct(averaged(bridged(flux)), norm="ortho") * passed, norm="ortho")
     noise = np.sqrt(variance) * idct(rng.standard_normal(count) * noise_lost, norm="ortho")
-    return edges[:-1] + widths / 2, light + noise, (averaged(good * 1.0) > 0.5) / variance
+    return (
+        edges[:-1] + widths / 2,
+        light + noise,
+        (averaged(good * 1.0) > 0.5) / np.where(variance > 0, variance, np.inf),
+    )

@@ -39,7 +39,8 @@ class Flag(StrEnum):
     UNFAMILIAR_REDSHIFT = "unfamiliar_redshift"
     UNCALIBRATED = "uncalibrated"
     REDSHIFT_CORRECTED = "redshift_corrected"
-    BROAD_LINES_EXPECTED = "broad_lines_expected"
+    REDSHIFT_FOUND = "redshift_found"
+    FORGIVING = "forgiving"
 
 
 class Explanation(Record):

@@ -158,3 +158,10 @@ def _cells(record: Finding | Member) -> dict[str, Any]:
     if change := cells.get("change"):
         cells |= {"earlier_spectrum_id": change.earlier.spectrum_id, "brightness_ratio": change.brightness_ratio}
     return cells | {"flags": " ".join(cells.get("flags", ()))}
+
+
+def forgiving_advice(count: int) -> str:
+    return (
+        f"{count:,} judged forgivingly, since the model has no population of their survey, class and redshift. "
+        "`novelty-broker train` on a few hundred like them, with --survey, would find fainter lines and troughs."
+    )

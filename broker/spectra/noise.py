@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from broker.spectra.lines import LIGHT_KM_S, STRONG_EMISSION, WEAK_EMISSION
-from broker.spectra.smoothing import curvature, smoothing_of
+from broker.spectra.smoothing import Smoothing, curvature, smoothing_of
 from broker.support.arrays import Floats, Ints
 
 ErrorKind = Literal["sigma", "variance", "ivar"]
@@ -20,6 +20,8 @@ STRETCH_PIXELS = 150
 # Skipping the nearest pixels avoids the correlation that resampling leaves between them.
 _TO_SIGMA = 1.482602 / np.sqrt(6)
 _LAG = 2
+# Nobody smooths noise more widely than this, so wider structure is the object's own, as a supernova's is.
+WIDEST_NOISE_KM_S = 1500
 LINE_REACH_KM_S = 300
 # The variance that a blurred line adds, per unit of its height in σ and per pixel of smoothing.
 BLUR = 2
@@ -42,9 +44,19 @@ def _in_order(wavelength: Floats, flux: Floats) -> Ints:
     return usable[np.argsort(wavelength[usable])]
 
 
-def _scatter(flux: Floats, pixels: Ints, shared: float = 1) -> tuple[Sequence[Ints], Floats]:
+def _pixel_km_s(wavelength: Floats) -> float:
+    return LIGHT_KM_S * float(np.log(wavelength[-1] / wavelength[0])) / len(wavelength) if len(wavelength) else 0
+
+
+def _smoothing(wavelength: Floats, flux: Floats) -> Smoothing | None:
+    smoothing = smoothing_of(flux)
+    return smoothing if smoothing and smoothing.pixels * _pixel_km_s(wavelength) < WIDEST_NOISE_KM_S else None
+
+
+def _scatter(wavelength: Floats, flux: Floats, pixels: Ints, shared: float = 1) -> tuple[Sequence[Ints], Floats]:
     """Stretches of these pixels, and the standard deviation of the flux in each. `shared` pixels count as one."""
-    lag = max(_LAG, round(shared / 2))
+    is_coarse = 2 * _LAG * _pixel_km_s(wavelength[pixels]) > WIDEST_NOISE_KM_S
+    lag = max(1 if is_coarse else _LAG, round(shared / 2))
     if len(pixels) <= 2 * lag:
         return [], np.empty(0)
     stretches = np.array_split(pixels, max(1, int(len(pixels) / (STRETCH_PIXELS * np.sqrt(shared)))))
@@ -54,8 +66,8 @@ def _scatter(flux: Floats, pixels: Ints, shared: float = 1) -> tuple[Sequence[In
 def estimate_ivar(wavelength: Floats, flux: Floats) -> Floats:
     """Inverse variance from the scatter between nearby pixels, with the noise that any smoothing has hidden."""
     pixels = _in_order(wavelength, flux)
-    smoothing = smoothing_of(flux[pixels])
-    stretches, sigma = _scatter(flux, pixels, smoothing.pixels if smoothing else 1)
+    smoothing = _smoothing(wavelength[pixels], flux[pixels])
+    stretches, sigma = _scatter(wavelength, flux, pixels, smoothing.pixels if smoothing else 1)
     if not stretches:
         return np.zeros_like(flux)
     if smoothing and sigma.any():
@@ -70,7 +82,7 @@ def with_blurred_lines(wavelength: Floats, flux: Floats, ivar: Floats, redshift:
     The variance grows in step with each line's height, as photon noise does. Other wavelengths keep their depth.
     """
     pixels = _in_order(wavelength, np.where(ivar > 0, flux, np.nan))
-    if not (smoothing := smoothing_of(flux[pixels])):
+    if not (smoothing := _smoothing(wavelength[pixels], flux[pixels])):
         return ivar
     rest, values, sigma = wavelength[pixels] / (1 + redshift), flux[pixels], ivar[pixels] ** -0.5
     reach, height = round(smoothing.pixels), np.zeros(len(pixels))
@@ -88,7 +100,7 @@ def with_blurred_lines(wavelength: Floats, flux: Floats, ivar: Floats, redshift:
 
 def recognise_errors(wavelength: Floats, flux: Floats, errors: Floats) -> ErrorKind | None:
     """The one kind of error that explains the scatter of the flux, or None if none does or several might."""
-    stretches, sigma = _scatter(flux, _in_order(wavelength, np.where(errors > 0, flux, np.nan)))
+    stretches, sigma = _scatter(wavelength, flux, _in_order(wavelength, np.where(errors > 0, flux, np.nan)))
     typical = np.array([np.median(errors[pixels]) for pixels in stretches])[sigma > 0]
     if not len(typical):
         return None

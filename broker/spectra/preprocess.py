@@ -15,6 +15,7 @@ from broker.spectra.cleaning import clean
 from broker.spectra.faults import Fault
 from broker.spectra.grid import MIN_PIXELS, Grid
 from broker.spectra.instruments import INSTRUMENTS, Instrument, survey_name
+from broker.spectra.lines import QUASAR_LINES
 from broker.spectra.native import native_pixels
 from broker.spectra.resample import resample
 from broker.spectra.spectrum import Spectrum
@@ -25,6 +26,8 @@ from broker.support.settings import Settings
 REDSHIFTS = (-0.01, 6.5)  # from the fastest approaching stars; beyond lie pipelines' placeholders
 BRIGHTEST = 1e4  # times the median; no line is higher, and the clip keeps float32 sums finite
 MAX_SNR = 1e4
+FAINTEST_SNR = 0.25  # in a pixel. A fainter continuum cannot be told from what subtracting the sky leaves.
+LINE_PIXELS, LINE_SIGNAL = 9, 6.0  # an emission line is signal if it reaches so many σ over so many pixels
 WIDEST = (300, 300_000)  # rest-frame Å beyond which no grid reaches
 
 
@@ -33,7 +36,7 @@ class Preprocessing(Settings):
 
     grid: Grid = Grid()
     min_coverage: float = Field(default=0.5, gt=0, le=1)
-    min_snr: float = Field(default=1.0, gt=0)
+    min_snr: float = Field(default=FAINTEST_SNR, gt=0)
     mask_artefacts: bool = True
     fit_velocity: bool = Field(default_factory=lambda settings: settings.get("mask_artefacts", True))
     """Whether to take out a small error in each redshift. Like masking, it is a step that the paper does not have."""
@@ -87,14 +90,16 @@ class Cleaner:
             (np.array(i.resolving_power), np.array(i.bright_sky_lines)) for i in settings.instruments.values()
         ]
 
-    def __call__(self, spectrum: Spectrum) -> Cleaned:
-        """Raises a Rejection if the spectrum has no usable redshift or pixels."""
-        redshift, pixels = _redshift(spectrum), native_pixels(spectrum)
+    def __call__(self, spectrum: Spectrum, redshift: float | None = None) -> Cleaned:
+        """At a redshift, by default its own. Raises a Rejection if the spectrum has no usable redshift or pixels."""
+        redshift, pixels = _redshift(spectrum) if redshift is None else redshift, native_pixels(spectrum)
         instrument = self._places.get(survey_name(spectrum.survey), 0)
         return Cleaned(pixels, redshift, instrument, clean(*pixels, *self._tables[instrument]) if self._masking else 0)
 
 
-def preprocess(spectra: Sequence[Spectrum], settings: Preprocessing) -> tuple[Batch, dict[int, Rejection]]:
+def preprocess(
+    spectra: Sequence[Spectrum], settings: Preprocessing, redshifts: Sequence[float] = ()
+) -> tuple[Batch, dict[int, Rejection]]:
     """A row for each usable spectrum, in order, and why each of the others was refused, by its position."""
     edges, cleaner = _edges(settings.grid), Cleaner(settings)
     flux, ivar = np.empty((2, len(spectra), settings.grid.size), np.float32)
@@ -102,7 +107,7 @@ def preprocess(spectra: Sequence[Spectrum], settings: Preprocessing) -> tuple[Ba
     refused = {}
     for position, spectrum in enumerate(spectra):
         try:
-            pixels, redshift, instrument, faults = cleaner(spectrum)
+            pixels, redshift, instrument, faults = cleaner(spectrum, redshifts[position] if redshifts else None)
             coverage = resample(*pixels, edges, 1 + redshift, flux[len(rows)], ivar[len(rows)])
             if coverage < settings.min_coverage:
                 raise _low_coverage(pixels[0], redshift, coverage, settings)
@@ -116,8 +121,19 @@ def preprocess(spectra: Sequence[Spectrum], settings: Preprocessing) -> tuple[Ba
 def normalised(flux: Floats, ivar: Floats, z: Floats, instrument: Ints, faults: Ints, settings: Preprocessing) -> Batch:
     """The batch of rows that are on the grid already. They are divided by their medians in place."""
     snr, coverage = _normalise_rows(flux, ivar)
-    faults = np.where(snr >= settings.min_snr, faults, Fault.NO_SIGNAL)
+    faults = faults.copy()
+    for n in np.flatnonzero(snr < settings.min_snr):
+        if not _has_emission(flux[n], ivar[n], settings.grid):
+            faults[n] = Fault.NO_SIGNAL
     return Batch(flux, ivar, z, snr, coverage, instrument, faults, np.zeros(len(z)))
+
+
+def _has_emission(flux: Floats, ivar: Floats, grid: Grid) -> bool:
+    """Whether a strong line stands out at its own place, as it may in an object with no continuum to speak of."""
+    centres = grid.pixels_of(QUASAR_LINES.emission)
+    pixels = centres[grid.holds(centres, LINE_PIXELS)][:, None] + np.arange(LINE_PIXELS) - LINE_PIXELS // 2
+    excess = np.nan_to_num(flux[pixels] - median(flux)) * ivar[pixels]
+    return bool((excess.sum(axis=1) > LINE_SIGNAL * np.sqrt(ivar[pixels].sum(axis=1))).any())
 
 
 def on_lattice(cleaned: Cleaned, lattice: Grid) -> tuple[int, Floats, Floats]:
@@ -131,14 +147,9 @@ def on_lattice(cleaned: Cleaned, lattice: Grid) -> tuple[int, Floats, Floats]:
     return start, flux, ivar
 
 
-def on_own_grid(spectrum: Spectrum, lattice: Grid) -> tuple[Grid, Floats, Floats] | None:
-    """All of a spectrum, to look at. It is at rest if its redshift is usable. None if it has nothing to show."""
-    redshift = spectrum.redshift or 0
-    try:
-        cleaned = Cleaned(native_pixels(spectrum), redshift if REDSHIFTS[0] <= redshift <= REDSHIFTS[1] else 0, 0, 0)
-    except Rejection:
-        return None
-    start, flux, ivar = on_lattice(cleaned, lattice)
+def on_own_grid(spectrum: Spectrum, lattice: Grid, redshift: float) -> tuple[Grid, Floats, Floats]:
+    """All of a spectrum at rest, to look at. Raises a Rejection if it has nothing to show."""
+    start, flux, ivar = on_lattice(Cleaned(native_pixels(spectrum), redshift, 0, 0), lattice)
     padding = (0, max(MIN_PIXELS - len(flux), 0))
     flux, ivar = np.pad(flux, padding, constant_values=np.nan), np.pad(ivar, padding)
     _normalise_rows(flux[None], ivar[None])
@@ -198,16 +209,16 @@ def _blank_masked(flux: Floats, ivar: Floats) -> float:
 
 @kernel
 def _normalise(flux: Floats, ivar: Floats) -> float:
-    """Divide by the median, if it is positive, and return the median's signal-to-noise ratio."""
+    """Divide by the median, or by the faintest level that the noise could show, and return the median's S/N."""
     level = median(flux)
     precision = np.empty(len(ivar) // 8, np.float32)
     for j in range(len(precision)):
         precision[j] = ivar[8 * j] if ivar[8 * j] > 0 else np.nan
-    snr = level * np.sqrt(median(precision))
-    if not snr > 0:
+    noise = 1 / np.sqrt(median(precision))
+    if not noise > 0:
         return 0.0
-    _multiply(flux, ivar, 1 / level)
-    return float(min(snr, MAX_SNR))
+    _multiply(flux, ivar, 1 / max(level, FAINTEST_SNR * noise))
+    return float(min(max(level / noise, 0), MAX_SNR))
 
 
 @kernel

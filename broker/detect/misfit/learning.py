@@ -18,7 +18,7 @@ from broker.spectra.lines import LineList
 from broker.spectra.preprocess import Batch
 from broker.support.arrays import Bools, Floats
 
-LINE_RANK, SHAPE_RANK = 8, 14  # twice as many vectors detect no more
+LINE_RANK = 8  # twice as many vectors detect no more
 ROWS_PER_VECTOR = 10  # a basis any larger would learn single spectra
 PASSES = 4  # the basis has settled by then
 RIDGE = 10.0  # steadies a pixel that almost nobody observed
@@ -28,7 +28,7 @@ ROUNDS = 3  # of finding the scatter and the basis, each given the other
 ORDINARY_SHARE = 0.97  # the rest fit worst, and do not shape the continuum's basis
 LEAST_SCATTER = 0.003  # no bin of the continuum is predicted better than this
 LEVEL_FREEDOM = 0.3  # σ of the logarithm of a spectrum's normalisation
-SLACK_QUANTILE = 0.99  # the rarest that a thousand spectra measure, and too common for oddities to set
+SLACK_QUANTILE = 0.99  # the rarest that a thousand spectra measure
 WING_QUANTILE = 0.975  # lower, or the few active nuclei would excuse any second peak beside a line
 QUIET_SHARE = 0.3  # of galaxies, whose emission is too weak to matter
 LEAST_EMISSION = 0.05  # of the continuum; dividing by less would blame a line that is not there
@@ -37,11 +37,11 @@ SLACK_SMOOTHING = 3  # places, since each quantile rests on a dozen spectra
 FEW_OBSERVERS = 10  # no more than this say nothing of a place
 BLOCK = 256  # rows worked on at once
 
-_ORDINARY = NormalDist().inv_cdf((1 + SLACK_QUANTILE) / 2)  # σ
 
-
-def learn_misfit(batch: Batch, grid: Grid, known: LineList, template: Floats, seed: int) -> Misfit:
-    """Fit both bases to a batch, and measure how well they fit it."""
+def learn_misfit(
+    batch: Batch, grid: Grid, known: LineList, template: Floats, rank: int, seed: int, quantile: float
+) -> Misfit:
+    """Fit both bases to a batch, and find the slack that a `quantile` of it needs. `rank` is the continuum's."""
     splitter, count = Splitter.on(grid, known, template), len(batch)
 
     def splits() -> Iterator[tuple[Narrow, Broad]]:  # made twice, since that costs less than keeping them
@@ -51,19 +51,19 @@ def learn_misfit(batch: Batch, grid: Grid, known: LineList, template: Floats, se
     values, weights, emission, *continua = _stacked(rows, count)
     lines = _learn_basis(values, weights, LINE_RANK, seed)
     del values, weights
-    shape, scatter = learn_continuum(Broad(*continua), SHAPE_RANK, seed)
+    shape, scatter = learn_continuum(Broad(*continua), rank, seed)
 
     def needed(features: Narrow, continuum: Broad) -> list[Floats]:
         _, narrow, medium = line_residual(lines, features)
         *_, broad = shape_residual(shape, scatter, continuum)
         if known.features_anywhere:  # A few deep troughs would otherwise excuse any bump at the same place.
             broad = broad._replace(score=broad.score.clip(0))
-        return [_needed_slack(evidence) for evidence in (narrow, medium, broad)]
+        return [needed_slack(evidence, quantile) for evidence in (narrow, medium, broad)]
 
     needs = _stacked(starmap(needed, splits()), count)
     near = grid.near(known.strong_emission, STRONG_WINGS) | grid.near(known.weak_emission, WEAK_WINGS)
     zones = near, by_fours(near.astype(np.float32)) > 0, np.zeros(len(scatter), bool)
-    slacks = (_slack(need, emission, zone) for need, zone in zip(needs, zones, strict=True))
+    slacks = (_slack(need, emission, zone, quantile) for need, zone in zip(needs, zones, strict=True))
     return Misfit(splitter, lines, shape, scatter, *slacks)
 
 
@@ -146,29 +146,28 @@ def learn_continuum(broad: Broad, rank: int, seed: int) -> tuple[Basis, Floats]:
     return Basis(mean, np.vstack([basis.vectors, LEVEL_FREEDOM * np.tanh(mean)])), scatter
 
 
-def _needed_slack(evidence: Evidence) -> Floats:
+def needed_slack(evidence: Evidence, quantile: float) -> Floats:
     """The model variance at each place under which this score would be just ordinary, or −∞ if it was not observed."""
-    score, information = evidence
-    return np.where(information > 1, ((score / _ORDINARY) ** 2 - information) / information.clip(1) ** 2, -np.inf)
+    (score, information), ordinary = evidence, NormalDist().inv_cdf((1 + quantile) / 2)
+    return np.where(information > 1, ((score / ordinary) ** 2 - information) / information.clip(1) ** 2, -np.inf)
 
 
-def _slack(needs: Floats, emission: Floats, near_lines: Bools) -> Slack:
+def _slack(needs: Floats, emission: Floats, near_lines: Bools, quantile: float) -> Slack:
     """The least model variance at each place that makes extreme scores there as rare as noise alone would.
 
     Near emission lines, it is found for galaxies with little emission, and rises as the others need.
     """
-    base, rise = _high(needs), np.zeros(needs.shape[1], np.float32)
+    base, rise = _high(needs, quantile), np.zeros(needs.shape[1], np.float32)
     quiet = emission <= np.quantile(emission, QUIET_SHARE)
     if near_lines.any() and not quiet.all():
         needs = needs[:, near_lines]
-        base[near_lines] = np.minimum(base[near_lines], _high(needs[quiet]))
-        rise[near_lines] = _high(
-            (needs[~quiet] - base[near_lines]) / np.maximum(emission[~quiet, None], LEAST_EMISSION) ** 2, WING_QUANTILE
-        )
+        base[near_lines] = np.minimum(base[near_lines], _high(needs[quiet], quantile))
+        beyond = (needs[~quiet] - base[near_lines]) / np.maximum(emission[~quiet, None], LEAST_EMISSION) ** 2
+        rise[near_lines] = _high(beyond, min(quantile, WING_QUANTILE))
     return Slack(*uniform_filter1d(np.stack([base, rise]), SLACK_SMOOTHING).clip(0))
 
 
-def _high(needs: Floats, quantile: float = SLACK_QUANTILE) -> Floats:
+def _high(needs: Floats, quantile: float) -> Floats:
     """Each column's quantile among the rows that observed it, or 100% error if too few did."""
     observers = np.isfinite(needs).sum(axis=0)
     ranks = (len(needs) - 1 - (1 - quantile) * observers).astype(int)

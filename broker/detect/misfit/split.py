@@ -172,10 +172,18 @@ def _contrast(flux: Floats, ivar: Floats, continuum: Floats, lines: Ints) -> Nar
         values[j] = h
         precision[j] = p / (_ONE + p * FLUX_ERROR * FLUX_ERROR)
         weights[j] = p / (_ONE + p * (FLUX_ERROR * FLUX_ERROR + FIT_ERROR * FIT_ERROR * h * h))
+    return Narrow(continuum, values, precision, weights, _emission(values, precision, lines))
+
+
+@kernel
+def _emission(contrast: Floats, precision: Floats, lines: Ints) -> float:
+    """The height of the second strongest line. One whose core is masked, but not its wings, may be the strongest."""
     highest = second = _ZERO
+    is_one_hidden = False
     for line in lines:
         height = _ZERO
         for j in range(line - CORE, line + CORE + 1):
-            height = max(height, values[j] - NOISE_MARGIN / np.sqrt(precision[j] + _TINY))
+            height = max(height, contrast[j] - NOISE_MARGIN / np.sqrt(precision[j] + _TINY))
         second, highest = max(second, min(height, highest)), max(highest, height)
-    return Narrow(continuum, values, precision, weights, np.float64(second))
+        is_one_hidden |= not precision[line] and precision[max(line - BIN, 0)] > 0
+    return np.float64(highest if is_one_hidden else second)

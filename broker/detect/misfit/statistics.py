@@ -16,6 +16,7 @@ CORE, WEAK_CORE = 6, 5  # pixels within which an ordinary line's own depth or he
 LINE_CAP = np.float32(5)  # σ that one line may add to a system, so that it takes several
 SAME_SYSTEM = 4  # pixels of shift within which a system is the galaxy's own
 ROUGHNESS_CAP = np.float32(1.5)  # σ; a few strong features then add nothing to a spectrum's roughness
+BY_CHANCE = 5.0  # the χ² by which a faint spectrum may seem to lack its lines
 
 _MEDIUM_IN_BROAD = BROAD.width // MEDIUM.width
 
@@ -31,6 +32,7 @@ STATISTICS = (
     "extreme_continuum",  # how far the continuum's coefficients lie from an ordinary object's
     "broad_excess",  # the strongest wide bump away from known lines, which the broad and medium scales each see part of
     "blue_misfit",  # continuum_misfit over the blue half, where a star has most of its features and the sky fewest
+    "featureless",  # how surely it lacks the lines that every member of its population has
 )
 CONTINUUM_STATISTICS = ("broad_feature", "continuum_misfit", "extreme_continuum", "broad_excess", "blue_misfit")
 # What an ordinary spectrum's statistics depend on.
@@ -98,7 +100,21 @@ def measure(zones: Zones, scan: Scan) -> tuple[float, ...]:
         np.sqrt(extremity),
         bump,
         blue,
+        np.sqrt(max(-own_lines(scan) - BY_CHANCE, 0)),
     )
+
+
+@summing_kernel
+def own_lines(scan: Scan) -> float:
+    """Twice the log odds that the spectrum has its population's lines at this redshift, against its having none."""
+    (coefficients, root, model), weighted, weights = scan.lines
+    explained = np.float32(0)
+    for j in range(len(model)):
+        explained += model[j] * (weighted[j] + weighted[j] + weights[j] * model[j])
+    cost = 0.0
+    for k in range(len(coefficients)):
+        cost += coefficients[k] ** 2 - 2 * np.log(root[k, k])
+    return float(explained - cost)
 
 
 @summing_kernel

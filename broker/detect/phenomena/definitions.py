@@ -8,6 +8,7 @@ from broker.spectra.classes import GALAXY, QSO, STAR, ClassName
 from broker.support.settings import Settings
 
 UNEXPLAINED, WRONG_REDSHIFT, BROAD_LINES = "unexplained", "wrong_redshift", "broad_lines"
+SUPERNOVAE = "supernovae"  # the shipped set of examples whose search is learnt
 ANY_REDSHIFT = (-100_000.0, 540_000.0)  # km/s: from a blueshift of 0.72 in 1 + z to a redshift of 6 in it
 
 
@@ -44,6 +45,10 @@ class Phenomenon(Settings):
     widths_km_s: tuple[PositiveFloat, PositiveFloat] = (60, 400)
     """The least and the most σ of its lines."""
     one_line_is_enough: bool = False
+    must_rival_one_of: tuple[PatternLine, ...] = ()
+    """Lines of the object, each with the share of its height that the pattern's second strongest line must reach."""
+    otherwise: str = UNEXPLAINED
+    """The name that it gets if it rivals none of them."""
 
     spectra: str | None = None
     """A folder of example spectra, or a set of the shipped library."""
@@ -81,6 +86,14 @@ class Phenomenon(Settings):
     @property
     def is_searched_for(self) -> bool:
         return bool(self.share or self.weight)
+
+    @property
+    def words(self) -> str:
+        return self.label or self.name.replace("_", " ")
+
+    @property
+    def is_learnt(self) -> bool:
+        return self.spectra == SUPERNOVAE
 
     @property
     def statistic(self) -> str:
@@ -123,19 +136,11 @@ _NEBULAR = _lines(
 )
 
 PROVIDED = (
-    Phenomenon(
-        name="supernova",
-        spectra="supernovae",
-        share=0.12,
-        velocities_km_s=(0, 0),
-        blended=4,
-        leeway_km_s=2000,
-        rare_types=("SLSN",),
-        rivals=(BROAD_LINES,),
-    ),
+    Phenomenon(name="supernova", spectra=SUPERNOVAE, share=0.12, velocities_km_s=(0, 0)),
     Phenomenon(
         name="second_galaxy",
         label="a second galaxy",
+        classes=(GALAXY, STAR),
         share=0.1,
         lines=_NEBULAR,
         widths_km_s=(60, 250),
@@ -154,7 +159,11 @@ PROVIDED = (
     Phenomenon(
         name="coronal_lines",
         label="coronal lines",
+        classes=(GALAXY, QSO),
         share=0.04,
+        # An ordinary active nucleus has these lines too, at a few hundredths of its [O III].
+        must_rival_one_of=_lines(("[O III]", 5008.2, 0.08), ("[N II]", 6585.3, 0.25)),
+        otherwise="active_nucleus",
         lines=_lines(
             ("[Ne V]", 3426.9, 1),
             ("[Fe VII]", 3760.0, 0.8),
@@ -263,6 +272,6 @@ PROVIDED = (
         spectra="quasars",
         velocities_km_s=ANY_REDSHIFT,
         least_velocity_km_s=6000,
-        least_light_share=0.5,
+        least_light_share=0.05,
     ),
 )

@@ -50,6 +50,13 @@ class Pattern(NamedTuple):
             has_own_redshift=phenomenon.has_own_redshift,
         )
 
+    @classmethod
+    def of_one_line(cls, centre: float, sign: float, scale: int) -> Self:
+        """A line near a pixel, of any width that a map of this scale could have shown."""
+        widths = (0.8, 6.0) if scale == 1 else (3.0, 150.0)
+        shifts = -widths[1] / 3, widths[1] / 3
+        return cls(np.array([centre]), np.sign([sign]), scale, shifts, 0.0, widths, math.inf, False, False)
+
 
 class PatternFit(NamedTuple):
     shift: float

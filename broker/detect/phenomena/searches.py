@@ -8,34 +8,31 @@ import numpy as np
 
 from broker.detect.misfit.scan import Misfit, Scan, response, scan_row
 from broker.detect.phenomena.definitions import Phenomenon
-from broker.detect.phenomena.hosts import Bins, Hosts
+from broker.detect.phenomena.hosts import Hosts
 from broker.detect.phenomena.library import Library
-from broker.detect.phenomena.odds import RANKING_SNR, Odds
 from broker.detect.phenomena.patterns import Pattern, search
 from broker.detect.phenomena.templates import Templates, broad_evidence, evidence_for
 from broker.jit import kernel
 from broker.jit.sums import dot
 from broker.spectra.grid import Grid
-from broker.spectra.lines import Line, LineList
-from broker.spectra.preprocess import Batch
+from broker.spectra.lines import LIGHT_KM_S, Line
+from broker.spectra.preprocess import MAX_SNR
 from broker.support.arrays import Floats, Ints
 
 SHORTLIST = 5  # examples that are tested in full, of those that a quick ranking favours
-WORTH_WEIGHING = 2.8  # σ in the screen, which fewer than one ordinary galaxy in ten passes
-SLACK_QUANTILE, ORDINARY = 0.99, 2.33  # this share of ordinary spectra stay below so many σ, once slack is added
 USUAL_ROUGHNESS = 0.7  # what noise alone gives
-MOST_LEARNED_FROM = 2_000  # spectra: enough for a 99th percentile
+FWHM = 2.355  # of a Gaussian, in σ
 
 
 class SearchModel(NamedTuple):
-    """What the searches for examples have learned of ordinary spectra."""
+    """What the searches for examples have learnt of ordinary spectra."""
 
     slack: Mapping[str, Floats] = {}  # by set: the variance of each example's amount that they seem to have
-    hosts: Hosts | None = None
+    hosts: Hosts | None = None  # for the supernova search
 
 
 class ExampleSearch(NamedTuple):
-    """For the screen: rows of binned light, with the examples of one phenomenon after another."""
+    """Rows of binned light, with the examples of one phenomenon after another."""
 
     light: Floats
     slack: Floats
@@ -61,11 +58,14 @@ class Searches(NamedTuple):
 class KnownThings:
     """The phenomena that may show in one population, on its grid."""
 
-    def __init__(self, phenomena: Iterable[Phenomenon], library: Library, grid: Grid, lines: LineList) -> None:
-        phenomena, self.grid, self._lines = list(phenomena), grid, lines
+    def __init__(self, phenomena: Iterable[Phenomenon], library: Library, grid: Grid, resolving_power: float) -> None:
+        phenomena, self.grid = list(phenomena), grid
         patterns = ((each, Pattern.of(each, grid)) for each in phenomena if each.lines)
         self.patterns = [(each, pattern) for each, pattern in patterns if _can_be_seen(pattern, grid)]
-        self.templates = [Templates(each, library[each.spectra], grid) for each in phenomena if each.spectra]
+        self.templates = [
+            Templates(each, library[each.spectra], grid) for each in phenomena if each.spectra and not each.is_learnt
+        ]
+        self.supernova = next((each for each in phenomena if each.is_learnt), None)
         self.narrow_lines = tuple(
             Line(*line[:2])
             for each, _ in self.patterns
@@ -73,49 +73,32 @@ class KnownThings:
             for line in each.lines
         )
         """Those that a phenomenon may put at their own wavelengths, such as the coronal ones."""
-        self._searched_patterns = [(each, pattern) for each, pattern in self.patterns if each.is_searched_for]
-        self._searched_templates = [each for each in self.templates if each.phenomenon.is_searched_for]
+        self._searched_patterns = [
+            (each, pattern)
+            for each, pattern in self.patterns
+            if each.is_searched_for and is_resolved(each, resolving_power)
+        ]
+        self.searched_templates = [each for each in self.templates if each.phenomenon.is_searched_for]
         self.searched_for = [each for each, _ in self._searched_patterns]
-        self.searched_for += [each.phenomenon for each in self._searched_templates]
+        self.searched_for += [each.phenomenon for each in self.searched_templates]
         """In the order in which `run_searches` gives their significances."""
 
-    def learn(self, misfit: Misfit, batch: Batch) -> SearchModel:
-        """From ordinary spectra. An example gets the least slack that makes its matches as rare as noise would."""
-        sets = {str(each.phenomenon.spectra): each.at_rest for each in self._searched_templates}
-        if not sets:
-            return SearchModel()
-        step = -(-len(batch) // MOST_LEARNED_FROM)
-        rows, light = list(zip(batch.flux[::step], batch.ivar[::step], strict=True)), np.vstack(list(sets.values()))
-        score, information = np.stack([broad_evidence(scan_row(misfit, *row), light) for row in rows], axis=1)
-        needed = ((score.clip(0) / ORDINARY) ** 2 - information) / information.clip(1) ** 2
-        slack = np.nanquantile(needed, SLACK_QUANTILE, axis=0).clip(0).astype(np.float32)
-        bins = Bins.on(self.grid, self._lines, misfit.split.guide)
-        return SearchModel(
-            dict(zip(sets, np.split(slack, np.cumsum([len(each) for each in sets.values()])), strict=False)),
-            Hosts.learn(*np.stack([bins.measure(*row) for row in rows], axis=1)),
-        )
-
     def searches(self, misfit: Misfit, model: SearchModel) -> Searches:
-        template, searched = misfit.split.template, self._searched_templates
-        typical = scan_row(misfit, template, np.full_like(template, RANKING_SNR**2))
-        light = np.vstack([np.empty((0, len(typical.broad))), *(each.at_rest for each in searched)], dtype=np.float32)
+        template, searched = misfit.split.template, self.searched_templates
+        noiseless = scan_row(misfit, template, np.full_like(template, MAX_SNR))
+        light = np.vstack([np.empty((0, len(noiseless.broad))), *(each.at_rest for each in searched)], dtype=np.float32)
         slack = np.hstack([[], *(model.slack[str(each.phenomenon.spectra)] for each in searched)], dtype=np.float32)
         penalty = np.hstack([[], *(each.penalties for each in searched)], dtype=np.float32)
-        information = broad_evidence(typical, light)[1]
-        ranking = (information + slack * information**2) ** -0.5 / (1 + penalty / 32)
+        information = broad_evidence(noiseless, light)[1]
+        ranking = (information + slack * information**2) ** -0.5
         ends = np.cumsum([0, *(len(each.examples) for each in searched)])
         examples = ExampleSearch(light, slack, penalty, ranking.astype(np.float32), ends)
         return Searches(_packed([pattern for _, pattern in self._searched_patterns]), examples)
 
-    def odds(self, misfit: Misfit, model: SearchModel) -> dict[Phenomenon, Odds]:
-        """For each phenomenon whose examples are searched for."""
-        if not model.hosts:
-            return {}
-        bins, odds = Bins.on(self.grid, self._lines, misfit.split.guide), {}
-        for templates in self._searched_templates:
-            rivals = [pattern for each, pattern in self.patterns if each.name in templates.phenomenon.rivals]
-            odds[templates.phenomenon] = Odds(templates, rivals, model.hosts, bins)
-        return odds
+
+def is_resolved(phenomenon: Phenomenon, resolving_power: float) -> bool:
+    """Whether an instrument would leave a phenomenon's lines as narrow as they must be."""
+    return not phenomenon.lines or FWHM * phenomenon.widths_km_s[1] * resolving_power >= LIGHT_KM_S
 
 
 def _can_be_seen(pattern: Pattern, grid: Grid) -> bool:
@@ -144,7 +127,7 @@ def run_searches(
         found[n] = search(pattern, scan, clear, redshift)[0] / doubt
     for n in range(len(searches.examples.ends) - 1):
         start, stop = searches.examples.ends[n], searches.examples.ends[n + 1]
-        found[len(searches.patterns.numbers) + n] = _screen(searches.examples, start, stop, scan)
+        found[len(searches.patterns.numbers) + n] = _best_example(searches.examples, start, stop, scan)
 
 
 @kernel
@@ -166,8 +149,8 @@ def _unpacked(patterns: PatternSearch, n: int) -> Pattern:
 
 
 @kernel
-def _screen(examples: ExampleSearch, start: int, stop: int, scan: Scan) -> float:
-    """The best example's significance in the scan, which says whether the spectrum is worth weighing."""
+def _best_example(examples: ExampleSearch, start: int, stop: int, scan: Scan) -> float:
+    """The best example's significance in the scan."""
     gain, rough = response(scan), np.empty(stop - start, np.float32)
     weighted = np.empty_like(gain)
     for b in range(len(gain)):

@@ -20,8 +20,6 @@ from broker.support.arrays import Floats, Ints
 
 RARE = 8.0  # the χ² more that a rare type needs: odds of one in fifty
 CONTINUUM_PIXELS = 101  # narrow features are what a mean over so many leaves
-RIVAL_PEAK = 0.7  # of the highest peak's significance, for another to be worth trying
-SAME_PEAK = 4  # pixels
 FEW_SHIFTS = 64  # are tried one by one. More are tried at once, by Fourier transform.
 
 
@@ -38,16 +36,14 @@ class Templates:
 
     def __init__(self, phenomenon: Phenomenon, examples: Sequence[Example], grid: Grid) -> None:
         self.phenomenon, self.examples, self.grid = phenomenon, examples, grid
-        slowest, fastest = (round(km_s / grid.km_s) for km_s in phenomenon.velocities_km_s)
+        (low, high), leeway = phenomenon.velocities_km_s, phenomenon.leeway_km_s
+        slowest, fastest = round((low - leeway) / grid.km_s), round((high + leeway) / grid.km_s)
         farthest = round(math.log10(1 + REDSHIFTS[1]) / grid.step) if phenomenon.frame == "observer" else 0
-        self.leeway = round(phenomenon.leeway_km_s / grid.km_s)
-        spare = CONTINUUM_PIXELS + self.leeway
-        self._velocities, self._margin = np.arange(slowest, fastest + 1), fastest + spare
+        self._velocities, self._margin = np.arange(slowest, fastest + 1), fastest + CONTINUUM_PIXELS
         self._fast_enough = abs(self._velocities) * grid.km_s >= phenomenon.least_velocity_km_s
         # In the object's frame every spectrum asks for the same tables.
         self._bins_apart, self._transforms = lru_cache(1)(self._shape_tables), lru_cache(1)(self._line_tables)
-        self._span = np.arange(-self._margin, grid.size - slowest + farthest + spare)
-        self.types = np.unique([each.type for each in examples], return_inverse=True)[1]
+        self._span = np.arange(-self._margin, grid.size - slowest + farthest + CONTINUUM_PIXELS)
         self.penalties = np.array([RARE * (each.type in phenomenon.rare_types) for each in examples])
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
@@ -70,21 +66,10 @@ class Templates:
         best = np.sqrt(np.maximum(np.maximum(z[rows, places], 0) ** 2 - self.penalties, 0))
         return Fits(shifts[places], best, np.broadcast_to(amplitudes, z.shape)[rows, places])
 
-    def peaks(self, scan: Scan, redshift: float, most: int, least_significance: float) -> list[int]:
-        """The shifts at which any example fits best. The examples take turns, and each offers only its better ones."""
-        shifts, z, _ = self._significances(scan, redshift)
-        bars, found = np.maximum(RIVAL_PEAK * z.max(axis=1), least_significance), list[int]()
-        for turn in range(most):
-            row = turn % len(z)
-            if z[row, place := int(z[row].argmax())] >= bars[row]:
-                found.append(int(shifts[place]))
-                z[:, max(place - SAME_PEAK, 0) : place + SAME_PEAK + 1] = 0
-        return found
-
     def _significances(self, scan: Scan, redshift: float) -> tuple[Ints, Floats, Floats]:
         """The shifts, and at each the significance and the amplitude of each example."""
         shifts = self._velocities - (round(redshift) if self.phenomenon.frame == "observer" else 0)
-        if len(shifts) <= FEW_SHIFTS:
+        if len(shifts) <= FEW_SHIFTS and not self.phenomenon.leeway_km_s:
             score, information = self._nearby(scan, shifts)
         else:
             score, information = (
@@ -172,6 +157,13 @@ def evidence_for(scan: Scan, gain: Floats, light: Floats) -> tuple[float, float]
         shape[b] = gain[b] * light[b]
     score, information = score_test(shape, scan.shape.weighted, scan.shape.weights, scan.absorbable)
     return score, max(information, 1e-3)
+
+
+def amount_of(scan: Scan, light: Floats) -> float:
+    """How many times a wide light the continuum's residual still holds."""
+    bins = np.add.reduceat(light, np.arange(0, len(light), BIN)) / np.float32(BIN)
+    score, information = broad_evidence(scan, bins[None])
+    return float(score[0] / information[0])
 
 
 def running_mean(rows: Floats, width: int) -> Floats:

@@ -1,11 +1,12 @@
 """Bring the manifest and arrays of an earlier model format to the present one, a format at a time."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from broker.detect.phenomena.definitions import PROVIDED
+from broker.detect.phenomena.definitions import PROVIDED, SUPERNOVAE
 from broker.detect.phenomena.library import library_arrays, shipped_library
 from broker.model.manifest import FORMAT_VERSION
 from broker.model.store.arrays import Arrays
@@ -13,6 +14,8 @@ from broker.spectra.classes import GALAXY, class_name, population_name
 from broker.spectra.lines import GALAXY_LINES
 
 Stored = tuple[dict[str, Any], Arrays]
+USUAL_TAIL = Path(__file__).parents[1] / "starter" / "supernova_tail.npz"
+"""Of the supernova search among the starter model's galaxies. models/build_starter.py writes it."""
 
 _STATISTICS_IN_1 = (
     *("emission", "clear_emission", "medium_feature", "absorption"),
@@ -76,7 +79,7 @@ def _from_1(manifest: dict[str, Any], arrays: Arrays) -> Stored:
     if arrays and general["share"]:
         renamed[f"{name}/general.combiner.growth"] = np.array(_TAIL_GROWTH_IN_1)
     # It was calibrated without searches, so the phenomena only name its alerts.
-    phenomena = [each.model_copy(update={"share": 0, "weight": 0}) for each in PROVIDED]
+    phenomena = [each.model_dump() | {"share": 0, "weight": 0} for each in PROVIDED]
     renamed |= library_arrays(shipped_library()) if arrays else {}
     return manifest | {
         "recipe": recipe | {"populations": []},
@@ -85,4 +88,23 @@ def _from_1(manifest: dict[str, Any], arrays: Arrays) -> Stored:
     }, renamed
 
 
-_STEPS: dict[int, Callable[[dict[str, Any], Arrays], Stored]] = {1: _from_1}
+def _from_2(manifest: dict[str, Any], arrays: Arrays) -> Stored:
+    """Format 2 weighed supernovae by hand-set odds. Its search keeps its hosts, and takes the learnt odds' usual tail.
+
+    The provided phenomena are brought up to date for naming, and each keeps the part that it had in the tests.
+    """
+    recipe, parts = manifest["recipe"], {(each["name"], each["label"]): each for each in manifest["phenomena"]}
+    own = {each["name"] for each in recipe.get("phenomena", ())}
+    phenomena = [
+        each.model_dump() | {key: parts[each.name, each.label][key] for key in ("share", "weight")}
+        for each in PROVIDED
+        if each.name not in own
+    ] + [each for each in manifest["phenomena"] if each["name"] in own]
+    learnt = [f"/search.{each['name']}.tail." for each in phenomena if each["spectra"] == SUPERNOVAE]
+    with np.load(USUAL_TAIL, allow_pickle=False) as usual:
+        tails = {name: usual[name.rpartition(".")[2]] for name in arrays if any(each in name for each in learnt)}
+    populations = [each | {"rare_share": recipe["rare_share"]} for each in manifest["populations"]]
+    return manifest | {"phenomena": phenomena, "populations": populations}, {**arrays, **tails}
+
+
+_STEPS: dict[int, Callable[[dict[str, Any], Arrays], Stored]] = {1: _from_1, 2: _from_2}

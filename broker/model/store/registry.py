@@ -44,8 +44,8 @@ def default_registry() -> str:
     if Registry("models").versions():
         return "models"
     log.warning(
-        "There is no model in ./models, so this uses the starter model, which knows only SDSS galaxies, quasars "
-        "and stars. `novelty-broker train` makes one for your own survey."
+        "There is no model in ./models, so this uses the starter model, which is sharpest for SDSS. "
+        "`novelty-broker train` makes one for your own survey."
     )
     return str(STARTER)
 

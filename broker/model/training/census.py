@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from broker.model.forgiving import NAMES, forgiving_name, forgiving_population
 from broker.model.manifest import Scope, Shortfall
-from broker.model.population import preprocessing_for
+from broker.model.phenomena import Phenomena
+from broker.model.population import Population, preprocessing_for
 from broker.model.recipe import PopulationRecipe, Recipe
 from broker.model.training.shards import Shard
 from broker.model.training.training_set import TrainingSet
@@ -21,7 +23,8 @@ from broker.spectra.objects import object_labels
 from broker.support.arrays import Bools, Floats
 from broker.support.errors import BrokerError, Cause
 
-MIN_OBJECTS = 50  # ten for each fold of the calibration
+MIN_OBJECTS = 50  # to learn a shape: ten for each fold of the calibration
+FEWEST_TO_BORROW, ENOUGH_ALONE = 20, 130  # objects, and objects at each wavelength below which borrowing is better
 WIDEST_RANGE = 1.4  # in 1 + z. The ends of a wider range share less than two thirds of their wavelengths.
 ENOUGH_TO_SPLIT = 1_000  # spectra on each side; fewer calibrate better together, on a wider grid
 OBSERVERS, OBSERVER_SHARE = 15, 0.05  # a grid keeps the pixels that at least so many spectra reach
@@ -36,6 +39,7 @@ class Members(NamedTuple):
     scope: Scope
     spectra: TrainingSet
     components: int | None
+    lender: Population | None = None  # whose shape it borrows
 
 
 class Census(NamedTuple):
@@ -56,12 +60,16 @@ def take_census(shards: Sequence[Shard], recipe: Recipe) -> Census:
             shortfalls.append(Shortfall(name=str(asked.name), objects=0, more_needed=MIN_OBJECTS))
             continue
         scope = _scope(asked, spectra, recipe)
-        spectra = _usable(_on_grid_of(scope, spectra, recipe), recipe, left_out)
+        if lender := _lender(asked, scope, spectra, recipe):
+            coverage = _usual_coverage(spectra, _first_pixel(lender.grid, recipe.preprocessing.grid), lender.grid.size)
+            scope = scope.model_copy(update={"grid": lender.grid, "usual_coverage": coverage})
+        needed = FEWEST_TO_BORROW if lender else MIN_OBJECTS
+        spectra = _usable(on_grid_of(scope, spectra, recipe), recipe, left_out)
         objects = len(np.unique(spectra.column("object")[~spectra.column("alerted")]))
-        if objects >= MIN_OBJECTS:
-            populations.append(Members(scope, spectra, asked.components or recipe.components))
+        if objects >= needed:
+            populations.append(Members(scope, spectra, asked.components or recipe.components, lender))
         else:
-            shortfalls.append(Shortfall(name=scope.name, objects=objects, more_needed=MIN_OBJECTS - objects))
+            shortfalls.append(Shortfall(name=scope.name, objects=objects, more_needed=needed - objects))
             left_out["without a model"] += len(spectra)
     shortfalls.sort(key=lambda each: each.more_needed)
     if not populations:
@@ -77,7 +85,8 @@ def _too_few(shortfalls: list[Shortfall], left_out: Counter[str]) -> str:
         has = "no such number of one class and survey: " + ", ".join(f"{s.objects} {s.name}" for s in shortfalls)
     del left_out["without a model"]
     reasons = "".join(f"; left out {number:,}: {reason}" for reason, number in (+left_out).most_common())
-    return f"training needs usable spectra of at least {MIN_OBJECTS} objects, and has {has}{reasons}"
+    needed = min((each.objects + each.more_needed for each in shortfalls), default=FEWEST_TO_BORROW)
+    return f"training needs usable spectra of at least {needed} objects, and has {has}{reasons}"
 
 
 def _distinct(spectra: TrainingSet, left_out: Counter[str]) -> TrainingSet:
@@ -137,21 +146,20 @@ def _scope(asked: PopulationRecipe, spectra: TrainingSet, recipe: Recipe) -> Sco
     lattice, starts = recipe.preprocessing.grid, spectra.column("start")
     stops = starts + spectra.column("length")
 
-    def usual_coverage(start: int, stop: int) -> float:
-        return float(np.median(stops.clip(start, stop) - starts.clip(start, stop))) / (stop - start)
-
     coverage = 1.0
     if asked.grid:
         start = _first_pixel(asked.grid, lattice)
         grid = asked.grid if asked.grid == lattice else lattice.part(start, start + asked.grid.size)
-    elif lattice != Grid() or (asked.spectral_class == GALAXY and usual_coverage(0, lattice.size) >= PAPERS_GRID_SUITS):
+    elif lattice != Grid() or (
+        asked.spectral_class == GALAXY and _usual_coverage(spectra, 0, lattice.size) >= PAPERS_GRID_SUITS
+    ):
         grid = lattice
     else:
         observers = min(max(OBSERVERS, int(OBSERVER_SHARE * len(starts))), (len(starts) + 1) // 2)
         start, stop = int(np.sort(starts)[observers - 1]), int(np.sort(stops)[-observers])
         start = max(start, int(lattice.pixel(BLUEST_FOR_QUASARS))) if asked.spectral_class == QSO else start
         stop = max(stop, start + MIN_PIXELS)
-        grid, coverage = lattice.part(start, stop), round(max(usual_coverage(start, stop), 0.01), 3)
+        grid, coverage = lattice.part(start, stop), _usual_coverage(spectra, start, stop - start)
     return Scope(
         name=asked.name or "",
         classes=(asked.spectral_class,),
@@ -159,14 +167,31 @@ def _scope(asked: PopulationRecipe, spectra: TrainingSet, recipe: Recipe) -> Sco
         usual_coverage=coverage,
         min_snr=asked.min_snr or recipe.preprocessing.min_snr,
         lines=asked.lines or lines_of(asked.spectral_class),
+        resolving_power=round(float(np.quantile(spectra.column("resolving_power"), 0.1))),
     )
+
+
+def _usual_coverage(spectra: TrainingSet, start: int, size: int) -> float:
+    firsts = spectra.column("start") - start
+    covered = (firsts + spectra.column("length")).clip(0, size) - firsts.clip(0, size)
+    return round(max(float(np.median(covered)) / size, 0.01), 3)
+
+
+def _lender(asked: PopulationRecipe, scope: Scope, spectra: TrainingSet, recipe: Recipe) -> Population | None:
+    """The shipped population that a small or wide set borrows from, unless the recipe wants what that lacks."""
+    name, settings = forgiving_name(asked.spectral_class, scope.resolving_power or np.inf), recipe.preprocessing
+    is_usual = settings.grid == Grid() and settings.mask_artefacts and recipe.rare_share < 1
+    is_small = len(np.unique(spectra.column("object"))) * scope.usual_coverage < ENOUGH_ALONE
+    if not (is_small and is_usual and name in NAMES) or asked.grid or asked.lines or recipe.phenomena:
+        return None
+    return forgiving_population(name, recipe, Phenomena((), {}))
 
 
 def _first_pixel(grid: Grid, lattice: Grid) -> int:
     return round(float(lattice.pixel(grid.first)))
 
 
-def _on_grid_of(scope: Scope, spectra: TrainingSet, recipe: Recipe) -> TrainingSet:
+def on_grid_of(scope: Scope, spectra: TrainingSet, recipe: Recipe) -> TrainingSet:
     first_pixel = _first_pixel(scope.grid, recipe.preprocessing.grid)
     return replace(spectra, settings=preprocessing_for(scope, recipe), first_pixel=first_pixel)
 

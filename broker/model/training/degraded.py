@@ -6,15 +6,16 @@ import numpy as np
 
 from broker.model.training.training_set import TrainingSet
 from broker.spectra.preprocess import Batch, rescale
+from broker.support.arrays import Ints
 
 MOST_NOISE = 6.0  # times a spectrum's own
 AS_DEEP = 0.25  # the share of copies that get no more noise
 
 
-def with_degraded_copies(spectra: TrainingSet, seed: int, reach: float) -> tuple[Batch, Batch]:
+def with_degraded_copies(spectra: TrainingSet, seed: int, reach: float) -> tuple[Batch, Batch, Ints]:
     """The spectra, and copies with more noise, each cut off at random between the least coverage and `reach`.
 
-    A reach of 1 is the end of the spectrum, so one beyond that leaves some of them whole.
+    A reach of 1 is the end of the spectrum, so one beyond that leaves some whole. Last comes each copy's original row.
     """
     batch, settings = spectra.whole(), spectra.settings
     count, size = batch.flux.shape
@@ -30,4 +31,5 @@ def with_degraded_copies(spectra: TrainingSet, seed: int, reach: float) -> tuple
     assert spectra.standard
     for row in range(count):
         copies.snr[row], copies.coverage[row] = rescale(copies.flux[row], copies.ivar[row], spectra.standard.template)
-    return batch, copies[(copies.snr >= settings.min_snr) & (copies.coverage >= settings.min_coverage)]
+    kept = np.flatnonzero((copies.snr >= settings.min_snr) & (copies.coverage >= settings.min_coverage))
+    return batch, copies[kept], kept

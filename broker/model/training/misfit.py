@@ -1,17 +1,23 @@
-"""Train the misfit tests, and calibrate them across folds, so that even in a small set every spectrum is held out."""
+"""Train the misfit tests, and calibrate them across folds, so that even in a small set every spectrum is held out.
 
-from functools import partial
+An archive holds its oddities, which would set the slack and the tails and so hide their like. A first, strict fit finds
+the suspects, and the real fits leave those out. Only the ones that still lie far beyond the bulk miss the calibration.
+"""
+
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
 
-from broker.detect.calibration import Combiner, Tail, combined
-from broker.detect.examination import Examination, Examiner
-from broker.detect.misfit.learning import learn_misfit
+from broker.detect.calibration import Combiner, Tail, bulk_log_p
+from broker.detect.examination import LOWEST_LOG_ODDS, Examination, Examiner
+from broker.detect.misfit.learning import SLACK_QUANTILE, learn_misfit
+from broker.detect.phenomena.learning import learn_searches
 from broker.detect.phenomena.searches import KnownThings
 from broker.model.manifest import GeneralTestSummary, Scope, SearchTestSummary
 from broker.model.novelty_tests import GeneralTest, SearchTest, search_score
+from broker.model.population import MisfitTests
 from broker.model.recipe import Recipe
 from broker.model.training.degraded import with_degraded_copies
 from broker.model.training.folds import MOST_HELD_OUT, SPARE, most_fitted
@@ -22,68 +28,137 @@ from broker.support.arrays import Bools, Floats, Ints
 
 FEW = 500  # spectra. The tail of fewer rests on a handful, so their degraded copies are ranked with them.
 REACH = 1.3  # of a spectrum's length, at most, for a degraded copy: over a third stay whole
+STRICT_QUANTILE = 0.9  # for the first fit's slack: too common for oddities to set
+SUSPECT, ODD = 0.01, 0.001  # p-values, were all spectra like the bulk
+A_SUPERNOVA = 2.0  # log odds
+LENT_SCORES = 100  # how many of its own spectra a lender's tail counts for
 
 
 class TrainedMisfit(NamedTuple):
-    examiner: Examiner
-    held_out: dict[int, Examiner]  # for each fold, a fit that has not seen it
-    general_test: GeneralTest
-    search_tests: tuple[SearchTest, ...]
-    p_values: Floats  # of the held-out spectra, by all these tests together
+    tests: MisfitTests
+    held_out: Mapping[int, Examiner]  # for each fold, a fit that has not seen it
+    p_values: Floats  # of the ordinary held-out spectra
+    oddities: Bools  # for each spectrum
+    withheld: float  # the share of ordinary spectra that were left out for being strange
 
 
-def train_misfit(
-    spectra: TrainingSet, folds: Ints, scope: Scope, known: KnownThings, recipe: Recipe, withheld: float
-) -> TrainedMisfit:
-    """From ordinary spectra. A further share of the population was `withheld` for having alerted."""
-    held_out: dict[int, Examiner] = {}
-    measured: list[tuple[Bools, Examination]] = []
-    final, wanted = _learn(spectra.where(folds != SPARE), scope, known, recipe.seed), MOST_HELD_OUT
-    for fold in np.unique(folds):
-        if wanted > MOST_HELD_OUT // 5:  # The last few are not worth another fit.
-            unseen = spectra.where(folds == fold).sample(wanted, recipe.seed)
-            held_out[fold] = final if fold == SPARE else _learn(spectra.where(folds != fold), scope, known, recipe.seed)
-            tasks = (partial(_measure, held_out[fold], some, recipe.seed) for some in unseen.by_shard())
-            measured += Parallel(n_jobs=-1, prefer="threads")(delayed(task)() for task in tasks)
-            wanted -= len(unseen)
-    original, found = np.concatenate([each for each, _ in measured]), Examination.join([each for _, each in measured])
+class Unseen(NamedTuple):
+    """Spectra and their degraded copies, each examined by a fit that has not seen it."""
 
-    plan, available = plan_for(scope.classes[0], known.searched_for), 1 - recipe.rare_share
-    shares = {statistic: share * available for statistic, share in plan.apart.items()}
-    general, scores = _general_test(plan, available - sum(shares.values()), found, original, withheld)
-    p_values, searches = [combined(general.tail.log_p(scores), general.share)], []
-    for statistic, share in shares.items():
-        # A significance allows for depth by itself, so the degraded copies add to its tail.
-        scores = search_score(found, statistic)
-        tail = Tail.fit(scores, withheld * share, robust=True)
-        searches.append(SearchTest(SearchTestSummary(statistic=statistic, share=share), tail))
-        p_values.append(combined(tail.log_p(scores[original]), share))
-    return TrainedMisfit(final, held_out, general, tuple(searches), np.min(p_values, axis=0))
+    found: Examination
+    source: Ints  # the spectrum's place in the training set
+    is_original: Bools
 
 
-def _learn(spectra: TrainingSet, scope: Scope, known: KnownThings, seed: int) -> Examiner:
-    batch = spectra.sample(most_fitted(spectra), seed).whole()
-    assert spectra.standard
-    misfit = learn_misfit(batch, scope.grid, scope.lines, spectra.standard.template, seed)
-    return Examiner(misfit, scope.lines, spectra.settings, known, known.learn(misfit, batch))
+def train_misfit(spectra: TrainingSet, folds: Ints, scope: Scope, known: KnownThings, recipe: Recipe) -> TrainedMisfit:
+    plan, alerted = plan_for(scope.classes[0], known), spectra.column("alerted")
 
+    def learn(rows: Bools, quantile: float = SLACK_QUANTILE) -> Examiner:
+        batch = spectra.where(rows).sample(most_fitted(spectra), recipe.seed).whole()
+        assert spectra.standard
+        template, rank = spectra.standard.template, recipe.continuum_vectors
+        misfit = learn_misfit(batch, scope.grid, scope.lines, template, rank, recipe.seed, quantile)
+        return Examiner(misfit, scope.lines, spectra.settings, known, learn_searches(known, scope.lines, misfit, batch))
 
-def _measure(examiner: Examiner, spectra: TrainingSet, seed: int) -> tuple[Bools, Examination]:
-    """Some spectra and a degraded copy of each: which are the originals, and what is found in them."""
-    batch = Batch.join(with_degraded_copies(spectra, seed, REACH))
-    return np.arange(len(batch)) < len(spectra), Examination.join([examiner(batch)])
+    fitted = (folds != SPARE) & ~alerted
+    first = learn(fitted, STRICT_QUANTILE)
+    fitted[fitted] = ~_beyond(
+        Examination.join([first(each) for each in spectra.where(fitted).batches()]), plan, SUSPECT
+    )
+    final, chosen = learn(fitted), _to_hold_out(folds, ~alerted, recipe.seed)
+    held_out = {fold: final if fold == SPARE else learn(fitted & (folds != fold)) for fold in np.unique(folds[chosen])}
+    unseen = _examine_unseen(spectra, folds, chosen, held_out, recipe.seed)
+    oddities = np.isin(np.arange(len(spectra)), unseen.source[unseen.is_original & _beyond(unseen.found, plan, ODD)])
 
-
-def _general_test(
-    plan: Plan, share: float, found: Examination, original: Bools, withheld: float
-) -> tuple[GeneralTest, Floats]:
-    """The calibrated test, and the scores of the original spectra."""
+    found, ordinary, withheld = (
+        unseen.found,
+        ~oddities[unseen.source],
+        share_withheld(alerted, recipe, oddities[chosen]),
+    )
+    shares = {statistic: share * (1 - recipe.rare_share) for statistic, share in plan.apart.items()}
+    share = 1 - recipe.rare_share - sum(shares.values())
     summary = GeneralTestSummary(share=share, statistics=tuple(plan.weights), conditions=plan.conditions)
-    statistics, conditions = found.columns(summary.statistics, summary.conditions)
+    combiner = _combiner(plan, *found.columns(summary.statistics, summary.conditions, ordinary))
+    ranked = ordinary & (unseen.is_original | (chosen.sum() < FEW))
+    scores = combiner.score(*found.columns(summary.statistics, summary.conditions, ranked))
+    # A search's significance allows for depth by itself, so the degraded copies add to its tail.
+    searches = tuple(
+        SearchTest(
+            SearchTestSummary(statistic=name, share=own), _tail(search_score(found, name)[ordinary], withheld * own)
+        )
+        for name, own in shares.items()
+    )
+    tests = MisfitTests(final, GeneralTest(summary, combiner, _tail(scores, withheld * share)), searches)
+    return TrainedMisfit(tests, held_out, tests.p_values(found)[ordinary & unseen.is_original], oddities, withheld)
+
+
+def borrow_misfit(
+    lent: MisfitTests, spectra: TrainingSet, folds: Ints, scope: Scope, known: KnownThings, recipe: Recipe
+) -> TrainedMisfit:
+    """A few spectra cannot teach a shape. They only add their scores to the tails of the one that is lent."""
+    examiner = Examiner(lent.examiner.misfit, scope.lines, spectra.settings, known, lent.examiner.search_model)
+    held_out, alerted = dict.fromkeys(np.unique(folds), examiner), spectra.column("alerted")
+    found, source, is_original = _examine_unseen(spectra, folds, ~alerted, held_out, recipe.seed)
+    oddities = np.isin(np.arange(len(spectra)), source[is_original & (lent.p_values(found) < ODD / 10)])
+    ordinary, withheld = ~oddities[source], share_withheld(alerted, recipe, oddities)
+
+    def pooled(test: GeneralTest | SearchTest) -> Tail:
+        scores = np.concatenate([test.score(found)[ordinary], test.tail.draws(LENT_SCORES)])
+        return _tail(scores, withheld * test.summary.share)
+
+    searches = tuple(each._replace(tail=pooled(each)) for each in lent.searches)
+    tests = MisfitTests(examiner, lent.general._replace(tail=pooled(lent.general)), searches)
+    return TrainedMisfit(tests, held_out, tests.p_values(found)[ordinary & is_original], oddities, withheld)
+
+
+def share_withheld(alerted: Bools, recipe: Recipe, oddities: Bools | None = None) -> float:
+    """Leaving out the strangest must not lower the threshold, so as many as chance explains still count, as highest."""
+    far_tail = 0 if oddities is None else min(float(oddities.mean()), recipe.alert_rate / 2)
+    return min(float(alerted.mean()) + far_tail, recipe.alert_rate)
+
+
+def _tail(scores: Floats, withheld: float) -> Tail:
+    return Tail.fit(scores, withheld, least_scale=0.5)  # Every score is in nats, so no true tail is steeper.
+
+
+def _beyond(found: Examination, plan: Plan, p_value: float) -> Bools:
+    """The supernova search has no bulk to measure, since most spectra skip it, but its odds say enough."""
+    names = [name for name in (*plan.weights, *plan.apart) if name not in ("featureless", "search.supernova")]
+    is_far: Bools = bulk_log_p(*found.columns(names, plan.conditions)) < np.log(p_value)
+    if "search.supernova" not in found.statistics:
+        return is_far
+    return is_far | (search_score(found, "search.supernova") > np.float64(A_SUPERNOVA - LOWEST_LOG_ODDS))
+
+
+def _to_hold_out(folds: Ints, allowed: Bools, seed: int) -> Bools:
+    """Up to MOST_HELD_OUT rows, from as few folds as will do, since each but SPARE costs a fit."""
+    chosen, rng = np.zeros(len(folds), bool), np.random.default_rng(seed)
+    for fold in np.unique(folds):
+        if (wanted := MOST_HELD_OUT - chosen.sum()) > MOST_HELD_OUT // 5:
+            chosen[rng.permutation(np.flatnonzero(allowed & (folds == fold)))[:wanted]] = True
+    return chosen
+
+
+def _examine_unseen(
+    spectra: TrainingSet, folds: Ints, chosen: Bools, held_out: Mapping[int, Examiner], seed: int
+) -> Unseen:
+    tasks = []
+    for fold, examiner in held_out.items():
+        shards = list(spectra.where(rows := chosen & (folds == fold)).by_shard())
+        places = np.split(np.flatnonzero(rows), np.cumsum([len(some) for some in shards]))
+        tasks += [delayed(_with_copies)(examiner, some, own, seed) for some, own in zip(shards, places, strict=False)]
+    found, source, is_original = zip(*Parallel(n_jobs=-1, prefer="threads")(tasks), strict=True)
+    return Unseen(Examination.join(found), np.concatenate(source), np.concatenate(is_original))
+
+
+def _with_copies(examiner: Examiner, spectra: TrainingSet, places: Ints, seed: int) -> Unseen:
+    *batches, copied = with_degraded_copies(spectra, seed, REACH)
+    source = np.concatenate([places, places[copied]])
+    return Unseen(Examination.join([examiner(Batch.join(batches))]), source, np.arange(len(source)) < len(places))
+
+
+def _combiner(plan: Plan, statistics: Floats, conditions: Floats) -> Combiner:
     depends_on = [
         [each != "roughness" or name in RISE_WITH_ROUGHNESS for each in plan.conditions] for name in plan.weights
     ]
-    combiner = Combiner.fit(statistics, conditions, np.array(depends_on), np.array(list(plan.weights.values()), float))
-    scores = combiner.score(statistics, conditions)
-    tail = Tail.fit(scores if original.sum() < FEW else scores[original], withheld * share, robust=True)
-    return GeneralTest(summary, combiner, tail), scores[original]
+    return Combiner.fit(statistics, conditions, np.array(depends_on), np.array(list(plan.weights.values()), float))

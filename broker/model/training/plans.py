@@ -1,13 +1,14 @@
 """Which misfit tests each class of object gets, and how they share the alerts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from broker.detect.phenomena.definitions import Phenomenon
+from broker.detect.phenomena.searches import KnownThings
 from broker.spectra.classes import QSO, STAR
 
 # A rough residual makes narrow peaks by chance. It accounts for nothing else: a blend is rough because it is novel.
 RISE_WITH_ROUGHNESS = ("emission", "clear_emission")
+FEATURELESS = 0.02  # the share of the alerts for spectra that fit only because a model can leave out all its lines
 
 
 class Plan(NamedTuple):
@@ -44,13 +45,13 @@ _STARS = Plan(
 )
 
 
-def plan_for(spectral_class: str, searched_for: Iterable[Phenomenon]) -> Plan:
+def plan_for(spectral_class: str, known: KnownThings) -> Plan:
     """The class's own statistics, and the searches. A search with no share of the alerts joins the general test."""
     plan = {QSO: _QUASARS, STAR: _STARS}.get(spectral_class, _GALAXIES)
-    weights, apart = dict(plan.weights), dict(plan.apart)
-    for each in searched_for:
+    weights, apart = dict(plan.weights), {**plan.apart, "featureless": FEATURELESS}
+    for each in filter(None, [*known.searched_for, known.supernova]):
         if each.share:
             apart[each.statistic] = apart.get(each.statistic, 0) + each.share
-        else:
+        elif each.weight:
             weights[each.statistic] = each.weight
     return Plan(weights, plan.conditions, apart)

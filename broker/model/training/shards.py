@@ -25,6 +25,7 @@ from broker.spectra.instruments import doubts_redshift, survey_name
 from broker.spectra.objects import identity_rows
 from broker.spectra.preprocess import Cleaner, on_lattice
 from broker.spectra.readers.walk import CHUNK_SPECTRA
+from broker.spectra.resolution import resolving_power
 from broker.spectra.spectrum import Spectrum
 from broker.support.errors import BrokerError, Rejection
 
@@ -89,6 +90,7 @@ def write_shard(
         "length": lengths,
         "epoch_end": np.cumsum([len(each) for each in epochs], dtype=np.int64),
         "redshift": np.array([each.redshift for each in cleaned], float),
+        "resolving_power": np.array([resolving_power(each) for each in spectra], np.float32),
         "instrument": np.array([each.instrument for each in cleaned], np.int64),
         "faults": np.array([each.faults for each in cleaned], np.int64),
         "content": np.array([_hash(flux[::16].tobytes()) for _, flux, _ in placed], np.uint64),

@@ -28,14 +28,15 @@ from broker.model.manifest import (
 )
 from broker.model.novelty_tests import PARTIAL, RareTest, rarity
 from broker.model.phenomena import Phenomena
-from broker.model.population import MisfitParts, Population
+from broker.model.population import Population
 from broker.model.recipe import Recipe
 from broker.model.store.versions import sealed
+from broker.model.training.cautions import cautions
 from broker.model.training.census import MIN_OBJECTS, Members, take_census
 from broker.model.training.degraded import with_degraded_copies
 from broker.model.training.examples import gather_phenomena
 from broker.model.training.folds import FOLDS, kept_from_the_mixture, misfit_folds
-from broker.model.training.misfit import train_misfit
+from broker.model.training.misfit import borrow_misfit, share_withheld, train_misfit
 from broker.model.training.reference import reference_sample
 from broker.model.training.repeats import calibrate_changes
 from broker.model.training.shards import Shard, write_shards
@@ -87,18 +88,25 @@ def _check_that_all_can_be_seen(recipe: Recipe, phenomena: Phenomena, population
 
 
 def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> Population:
-    scope, standard = members.scope, _standard(members.spectra.sample(TEMPLATE_SPECTRA, recipe.seed), members.scope)
-    spectra, template = replace(members.spectra, standard=standard), standard.template
+    scope, lender = members.scope, members.lender
+    template = (
+        lender.template if lender else _mean_spectrum(members.spectra.sample(TEMPLATE_SPECTRA, recipe.seed), scope)
+    )
+    spectra = replace(members.spectra, standard=Standard.of(template, scope.lines, members.spectra.settings))
     folds, alerted = misfit_folds(spectra, recipe.seed), spectra.column("alerted")
-    # Withholding alerts must not lower the threshold, so as many as chance explains still count, as highest scores.
-    withheld = min(float(alerted.mean()), recipe.alert_rate)
 
-    misfit = None
+    misfit, known = None, phenomena.in_population(scope)
     if recipe.rare_share < 1:  # First, because it needs the most memory, and the mixture's threads keep what they free.
         log.info("%s: fitting and calibrating the misfit tests on %d spectra", scope.name, len(spectra))
-        misfit = train_misfit(
-            spectra.where(~alerted), folds[~alerted], scope, phenomena.in_population(scope), recipe, withheld
-        )
+        if lender and lender.misfit:
+            misfit = borrow_misfit(lender.misfit, spectra, folds, scope, known, recipe)
+        else:
+            misfit = train_misfit(spectra, folds, scope, known, recipe)
+    ordinary = ~(alerted | misfit.oddities) if misfit else ~alerted
+    withheld, rare_share = (
+        misfit.withheld if misfit else share_withheld(alerted, recipe),
+        0 if lender else recipe.rare_share,
+    )
 
     held_out = kept_from_the_mixture(spectra, recipe.seed)
     seen = spectra.where(~held_out)
@@ -106,29 +114,36 @@ def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> 
     log.info("%s: fitting a mixture of up to %d components", scope.name, components)
     fisher = fit_fisher(flux_blocks(seen), components, recipe.seed)
     mender = misfit.held_out[min(misfit.held_out)] if misfit else None
-    rare, rare_scores = _rare_test(fisher, spectra.where(held_out & ~alerted), mender, recipe, withheld)
+    rare, rare_scores = _rare_test(
+        fisher, spectra.where(held_out & (ordinary | bool(lender))), mender, recipe, withheld
+    )
 
-    main = misfit.general_test if misfit else rare
-    p_values = misfit.p_values if misfit else combined(rare.tail.log_p(rare_scores), rare.share)
+    if misfit:
+        general = misfit.tests.general
+        calibration = _calibration(misfit.p_values, general.tail, general.summary.share, rare_share, recipe, withheld)
+        calibration = calibration.model_copy(update={"oddities": int(misfit.oddities.sum())})
+    else:
+        calibration = _calibration(np.exp(rare.tail.log_p(rare_scores)), rare.tail, 1, 0, recipe, withheld)
     summary = PopulationSummary(
         **dict(scope),
         components=len(fisher.weights),
+        rare_share=rare_share,
+        borrows_from=lender.name if lender else None,
+        cautions=cautions(spectra, scope, calibration, recipe) if misfit else (),
         training=_training(spectra),
-        calibration=_calibration(p_values, main.tail, main.share, recipe, withheld),
-        general_test=misfit.general_test.summary if misfit else None,
-        search_tests=tuple(test.summary for test in misfit.search_tests) if misfit else (),
+        calibration=calibration,
+        general_test=misfit.tests.general.summary if misfit else None,
+        search_tests=tuple(test.summary for test in misfit.tests.searches) if misfit else (),
         clusters=[
             ClusterSummary(weight=weight, score_mean=mean, score_std=std)
             for weight, mean, std in zip(fisher.weights, fisher.score_mean, fisher.score_std, strict=True)
         ],
     )
+    population = Population(summary, spectra.settings, phenomena, template, fisher, rare)
     if not misfit:
-        return Population(summary, recipe, phenomena, template, fisher, rare)
-    reference = reference_sample(spectra, folds, misfit.held_out, misfit.examiner, fisher, recipe.seed)
-    parts = MisfitParts(
-        misfit.examiner.misfit, misfit.general_test, misfit.search_tests, misfit.examiner.search_model, reference
-    )
-    return Population(summary, recipe, phenomena, template, fisher, rare, parts)
+        return population
+    reference = reference_sample(spectra, folds, misfit.held_out, misfit.tests.examiner, fisher, recipe.seed)
+    return replace(population, misfit=misfit.tests, reference=reference)
 
 
 def _rare_test(
@@ -142,15 +157,15 @@ def _rare_test(
             mender(batch)
         return rarity(fisher.score(batch.flux), printed=printed)
 
-    pairs = (map(scored, with_degraded_copies(some, recipe.seed, PARTIAL)) for some in unseen.by_shard())
+    pairs = (map(scored, with_degraded_copies(some, recipe.seed, PARTIAL)[:2]) for some in unseen.by_shard())
     whole, partial = map(np.concatenate, zip(*map(tuple, pairs), strict=True))
     tail = Tail.fit(whole, withheld * recipe.rare_share)
     partial_tail = Tail.fit(partial) if len(partial) >= MIN_OBJECTS // FOLDS else tail
-    return RareTest(recipe.rare_share, printed, tail, partial_tail), whole
+    return RareTest(printed, tail, partial_tail), whole
 
 
-def _standard(spectra: TrainingSet, scope: Scope) -> Standard:
-    """The mean spectrum, with a median of one. Spectra are scaled and aligned by it, so it is found in steps."""
+def _mean_spectrum(spectra: TrainingSet, scope: Scope) -> Floats:
+    """With a median of one. Spectra are scaled and aligned by it, so it is found in steps."""
     batch, standard = spectra.whole(), None
     for _ in range(3):
         scaled = standard.apply(Batch.join([batch])) if standard else batch
@@ -159,8 +174,7 @@ def _standard(spectra: TrainingSet, scope: Scope) -> Standard:
         mean = np.nansum(scaled.flux.clip(-5, 50), axis=0, dtype=float)[pixels] / observers[pixels]
         template = np.interp(np.arange(len(observers)), pixels, mean / np.median(mean)).clip(0.01).astype(np.float32)
         standard = Standard.of(template, scope.lines, spectra.settings)
-    assert standard
-    return standard
+    return np.asarray(template)
 
 
 def _training(spectra: TrainingSet) -> TrainingSummary:
@@ -173,12 +187,14 @@ def _training(spectra: TrainingSet) -> TrainingSummary:
     )
 
 
-def _calibration(p_values: Floats, tail: Tail, share: float, recipe: Recipe, withheld: float) -> CalibrationSummary:
+def _calibration(
+    p_values: Floats, tail: Tail, share: float, uncounted: float, recipe: Recipe, withheld: float
+) -> CalibrationSummary:
     """Count the held-out alerts, and give their Clopper-Pearson interval. `tail` and `share` are the main test's.
 
-    Beside the misfit tests, Eq. 14 is calibrated on too few spectra to count, so its share is added as it was set.
+    Beside the misfit tests, Eq. 14 is calibrated on too few spectra to count, so its share is added `uncounted`.
     """
-    size, uncounted = len(p_values), recipe.rare_share if recipe.rare_share < 1 else 0
+    size = len(p_values)
     alerts = int((p_values <= recipe.alert_rate).sum() + round(withheld * (1 - uncounted) * size))
     low, high = betaincinv(
         [max(alerts, 1e-9), alerts + 1], [size - alerts + 1, max(size - alerts, 1e-9)], [0.025, 0.975]

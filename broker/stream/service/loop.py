@@ -36,6 +36,7 @@ class Service:
         registry: str,
         *,
         model_version: str | None = None,
+        familiar_only: bool = False,
         alert_rate: float | None = None,
         group: str | None = None,
         exit_when_idle: float | None = None,
@@ -50,6 +51,7 @@ class Service:
         self._alert_rate, self._exit_when_idle = alert_rate, exit_when_idle
         self._scorer, self._copier = Scorer(alert_rate, self.metrics), Copier()
         self._follower = Follower(registry, model_version, self.metrics, self._prepare, registry_interval)
+        self._familiar_only = familiar_only
         group = group or connection.default_group("serve")
         self._peers = Peers(connection, group, Registry(registry), lambda: self._follower.model.version)
         self._relay = Relay(
@@ -72,7 +74,7 @@ class Service:
         # Instances scale by partition. BLAS threads would only fight over the cores.
         with self._follower as follower, threadpool_limits(1), self._relay as relay:
             for batch in relay.batches(self.stop, self._exit_when_idle):
-                model = follower.model
+                model = follower.model.familiar_only if self._familiar_only else follower.model
                 results = [each for part in relay.in_time(batch, BATCH) for each in self._scorer.results(model, part)]
                 outputs = list(self._outputs(batch, results, model))
                 with self._scorer.timed("commit"):

@@ -19,8 +19,11 @@ from broker.stream.watch.references import References
 from broker.stream.watch.report import GroupReport
 
 DRIFT_SPAN, FEWEST_FOR_DRIFT = 2_000, 100
-EXPECTED_TO_DIFFER = {Flag.BROAD_LINES_EXPECTED, Flag.UNCALIBRATED, Flag.REDSHIFT_CORRECTED}
-"""Such spectra's shapes are not compared, since they are alike for a known reason, or not at their redshift."""
+EXPECTED_TO_DIFFER = {"broad_lines_expected", Flag.UNCALIBRATED, Flag.REDSHIFT_CORRECTED, Flag.REDSHIFT_FOUND}
+"""Such spectra's shapes are not compared, since they are alike for a known reason, or not at their redshift.
+
+Only records of release 0.2 have the first.
+"""
 
 Outcome = Literal["counted", "repeat", "set_aside", "no_reference", "unreadable"]
 """What `watch` does with a score record."""
@@ -50,6 +53,8 @@ class GroupFinder:
 
     def add(self, record: Assessment, time: datetime | None = None) -> Outcome:
         """Take a record that was written at `time`, or else now."""
+        if Flag.FORGIVING in record.flags:  # No reference says how such spectra usually arrive.
+            return "set_aside"
         if record.verdict == "artefact" and record.p_value is None:
             population: int | None = NO_POPULATION
         elif record.p_value is None or (record.verdict == "out_of_scope" and UNFAMILIAR.isdisjoint(record.flags)):

@@ -1,0 +1,206 @@
+"""Rival accounts of a strange spectrum, each with the probability that it is the right one."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from broker.detect.accounts.contest import Contender, Remainder, allowing_for, leftover, ranked
+from broker.detect.accounts.proposals import A_COLOUR, ONE_FEATURE, Proposer
+from broker.detect.archetypes.finder import Candidate
+from broker.detect.examination import Examiner
+from broker.detect.misfit.scan import Scan
+from broker.detect.phenomena.definitions import BROAD_LINES, UNEXPLAINED, WRONG_REDSHIFT, Phenomenon
+from broker.detect.phenomena.searches import is_resolved
+from broker.detect.transients.alone import closest_example
+from broker.model import pictures
+from broker.model.evidence import LIKELY, Evidence, examine
+from broker.model.pictures import Picture
+from broker.model.population import MisfitTests
+from broker.model.routing import OutOfScope, Router
+from broker.spectra.classes import QSO, STAR
+from broker.spectra.native import native_pixels
+from broker.spectra.resolution import resolving_power
+
+STILL_NOVEL = 0.002  # a p-value that a spectrum must be above at another redshift, to count as ordinary there
+SETTLED = 0.9  # once the accounts so far have this much probability, no more are sought
+BY_CHANCE = 150.0  # χ² that an ordinary spectrum may leave. A name must explain over half of what lies beyond it.
+LEAST_GAIN = 2.0  # χ² beyond its cost that a name must explain
+ALSO_THERE, BESIDE = 30.0, 0.1  # χ², and share of the first thing's, that a second thing must explain
+ROUGHNESS = 0.05  # of the best gain: real things miss their examples by about so much
+ODD_STARS = {"white_dwarf": "white_dwarf", "cataclysmic_variable": "white_dwarf", "carbon_star": "carbon_star"}
+BUILT_IN_NAMES = ("tidal_disruption", "white_dwarf", "carbon_star", "active_nucleus", WRONG_REDSHIFT, UNEXPLAINED)
+
+
+class Account(NamedTuple):
+    name: str
+    probability: float
+    draw: Callable[[], Picture]
+    label: str | None = None  # what a summary calls it
+    match: Mapping[str, Any] = {}
+    """Fields of the match. Here `confidence` is the probability that the type is right, if the name is."""
+
+
+def rival_accounts(evidence: Evidence, router: Router) -> list[Account]:
+    """The likeliest first. Each family of accounts takes its share of the probability that those before it have left."""
+    accounts, left = [], 1.0
+    for family in _families(evidence, router):
+        accounts += [each._replace(probability=each.probability * left) for each in family]
+        left *= max(1 - sum(each.probability for each in family), 0)
+        if left < 1 - SETTLED and any(each.name == UNEXPLAINED or each.probability > LIKELY for each in accounts):
+            break
+    of_name: Counter[str] = Counter()
+    for each in accounts:
+        of_name[each.name] += each.probability  # type: ignore[assignment]
+    best = {each.name: each for each in sorted(accounts, key=lambda each: each.probability)}
+    return [best[name]._replace(probability=probability) for name, probability in of_name.most_common()]
+
+
+def _families(evidence: Evidence, router: Router) -> Iterator[list[Account]]:
+    """Those that say what the whole spectrum is come first. The last always has one that is unexplained."""
+    if not ((tests := evidence.population.misfit) and (scan := evidence.scan)):
+        yield [Account(UNEXPLAINED, 1, partial(pictures.as_rare, evidence))]
+        return
+    yield _as_transient(evidence, tests.examiner, scan)
+    if (found := evidence.elsewhere) and (other := _examined_as(found, evidence, router)):
+        is_ordinary = other.p_value > STILL_NOVEL
+        accounts = [_as_ordinary(other, found, evidence)] if is_ordinary else rival_accounts(other, router)
+        moved = {"redshift": found.redshift, "redshift_error": found.redshift_error}
+        share = found.probability * (1 if is_ordinary else found.share)
+        yield [each._replace(probability=each.probability * share, match={**moved, **each.match}) for each in accounts]
+    elif evidence.population.spectral_class == STAR and (star := evidence.likeliest) and star.type in ODD_STARS:
+        draw = partial(pictures.as_misfit, evidence, tests, scan, "blue_misfit")
+        yield [_odd_star(star, draw)._replace(probability=star.probability)]
+    yield _as_host(evidence, tests, scan)
+
+
+def _examined_as(found: Candidate, evidence: Evidence, router: Router) -> Evidence | None:
+    try:
+        reading = router.as_found(evidence.spectrum, found)
+    except OutOfScope:
+        return None
+    other = examine([evidence.spectrum], [reading])[0] if reading else None
+    return other if isinstance(other, Evidence) else None
+
+
+def _as_transient(evidence: Evidence, examiner: Examiner, scan: Scan) -> list[Account]:
+    """Alone or in its host, whichever is surer of its type."""
+    alone, pixels = evidence.transient, partial(native_pixels, evidence.spectrum)
+    match = {name: getattr(alone, name) for name in ("type", "subtype", "phase", "redshift", "redshift_error")}
+    match["confidence"] = alone.confidence / max(alone.probability, 1e-9)
+
+    def draw_alone() -> Picture:
+        return pictures.as_transient(evidence, alone.redshift, closest_example(*pixels(), alone))
+
+    accounts = [Account(alone.name, alone.probability, draw_alone, alone.name.replace("_", " "), match)]
+    is_elsewhere = alone.probability > LIKELY and alone.redshift != evidence.reading.redshift
+    if examiner.supernovae and evidence.spectrum.flux_calibrated and not is_elsewhere:
+        whole = Remainder(evidence.row.flux[0], evidence.row.ivar[0], examiner.misfit, scan)
+        hosted = examiner.supernovae.weigh(whole.flux, whole.ivar)
+        match = {name: getattr(hosted, name) for name in ("type", "phase", "significance")}
+        match |= {
+            "confidence": hosted.confidence / max(hosted.probability, 1e-9),
+            "light_share": whole.share_of(hosted.light),
+        }
+
+        def draw_hosted() -> Picture:
+            host = whole.without(hosted.light)
+            return pictures.with_light(evidence, examiner, scan, examiner.model(host.scan) / host.scale, hosted.light)
+
+        in_place = evidence.reading.found.probability if evidence.reading.found else not evidence.elsewhere
+        accounts.append(Account("supernova", hosted.probability * in_place, draw_hosted, "supernova", match))
+    return [max(accounts, key=lambda each: each.probability * each.match["confidence"])]
+
+
+def _as_ordinary(other: Evidence, found: Candidate, declared: Evidence) -> Account:
+    """An ordinary object, but not the one that was declared."""
+    draw = partial(pictures.as_ordinary, other)
+    if found.type in ODD_STARS:
+        return _odd_star(found, draw)
+    name, label = WRONG_REDSHIFT, "wrong redshift: its lines lie"
+    if found.spectral_class != declared.population.spectral_class:
+        nucleus = (BROAD_LINES, "an active nucleus") if declared.is_at(found) else ("quasar", "a quasar")
+        name, label = {STAR: ("star", "star of the Milky Way"), QSO: nucleus}.get(
+            found.spectral_class, (name, "a galaxy")
+        )
+    return Account(name, 1, draw, label, {"type": found.type or None, "significance": math.sqrt(found.gain)})
+
+
+def _odd_star(found: Candidate, draw: Callable[[], Picture]) -> Account:
+    name = ODD_STARS[found.type]
+    match = {"significance": math.sqrt(found.gain), "subtype": None if found.type == name else found.type}
+    return Account(name, 1, draw, "a " + found.type.replace("_", " "), match)
+
+
+def _as_host(evidence: Evidence, tests: MisfitTests, scan: Scan) -> list[Account]:
+    """An ordinary object with something added. Each contender's odds follow from the χ² that it explains."""
+    examiner, row = tests.examiner, evidence.row
+    wanted, shift = _possible(evidence, examiner), float(examiner.shifts(row)[0])
+
+    def contest(left: Remainder, phenomena: list[Phenomenon]) -> list[Contender]:
+        return ranked(Proposer(examiner, left.flux, left.scan, shift).proposals(phenomena), left)
+
+    chains = [[each] for each in contest(Remainder(row.flux[0], row.ivar[0], examiner.misfit, scan), wanted)]
+    for chain in chains[:1]:  # The best may leave something, or be one of several examples that are blended.
+        first = chain[0].proposal.phenomenon
+        others = [each for each in wanted if each.lines and each is not first] + [first] * (first.blended > 1)
+        while len(chain) < max(first.blended, 2) and (more := contest(allowing_for(chain[-1], examiner), others)):
+            if more[0].gain < max(ALSO_THERE, BESIDE * chain[0].gain):
+                break
+            chain.append(more[0])
+    gains = np.array(
+        [sum(each.gain for each in chain) for chain in chains] + [max((leftover(scan) - BY_CHANCE) / 2, LEAST_GAIN)]
+    )
+    odds = np.exp((gains - gains.max()) / max(2, ROUGHNESS * gains.max()))
+    accounts = [*(_with_things(evidence, tests, scan, chain) for chain in chains), _unexplained(evidence, tests, scan)]
+    return [each._replace(probability=float(share)) for each, share in zip(accounts, odds / odds.sum(), strict=True)]
+
+
+def _possible(evidence: Evidence, examiner: Examiner) -> list[Phenomenon]:
+    """Without a flux calibration only lines can be told, and only those that the instrument resolves."""
+    power, known = (
+        min(resolving_power(evidence.spectrum), 2 * (evidence.population.summary.resolving_power or math.inf)),
+        examiner.known,
+    )
+    examples = [A_COLOUR, *(each.phenomenon for each in known.templates)] if evidence.spectrum.flux_calibrated else []
+    return examples + [each for each, _ in known.patterns if is_resolved(each, power)]
+
+
+def _unexplained(evidence: Evidence, tests: MisfitTests, scan: Scan, leading: str | None = None) -> Account:
+    def draw() -> Picture:
+        if evidence.scores.kind == "rare" or not (examination := evidence.measured.examination):
+            return pictures.as_rare(evidence)
+        return pictures.as_misfit(evidence, tests, scan, leading or tests.general.leading(examination, evidence.index))
+
+    return Account(UNEXPLAINED, 1, draw)
+
+
+def _with_things(evidence: Evidence, tests: MisfitTests, scan: Scan, chain: list[Contender]) -> Account:
+    """Of two known things, the one that has its own search is the rarer, and gives the name."""
+    phenomena = [each.proposal.phenomenon for each in chain]
+    if phenomena[0] is A_COLOUR or (phenomena[0] is ONE_FEATURE and evidence.scores.kind == "rare"):
+        return _unexplained(evidence, tests, scan, "extreme_continuum")
+    known = [each for each in chain if each.proposal.phenomenon.name != UNEXPLAINED]
+    drawn = next((n for n, each in enumerate(phenomena) if each.name == UNEXPLAINED), len(chain))
+    draw = partial(pictures.of_things, evidence, tests.examiner, scan, chain, drawn)
+    if len(known) < len(chain):
+        beside = known[0].proposal.phenomenon if known else None
+        label = f"unexplained, beside {beside.words}" if beside and beside.lines else None
+        return Account(UNEXPLAINED, 1, draw, label, {"runner_up": beside.name} if beside else {})
+    main = max(chain, key=lambda each: bool(each.proposal.phenomenon.share))
+    proposal, phenomenon, grid = main.proposal, main.proposal.phenomenon, tests.examiner.grid
+    match: dict[str, Any] = {"significance": proposal.significance}
+    if other := next((each.name for each in phenomena if each.name != phenomenon.name), None):
+        match["runner_up"] = other
+    if phenomenon.has_own_redshift or phenomenon.frame == "observer":
+        match["redshift"] = (1 + float(evidence.row.redshift[0])) * 10 ** (proposal.shift * grid.step) - 1
+    elif phenomenon.lines:
+        match["velocity"] = round(proposal.shift * grid.km_s)
+    if phenomenon.spectra or phenomenon.frame == "object":  # A star's lines alone do not say how much light it has.
+        match["light_share"] = main.share
+    if example := proposal.example:
+        match |= {"type": example.type or None, "phase": example.known_phase}
+    return Account(phenomenon.name, 1, draw, phenomenon.words, match)

@@ -1,0 +1,162 @@
+"""Examine spectra: one fit of each as an ordinary object, with its faults, its residual and its p-value."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from broker.detect.accounts.contest import leftover
+from broker.detect.archetypes.finder import Candidate
+from broker.detect.calibration import combined
+from broker.detect.misfit.scan import Scan
+from broker.detect.misfit.statistics import own_lines
+from broker.detect.transients.alone import Transient, identify_transient
+from broker.model.population import Measured, Population
+from broker.model.routing import Reading, candidates_for
+from broker.spectra.classes import QSO
+from broker.spectra.native import native_pixels
+from broker.spectra.preprocess import Batch, preprocess
+from broker.spectra.spectrum import Spectrum
+from broker.support.errors import Rejection
+
+LIKELY, NO_GUESS = 0.5, 0.3  # probabilities
+PLAIN_LINES = (
+    60.0  # the χ² that a spectrum's own lines must explain beyond its misfit, to leave no doubt of its redshift
+)
+TRANSIENT_SHARE = 0.2  # of the alerts of a forgiving population, which might excuse a smooth transient by itself
+SAME_REDSHIFT = {False: 0.001, True: 0.015}  # of 1 + z, for narrow lines and for a quasar's
+
+
+class Scores(NamedTuple):
+    """The numbers of a score record, under its names. All are None for a spectrum that was not scored."""
+
+    snr: float | None = None
+    p_value: float | None = None
+    kind: str | None = None
+    fisher_score: float | None = None
+    fisher_score_normalized: float | None = None
+    cluster: int | None = None
+    coverage: float | None = None
+    velocity_offset: float | None = None
+    grid: tuple[float, float, int] | None = None
+    embedding: list[float] | None = None
+    residual_wavelength: float | None = None
+    residual_strength: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """One spectrum under one reading. What only a strange one needs is worked out when it is first asked for."""
+
+    spectrum: Spectrum
+    reading: Reading
+    scores: Scores
+    faults: int
+    measured: Measured
+    index: int  # its row there
+
+    @property
+    def population(self) -> Population:
+        return self.reading.population
+
+    @property
+    def p_value(self) -> float:
+        """NaN if nothing is left to test."""
+        p_value = self.scores.p_value or 0.0
+        if not (self.reading.is_forgiving and p_value > 0):
+            return p_value
+        log_p = np.log(np.clip([[p_value], [self.transient.p_value]], 1e-300, 1 - 1e-15))
+        return float(min(combined(log_p[0], 1 - TRANSIENT_SHARE), combined(log_p[1], TRANSIENT_SHARE))[0])
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether its redshift is the sender's, or is more than a guess."""
+        return not self.reading.found or self.reading.found.probability > NO_GUESS
+
+    @cached_property
+    def row(self) -> Batch:
+        return self.measured.batch[self.index : self.index + 1]
+
+    @cached_property
+    def scan(self) -> Scan | None:
+        """The residual behind the misfit tests. Few rows need theirs, so the batch has not kept them."""
+        misfit = self.population.misfit
+        return misfit.examiner.scan(self.row.flux[0], self.row.ivar[0]) if misfit else None
+
+    @cached_property
+    def is_in_place(self) -> bool:
+        """Whether it plainly has the lines of its class at this redshift."""
+        if found := self.reading.found:
+            return found.probability > 0.9
+        return self.scan is not None and own_lines(self.scan) > PLAIN_LINES + max(leftover(self.scan), 0)
+
+    @cached_property
+    def likeliest(self) -> Candidate | None:
+        """The ordinary object that it is most like, at its redshift if that is sure and else at any."""
+        if self.reading.found:
+            return self.reading.found
+        return next(iter(candidates_for(self.spectrum, self.reading.redshift if self.is_in_place else None)), None)
+
+    @property
+    def elsewhere(self) -> Candidate | None:
+        """Another class or redshift that is likelier than the declared one."""
+        if self.reading.found or self.is_in_place or not (best := self.likeliest) or best.probability < LIKELY:
+            return None
+        is_of_its_class = best.spectral_class == self.population.spectral_class
+        return None if is_of_its_class and self.is_at(best) else best
+
+    def is_at(self, candidate: Candidate) -> bool:
+        moved = abs(candidate.redshift - self.reading.redshift) - 2 * candidate.redshift_error
+        return moved < SAME_REDSHIFT[candidate.spectral_class == QSO] * (1 + self.reading.redshift)
+
+    @cached_property
+    def transient(self) -> Transient:
+        """The spectrum as a transient: at its redshift if that is sure or fits, and else at any."""
+        pixels = native_pixels(self.spectrum)
+        if self.is_in_place or not self.reading.found:
+            here = identify_transient(*pixels, self.reading.redshift)
+            if self.is_in_place or here.probability > LIKELY:
+                return here
+        return identify_transient(*pixels)
+
+
+def examine(spectra: Sequence[Spectrum], readings: Sequence[Reading]) -> list[Evidence | Rejection]:
+    """In order. None depends on the others."""
+    queues: dict[Population, list[int]] = defaultdict(list)
+    for position, reading in enumerate(readings):
+        queues[reading.population].append(position)
+    results: dict[int, Evidence | Rejection] = {}
+    for population, queue in queues.items():
+        redshifts = [readings[position].redshift for position in queue]
+        batch, refused = preprocess([spectra[position] for position in queue], population.preprocessing, redshifts)
+        results.update((queue[n], rejection) for n, rejection in refused.items())
+        usable = [position for position in queue if position not in results]
+        measured = population.measure(batch, [n for n, each in enumerate(usable) if not spectra[each].flux_calibrated])
+        for n, (position, scores, faults) in enumerate(
+            zip(usable, _scores(population, measured), batch.faults.tolist(), strict=True)
+        ):
+            results[position] = Evidence(spectra[position], readings[position], scores, faults, measured, n)
+    return [results[position] for position in range(len(spectra))]
+
+
+def _scores(population: Population, measured: Measured) -> Iterator[Scores]:
+    (batch, fisher, examination, rare_p, misfit_p), grid = measured, population.grid
+    columns = [
+        batch.snr.round(2).tolist(),
+        measured.p_values.tolist(),
+        np.where((rare_p < misfit_p) | (examination is None), "rare", "misfit").tolist(),
+        fisher.score.tolist(),
+        fisher.normalized.tolist(),
+        fisher.cluster.tolist(),
+        batch.coverage.round(3).tolist(),
+        batch.velocity.round().tolist() if population.standard.aligner else [None] * len(batch),
+        [grid.extent] * len(batch),
+    ]
+    if examination:
+        columns.append(examination.embedding.astype(float).round(2).tolist())
+        columns.append(grid.wavelength(examination.residual_pixel).round(1).tolist())
+        columns.append(examination.residual_strength.astype(float).round(2).tolist())
+    return map(Scores, *columns)

@@ -1,0 +1,56 @@
+"""Settle how each spectrum is to be read. Most are examined once, as they were declared."""
+
+from collections.abc import Sequence
+
+from broker.detect.misfit.blur import is_blurred
+from broker.model.evidence import Evidence, examine
+from broker.model.routing import OutOfScope, Reading, Router
+from broker.spectra.instruments import doubts_redshift
+from broker.spectra.resolution import resolving_power
+from broker.spectra.spectrum import Spectrum
+from broker.support.errors import Cause, Rejection
+
+Outcome = Evidence | Rejection | OutOfScope
+
+
+def settle(spectra: Sequence[Spectrum], router: Router, rate: float) -> list[Outcome]:
+    """The evidence on which to judge each spectrum, or why there is none."""
+    outcomes: dict[int, Outcome] = {}
+    readings: dict[int, Reading] = {}
+    for position, spectrum in enumerate(spectra):
+        try:
+            readings[position] = router.first(spectrum)
+        except (Rejection, OutOfScope) as refusal:
+            outcomes[position] = refusal
+    while readings:
+        tried, readings = readings, {}
+        examined = examine([spectra[position] for position in tried], list(tried.values()))
+        for (position, reading), outcome in zip(tried.items(), examined, strict=True):
+            outcomes[position] = outcome
+            try:
+                if better := _better_reading(spectra[position], reading, outcome, router, rate):
+                    readings[position] = better
+            except OutOfScope as refusal:
+                outcomes[position] = refusal
+    return [outcomes[position] for position in range(len(spectra))]
+
+
+def _better_reading(
+    spectrum: Spectrum, reading: Reading, outcome: Evidence | Rejection, router: Router, rate: float
+) -> Reading | None:
+    """Each step leads from a declared redshift to a found one, or to a more forgiving population, so they end."""
+    if isinstance(outcome, Rejection):
+        is_short = outcome.cause == Cause.LOW_COVERAGE and not reading.is_forgiving
+        return router.forgivingly(spectrum, reading, resolving_power(spectrum)) if is_short else None
+    if spectrum.redshift_warning and doubts_redshift(spectrum.survey, spectrum.redshift_warning) and outcome.elsewhere:
+        return router.as_found(spectrum, outcome.elsewhere)
+    if (outcome.scores.p_value or 0) > rate:
+        return None
+    if reading.is_forgiving:
+        return router.forgivingly(spectrum, reading, 0) if outcome.scan and is_blurred(outcome.scan) else None
+    is_far_fainter = (outcome.scores.snr or 0) < min(1, reading.population.summary.training.snr_range[0] / 2)
+    return (
+        router.forgivingly(spectrum, reading, resolving_power(spectrum))
+        if reading.is_tentative or is_far_fainter
+        else None
+    )
