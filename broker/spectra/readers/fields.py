@@ -90,6 +90,7 @@ def _count(written: Any, bits: int) -> int | None:
 
 
 def _resolution(written: Any) -> float | None:
+    written = re.sub(r",(?=\d{3}$)", "", written) if isinstance(written, str) else written  # as in 1,800
     if (power := number(written)) is None or power <= 0:
         return None
     if power < _LOWEST_RESOLUTION:

@@ -36,8 +36,9 @@ class ReadOptions:
     @cached_property
     def fields(self) -> dict[str, Any]:
         """The fields that the options give."""
-        names = ("redshift", "survey", "spectral_class", "resolution")
-        return {name: getattr(self, name) for name in names if field_value(name, getattr(self, name)) is not None}
+        given = {name: field_value(name, getattr(self, name)) for name in ("redshift", "resolution", "spectral_class")}
+        given["survey"] = field_value("survey", self.survey) and str(self.survey)  # as typed, even if it is "main"
+        return {name: value for name, value in given.items() if value is not None}
 
     def __post_init__(self) -> None:
         """Refuse a mistyped option once, instead of every file for it."""

@@ -15,7 +15,7 @@ GALACTIC: Frame = "galactic", None
 _SEXAGESIMAL = re.compile(
     r"([-+−]?)(\d+)([:hd°\s])\s*(\d+(?:\.\d*)?)(?:[:m'\u2032\s]\s*(\d+(?:\.\d*)?))?[ms\"\u2033']?"
 )
-_DEGREES_IN = {r"(decimal)?(d|deg|degrees?|°)|d+m+s+": 1, r"(decimal)?(h|hrs?|hours?|hourangle)|h+m+s+": 15}
+_DEGREES_IN = {r"(decimal)?(d|deg|degrees?|°)|d+m+s*": 1, r"(decimal)?(h|hrs?|hours?|hourangle)|h+m+s*": 15}
 _FRAME = re.compile(
     r"(?P<icrs>icrs)|(?P<galactic>\(gal\b|^galactic)|(?:equinox\W*[bj]?|(?:(?<![a-z])|ra)[bj]|^\W*ra\W*)"
     r"(?P<year>(?:1[89]|20)\d\d(?:\.\d+)?)|(?P<fk4>fk4)(?!.*(?:equinox|b1))"

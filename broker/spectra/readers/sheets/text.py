@@ -70,7 +70,7 @@ def check_size(data: Contents) -> None:
 
 def decode(data: Contents) -> str:
     if b"\0" in data[:4096]:
-        raise ValueError("neither FITS, Parquet nor a table in UTF-8 text")
+        raise ValueError("neither FITS, Parquet nor a table in UTF-8 text: it has a zero byte")
     check_size(data)
     return str(data, "utf-8-sig", "replace")
 
