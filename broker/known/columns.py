@@ -9,16 +9,19 @@ from broker.spectra.readers.sheet import Column, bare
 # These patterns meet a name in lower case and without punctuation.
 _WHOSE = ("", "target", "obj", "object", "source", "src", "plug", "mean")  # in order of preference
 _FRAME = r"(?P<frame>icrs|fk[45]|[bj]?(?:1[89]|20)\d\d0?)"
-_UNIT = r"deg(?:rees?)?|hms|dms|hhmmss|ddmmss|hours?|hr|h|rad(?:ians?)?"
-_AROUND = rf"(?P<whose>{'|'.join(_WHOSE)})(?:{{}})(?P<unit>{_UNIT})?{_FRAME}?(?P<after>{_UNIT})?"
+_UNIT = r"deg(?:rees?)?|[hd]+m+s+|hours?|hr|h|d|rad(?:ians?)?"
+_AROUND = rf"(?P<whose>{'|'.join(_WHOSE)})(?:{{}})(?P<unit>{_UNIT})?(?:{_FRAME}|mean)?(?P<after>{_UNIT})?"
 _PAIRS = (  # in order of preference
     ("ra|rightascension|alpha(?=icrs|[bj]?[12])", "dec?|decl|declination|delta(?=icrs|[bj]?[12])"),
     ("glon|gall|lii|l", "glat|galb|bii|b"),
     ("alpha", "delta"),
 )
+_RADIUS = ("Rad", "rad", "RAD")  # whereas RAd is in degrees
 _RA_PARTS = ("ra(h|hr|hour)", "ra(m|min)", "ra(s|sec)")  # as journals print them
 _DEC_PARTS = ("dec?(d|deg)", "dec?(m|min)", "dec?(s|sec)", "dec?(sign|sgn)?")
-_BOTH = re.compile(r"coord\d \((icrs|fk[45]|gal)[^()]*\)|(ra[_/]?dec|coords|coordinates)( \(\w+\))?", re.IGNORECASE)
+_BOTH = re.compile(
+    r"coord\d \((icrs|fk[45]|gal)[^()]*\)|(ra[_/]?dec|(sky)?coords?|coordinates)( \(\w+\))?", re.IGNORECASE
+)
 
 
 class Position(NamedTuple):
@@ -36,8 +39,12 @@ class Position(NamedTuple):
 def positions_in(columns: list[Column]) -> list[Position]:
     """The ways of the best kind to read a position. Where there are several, they should agree."""
     ra, dec = ([_named(part, columns) for part in parts] for parts in (_RA_PARTS, _DEC_PARTS))
-    if all(ra[:2]) and all(dec[:2]):
-        return [Position(ra, dec)]
+    if all(ra[:2] + dec[:2]) or all(ra[:3]) or all(dec[:3]):
+        whole = ([found[2] for each in columns if (found := _parsed(axis, each))][:1] for axis in _PAIRS[0])
+        angles = [
+            parts if all(parts[:2]) else [] if parts[1] else [*one] for parts, one in zip((ra, dec), whole, strict=True)
+        ]
+        return [Position(angles[0], angles[1])] if all(angles) else []
     ranked = []
     for kind, axes in enumerate(_PAIRS):
         longitudes, latitudes = ([found for each in columns if (found := _parsed(axis, each))] for axis in axes)
@@ -57,9 +64,10 @@ def _named(pattern: str, columns: list[Column]) -> Column | None:
 
 def _parsed(axis: str, column: Column) -> tuple[str, str, Column] | None:
     """Whose position it is, its frame, and the column with the unit that its name gives."""
-    if not (found := re.fullmatch(_AROUND.format(axis), bare(column.name))):
+    if column.name in _RADIUS or not (found := re.fullmatch(_AROUND.format(axis), bare(column.name))):
         return None
-    unit = column.unit or found["unit"] or found["after"] or ""
+    described = re.match(r"(?!.*deg).*\b(hours|radians)\b", column.description.lower())
+    unit = column.unit or found["unit"] or found["after"] or (described[1] if described else "")
     return found["whose"], found["frame"] or "", column._replace(unit=unit)
 
 
@@ -78,4 +86,6 @@ def _by_ucd(columns: list[Column]) -> list[Position]:
 
 def _in_one_column(columns: list[Column]) -> list[Position]:
     """As SIMBAD gives them, where any further such columns are in other frames."""
+    if any(each.name.isdecimal() for each in columns):  # the query, which SIMBAD repeats above its list
+        return []
     return [Position([each], [each]) for each in columns if _BOTH.fullmatch(each.name)][:1]

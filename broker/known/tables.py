@@ -12,8 +12,8 @@ from broker.known.columns import Position, positions_in
 from broker.spectra.readers.listing import Listing, read_listing
 from broker.spectra.readers.numbers import PLACEHOLDERS, is_missing
 from broker.spectra.readers.refusals import FILE_ERRORS
-from broker.spectra.readers.sheet import Column, bare
-from broker.spectra.readers.sky import GALACTIC, ICRS, degrees, degrees_in, frame_of, to_icrs
+from broker.spectra.readers.sheet import Column, Header, Keywords, bare
+from broker.spectra.readers.sky import GALACTIC, ICRS, Frame, degrees, degrees_in, frame_of, to_icrs
 from broker.support.arrays import Floats
 from broker.support.errors import BrokerError
 
@@ -68,7 +68,8 @@ def _labels(columns: list[Column]) -> list[str]:
 
 def _wanted(columns: list[Column]) -> list[str] | None:
     names = [name for position in positions_in(columns) for name in position.names]
-    return list(dict.fromkeys([*names, *_labels(columns)])) if names else None
+    equinox = (column.name for column in columns if bare(column.name) == "equinox")
+    return list(dict.fromkeys([*names, *equinox, *_labels(columns)])) if names else None
 
 
 def _read(position: Position, listing: Listing, rows: slice) -> tuple[Floats, Floats, str]:
@@ -84,10 +85,18 @@ def _read(position: Position, listing: Listing, rows: slice) -> tuple[Floats, Fl
         row = outside.argmax()
         raise ValueError(f"row {row + 1} has RA {ra[row]:g}° and Dec {dec[row]:g}°, which is not on the sky")
     dec[~placed] = np.nan
-    if frame == ICRS:
-        return ra, dec, ""
-    ra[placed], dec[placed] = to_icrs(ra[placed], dec[placed], frame)
-    return ra, dec, f" ({' '.join(filter(None, frame))})"
+    frames: dict[Frame, Any] = {frame: placed}
+    # A telescope's list of targets may give each row its own equinox.
+    for name in (name for name in listing.values if bare(name) == "equinox" and not position.galactic):
+        years = np.array([_text(cell) for cell in listing.values[name][rows]])
+        for year in set(years.tolist()):
+            own = frame_of(Keywords(Header({"equinox": year})), position.longitude[0]) if year else frame
+            frames[frame] = frames[frame] & (years != year)
+            frames[own] = frames.get(own, False) | (placed & (years == year))
+    converted = [each for each in frames if each != ICRS and frames[each].any()]
+    for each in converted:
+        ra[frames[each]], dec[frames[each]] = to_icrs(ra[frames[each]], dec[frames[each]], each)
+    return ra, dec, "".join(f" ({' '.join(filter(None, each))})" for each in converted)
 
 
 def _halves(cell: str) -> tuple[str, str]:

@@ -32,6 +32,12 @@ TEXTS = {
     "a target's and a fibre's": "plug_ra,plug_dec,name,target_ra,target_dec\n1,2,M 87,187.70592,-0.39111\n",
     "twice": "name,RA,Dec,RAdeg,DEdeg\nM 87,12:30:49.42,-00:23:28,187.70592,-0.39111\n",
     "B1950": "name,RA1950,DE1950\nM 87,187.06511,-0.11502\n",
+    "B1950 in a title": "# Positions are B1950\nname,RA,Dec\nM 87,187.06511,-0.11502\n",
+    "an equinox in each row": "name,RA,Dec,Equinox\nother,1,2,J2000\nM 87,187.06511,-0.11502,1950\n",
+    "one angle in parts": "name,RAh,RAm,RAs,Dec\nM 87,12,30,49.42,-0.39111\n",
+    "Pan-STARRS": "objName,raMean,decMean\nM 87,187.70592,-0.39111\n",
+    "RAd": "name,Rad,RAd,DEd\nM 87,1,187.70592,-0.39111\n",
+    "SkyCoord as text": 'name,coord\nM 87,"187.70592,-0.39111"\n',
     "galactic": "name,GLON,GLAT\nM 87,291.88773,62.03779\n",
     "VizieR": "#Column\tRA\t(A9)\tRight ascension (B1950)\n\nRA;DE;Name\ndeg;deg; \n--;--;--\n"
     "187.06511;-0.11502;M 87\n\n",

@@ -89,6 +89,8 @@ def _from_text(data: Contents, choose: Choose, shortcut: Shortcut | None) -> Lis
         last = line.number
     described = dict(re.findall(r"^#Column\t(.*?)\t(.*)", "\n".join(remarks), re.MULTILINE))
     columns = [Column(name, unit, described.get(name, "")) for name, unit in zip(names, units, strict=True)]
+    if re.search(r"\bB1950\b", said := " ".join(remarks)) and not re.search("J2000|ICRS", said):
+        remarks.append("RADESYS = FK4")
     keywords, layout, wanted = (
         Keywords(text.header_of(remarks)),
         TextLayout(names, separator, last),

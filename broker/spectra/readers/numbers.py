@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from math import isfinite
 from typing import Any
 
-PLACEHOLDERS = (-9999, -999, -99.99, -99)
+PLACEHOLDERS = (-9999.0, -999.0, -99.99, -99.0)
 _MISSING = re.compile(r"|-+|~|no coord\.|n/?a|null|none|indef|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 _SPACERS = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'"
 
@@ -56,6 +56,6 @@ def number(written: Any) -> float | None:
     """The value of a lone cell or a keyword, or None if it is missing or a placeholder."""
     if isinstance(written, str):
         written = parse(written, "." if "." in written else ",")
-    if not isinstance(written, (int, float)):
+    elif not isinstance(written, (float, int)):
         raise ValueError(f"{written!r:.40} is not a number")
     return float(written) if isfinite(written) and written not in PLACEHOLDERS else None

@@ -1,6 +1,7 @@
 """Positions on the sky, from the units and the frame that a file declares to degrees in the ICRS."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -26,14 +27,16 @@ _FIRST_OF_FK5 = 1984
 @lru_cache(maxsize=64)
 def degrees_in(unit: str) -> float | None:
     """How many degrees make one of a unit, or None if it is no unit of angle."""
-    spelt = re.sub(r"[^a-z°]", "", unit.lower())
+    spelt = re.sub(r"[^\w°]", "", unit.lower())
     if size := next((size for pattern, size in _DEGREES_IN.items() if re.fullmatch(pattern, spelt)), None):
         return size
-    if not re.fullmatch(r"rad(ians?)?|arc(min|sec)|mas", spelt):
+    if not re.search(r"(rad(ians?)?|deg|arcmin|arcsec|mas)$", spelt):
         return None
     from astropy.units import Unit
 
-    return float(Unit(spelt.replace("radians", "rad")).to("deg"))
+    with suppress(ValueError):
+        return float(Unit(unit.lower().strip(' "[]()').replace("radians", "rad")).to("deg"))
+    return None
 
 
 def degrees(written: Any, unit: str = "", *, hours: bool = False) -> float | None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -164,7 +165,7 @@ def read_spectra(path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 def _spectra(chunks: list[Chunk], *, in_folder: bool) -> Iterator[Spectrum]:
     read, skipped, first = 0, 0, None
-    for source, item in (pair for chunk in chunks for pair in chunk.read()):
+    for source, item in chain.from_iterable(map(Chunk.read, chunks)):
         if isinstance(item, Spectrum):
             read += 1
             yield item

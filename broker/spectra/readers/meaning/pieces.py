@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from broker.spectra.readers.meaning.layout import Chosen, Layout, layout_of
 from broker.spectra.readers.meaning.pixels import ArmReader
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.sheet import Keywords, Sheet, Values
-from broker.spectra.readers.sky import frame_of, placed
+from broker.spectra.readers.sky import ICRS, frame_of, placed
 from broker.spectra.spectrum import MAX_PIXELS
 from broker.support.arrays import Ints
 from broker.support.errors import Cause, Rejection
@@ -80,7 +80,7 @@ class Source:
                         fields[role] = value
                 except ValueError:
                     continue
-        return [placed(fields, self._frame) for fields in found]
+        return found if self._frame == ICRS else [placed(fields, self._frame) for fields in found]
 
 
 class Piece(NamedTuple):
@@ -104,8 +104,8 @@ def pieces(source: Source, rows: range) -> Iterator[Piece]:
         block = range(start, min(start + ROWS_AT_ONCE, rows.stop))
         values = source.sheet.read(places, [each.place for each in details], slice(block.start, block.stop))
         described = source.fields(details, values, slice(None), len(block))
-        for row, fields, *pixels in zip(block, described, *map(values.__getitem__, places), strict=True):
-            yield Piece(source, dict(zip(places, pixels, strict=False)), fields, row)
+        pixels = map(dict, zip(*(zip(repeat(place), values[place]) for place in places), strict=True))
+        yield from map(Piece, repeat(source), pixels, described, block)
 
 
 def _runs(source: Source) -> Iterator[Piece]:

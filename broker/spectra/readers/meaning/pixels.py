@@ -117,12 +117,18 @@ def _floats(values: Mapping[int, Any], column: Chosen) -> Floats:
     """A copy of its own, with NaN for what is masked."""
     found = values[column.place]
     try:
-        numbers = np.ma.filled(found.astype(float), np.nan) if hasattr(found, "mask") else np.array(found, float)
+        numbers = (
+            found.astype(float)
+            if type(found) is np.ndarray
+            else np.ma.filled(np.ma.asarray(found).astype(float), np.nan)
+        )
     except (TypeError, ValueError):
         raise ValueError(f"the column {column.name} does not hold numbers") from None
-    if numbers.ndim != 1 and numbers.size != max(numbers.shape, default=1):
+    if numbers.ndim == 1:
+        return numbers
+    if numbers.size != max(numbers.shape, default=1):
         raise ValueError(f"the column {column.name} holds images of shape {numbers.shape}, not spectra")
-    return numbers if numbers.ndim == 1 else numbers.ravel()
+    return numbers.ravel()
 
 
 def unit_ratio(unit: str, other: str, power: int = 1) -> float | None:
