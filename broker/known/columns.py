@@ -1,6 +1,7 @@
 """Which columns of a catalogue give the position, going by their names and their UCDs."""
 
 import re
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -27,8 +28,8 @@ _BOTH = re.compile(
 class Position(NamedTuple):
     """Each angle is in one column, or in its whole part, minutes, seconds and sign. One column may hold both angles."""
 
-    longitude: list[Column | None]
-    latitude: list[Column | None]
+    longitude: Sequence[Column | None]
+    latitude: Sequence[Column | None]
     galactic: bool = False
 
     @property

@@ -1,7 +1,7 @@
 """The names and positions in a catalogue."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -109,7 +109,7 @@ def _halves(cell: str) -> tuple[str, str]:
     return " ".join(words[: len(words) // 2]), " ".join(words[len(words) // 2 :])
 
 
-def _summed(parts: list[Column | None], values: dict[str, Any], *, hours: bool = False) -> Floats:
+def _summed(parts: Sequence[Column | None], values: dict[str, Any], *, hours: bool = False) -> Floats:
     """An angle from its one column, or from its parts. Any of those may carry the sign, as -00 does."""
     columns = [part or Column("") for part in parts]
     if len(columns) == 1:
