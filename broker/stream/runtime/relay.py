@@ -1,5 +1,7 @@
 """From one topic to others, exactly once: a batch's outputs and its offsets go in one transaction."""
 
+import ctypes
+import gc
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -25,8 +27,8 @@ from broker.support.errors import BrokerError
 log = logging.getLogger(__name__)
 
 BATCH_MESSAGES = 1000
-GATHER_SECONDS = 0.05
-"""Short batches start at least this far apart. A transaction costs about a millisecond of CPU."""
+GATHER_SECONDS = 0.015
+"""Short batches start at least this far apart. An alert may wait as long, and a transaction costs 1 ms of CPU."""
 RETRY_SECONDS = 0.5
 JOIN_SECONDS = 30
 """An instance that has been out of its group for this long starts over with new clients."""
@@ -260,6 +262,7 @@ class Relay:
         if places:
             resume(self._connection, self._source, self._group, places, has_copy=self._writes("progress"))
         self._on_assign(places)
+        _release_memory()
 
     def _note_refusal(self, error: KafkaError, message: Message) -> None:
         """A message that Kafka refuses can make the commit time out, which would hide the cause."""
@@ -294,3 +297,13 @@ class Relay:
 
     def _trouble(self, error: KafkaException | KafkaTroubleError) -> KafkaTroubleError:
         return error if isinstance(error, KafkaTroubleError) else explain(error.args[0], self._connection.bootstrap)
+
+
+def _release_memory() -> None:
+    """Give back what the clients and the state before a rejoining held.
+
+    That state is in cycles. And glibc keeps what a client's threads freed in arenas that new threads may never use.
+    """
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
