@@ -8,6 +8,7 @@ import os
 import random
 import shutil
 import signal
+import sqlite3
 import time
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
@@ -79,6 +80,22 @@ class Site(ExitStack):
         for name in names:
             self.running[name].process.send_signal(signal.SIGCONT)
 
+    @contextmanager
+    def spoilt_index(self):
+        """Yields the index of a `track` that has caught up and stopped. The next one must notice the harm."""
+        self.books.settle(more=1000)
+        changed = set(self.survey.changed)
+        wait_until(lambda: all(number in self.books.changes for number in changed), PATIENCE)
+        assert self.running["track"].stop() == 0
+        yield self.folder / "index/history"
+        self.start("track")
+        for old in wait_until(lambda: list(self.folder.glob("index/history.old-*[0-9]")), PATIENCE):
+            old.unlink()
+
+    def change_index(self, statement):
+        with self.spoilt_index() as path, closing(sqlite3.connect(path)) as database, database:
+            database.execute(statement)
+
     def spoil(self, name, exposures, change, is_its_notice):
         self.notices[name] = is_its_notice
         self.survey.spoilers += [(name, change)] * exposures
@@ -149,6 +166,16 @@ class Site(ExitStack):
         for role in "watch", "track":
             self.start(role)
 
+    def damage_rows_of_the_index(self):
+        self.change_index("UPDATE epochs SET message = 'junk' WHERE id > (SELECT max(id) FROM epochs) - 1000")
+
+    def give_track_another_topics_index(self):
+        self.change_index("UPDATE places SET topic = 'other ' || topic")
+
+    def cut_the_index_short(self):
+        with self.spoilt_index() as path:
+            os.truncate(path, path.stat().st_size // 2)
+
     def send_wrong_units(self):
         self.spoil("units", 4, without_units, lambda notice: "no_signal" in notice.flags)
 
@@ -180,7 +207,14 @@ ANY_TIME = {
     Site.spoil_a_fibre: 2,
 }
 """How often each fault comes."""
-FIRST_HALF = {Site.kill_watch: 10, Site.kill_track: 10, Site.lose_the_index_and_the_offsets: 2}
+FIRST_HALF = {
+    Site.kill_watch: 10,
+    Site.kill_track: 10,
+    Site.lose_the_index_and_the_offsets: 2,
+    Site.damage_rows_of_the_index: 1,
+    Site.give_track_another_topics_index: 1,
+    Site.cut_the_index_short: 1,
+}
 """After that, `watch` and `track` live on, so that a leak would show."""
 ONCE = [Site.send_wrong_units, Site.send_wrong_redshifts]  # A second time would be within the first notice's scope.
 
