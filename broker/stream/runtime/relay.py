@@ -3,8 +3,10 @@
 import ctypes
 import gc
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from queue import Empty
 from threading import Event
 from typing import NamedTuple, Self
@@ -12,10 +14,11 @@ from typing import NamedTuple, Self
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from broker.records.alert import Alert
-from broker.stream.kafka.bookmark import Offsets, position, to_commit
+from broker.stream.kafka.bookmark import Bookmark, Offsets, position, to_commit
 from broker.stream.kafka.connection import ANY_PARTITION, ROLES, Connection, Headers, Role, produce
 from broker.stream.kafka.progress import Progress, progress_key, resume
 from broker.stream.kafka.reader import Hook, Reader
+from broker.stream.kafka.times import Start
 from broker.stream.kafka.transactions import CALL_SECONDS, send_offsets, transactional_producer
 from broker.stream.kafka.trouble import KafkaTroubleError, explain
 from broker.stream.runtime.health import Health
@@ -168,6 +171,20 @@ class Relay:
         self._metrics.last_commit.set_to_current_time()
         return True
 
+    def past_alerts(self, since: Start, places: dict[str, Offsets], stop: Event) -> Iterator[Message]:
+        """Those from a time on, or from the topic's place in `places`, which moves. It waits for open transactions.
+
+        Places go by the topic's id, since offsets mean nothing in a recreated topic.
+        """
+        with closing(Bookmark(self._connection, self._connection.topic("alerts"), None)) as topic:
+            read_to, end = places.setdefault(topic.topic_id, {}), topic.settled_end(stop)
+            start = {part: max(offset, read_to.get(part, 0)) for part, offset in topic.at(since).items()}
+            for message in topic.scan(start, end, stop):
+                self._health.tick(self._stall_ms / 1000)
+                yield message
+                partition, offset = position(message)
+                read_to[partition] = offset + 1
+
     def rejoin(self) -> None:
         """Leave the group. The next batch comes after joining it again."""
         self._disconnect()
@@ -305,5 +322,5 @@ def _release_memory() -> None:
     That state is in cycles. And glibc keeps what a client's threads freed in arenas that new threads may never use.
     """
     gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

@@ -24,7 +24,6 @@ from broker.stream.kafka.connection import Connection
 from broker.stream.kafka.reader import sent_at
 from broker.stream.runtime.following import Follower
 from broker.stream.runtime.health import Health
-from broker.stream.runtime.recall import Recall
 from broker.stream.runtime.relay import Output, Relay
 from broker.stream.track.index import Index, WrongIndexError, default_path, explaining, set_aside
 from broker.stream.track.metrics import TrackMetrics
@@ -82,7 +81,6 @@ class Track:
         self._read_to: Offsets = {}
         """The one of those places that is in `epochs`."""
         self._judged_to: Offsets = {}
-        self._past_alerts = Recall(connection, self.health, self.stop)
         self._outbox: list[Alert] = []
         self._outcomes: Counter[Outcome] = Counter()
 
@@ -192,7 +190,7 @@ class Track:
             self._read_to = self._places.setdefault(epochs.topic_id, dict.fromkeys(first, 0))
             if any(offset > end.get(partition, 0) for partition, offset in self._read_to.items()):
                 raise WrongIndexError("it holds epochs that the topic does not")
-            for message in self._past_alerts.alerts("beginning", self._places):
+            for message in self._relay.past_alerts("beginning", self._places, self.stop):
                 if b'"kind":"changed"' in (message.value() or b""):
                     index.note_told(message.key() or b"")
         self._save()

@@ -20,7 +20,6 @@ from broker.stream.kafka.history import read_group_alert
 from broker.stream.kafka.reader import sent_at
 from broker.stream.runtime.following import Follower
 from broker.stream.runtime.health import Health
-from broker.stream.runtime.recall import Recall
 from broker.stream.runtime.relay import Output, Relay
 from broker.stream.watch.announcements import LIFETIMES, REMEMBERED, Announcements
 from broker.stream.watch.finder import GroupFinder, Outcome, read_score
@@ -71,7 +70,7 @@ class Watch:
             health=self.health,
             on_assign=self._start_over,
         )
-        self._recall, self._scores_id = Recall(connection, self.health, self.stop), ""
+        self._scores_id = ""
         self._recalled: deque[Alert] = deque(maxlen=REMEMBERED)
         self._recalled_to: dict[str, Offsets] = {}
         self._orphans: list[Alert] = []
@@ -159,7 +158,8 @@ class Watch:
             self._scores_id, self._orphans = scores.topic_id, self._announcements.outbox
         if places:
             since = min(filter(None, [oldest, datetime.now(UTC) - max(LIFETIMES.values())]))
-            self._recalled.extend(filter(None, map(read_group_alert, self._recall.alerts(since, self._recalled_to))))
+            past = self._relay.past_alerts(since, self._recalled_to, self.stop)
+            self._recalled.extend(filter(None, map(read_group_alert, past)))
         self._forget()
         self._resumed_at = resumed_at
         for place in places:
