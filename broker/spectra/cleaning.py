@@ -20,25 +20,94 @@ MISSING_WINGS = 1.8  # σ of one pixel by which wings must fall short; less woul
 SKY_HALF_WIDTH = 250 / LIGHT_KM_S  # holds all of an unresolved line
 NOISE_BLOCK = 96  # pixels over which the scatter is compared with the stated errors
 EXCESS_NOISE = 1.7  # times the stated errors; chance and real structure stay below it
+SHORTEST_FILL = 10  # pixels that lie on one smooth curve; fewer do so by chance
+FILL_NOISE = 0.05  # of the noise: the most that rounding, or a spline's bends, leave in a filled stretch
+LEAST_NOISE = 0.45  # of the stated errors; a spectrum with less was smoothed, so its quiet stretches mean nothing
+SKY_ERROR, SKY_SHARE = 1.5, 0.05  # σ, plus a share of the continuum, by which sky is often over-subtracted
 
 _ONE, _RIPPLE = cast(float, np.float32(1)), cast(float, np.float32(RIPPLE))  # keep vector loops in single precision
 _FWHM = 2.355
 _MEDIAN_CURVATURE = 0.6745**2 * 1.5  # the median of (f[i] − mean of its neighbours)² for unit noise
 _SPIKE, _SKY_RESIDUAL, _EXCESS_NOISE = int(Fault.SPIKE), int(Fault.SKY_RESIDUAL), int(Fault.EXCESS_NOISE)
+_DROPOUT = int(Fault.DROPOUT)
 
 
 @kernel
 def clean(wavelength: Floats, flux: Floats, ivar: Floats, resolving_power: Floats, bright_sky_lines: Floats) -> int:
-    """Mask spikes and the brightest sky lines, widen errors that are too small, and return the faults found."""
+    """Mask what is not the object's light, widen errors that are too small, and return the faults found."""
+    faults = _DROPOUT * mask_fills(flux, ivar)
     missing = np.empty(len(flux) - 3, np.bool_)
     for i in range(len(missing)):
         missing[i] = ivar[i + 3] == 0
     for i in places_of(missing):
         flux[i + 3] = flux[i]  # a stand-in for the continuum, when judging the neighbours
-    faults = _EXCESS_NOISE * _widen_errors(flux, ivar)
+    faults |= _EXCESS_NOISE * _widen_errors(flux, ivar)
     for line in bright_sky_lines:
         faults |= _SKY_RESIDUAL * _mask_sky_line(wavelength, flux, ivar, line)
-    return faults | _SPIKE * _mask_spikes(wavelength, flux, ivar, resolving_power)
+    faults |= _SPIKE * _mask_spikes(wavelength, flux, ivar, resolving_power)
+    return faults | _DROPOUT * mask_below_zero(flux, ivar)
+
+
+@kernel
+def mask_fills(flux: Floats, ivar: Floats) -> bool:
+    """Mask stretches without noise in a spectrum that has it: they were interpolated, or filled with a constant."""
+    a, b, c, d, weight = flux[:-3], flux[1:-2], flux[2:-1], flux[3:], ivar[1:-2]
+    rough, quiet = np.empty_like(a), np.empty(len(a), np.bool_)
+    for i in range(len(a)):  # The third difference is zero on a line, and all but zero on a spline.
+        third = d[i] - a[i] + np.float32(3) * (b[i] - c[i])
+        rough[i] = third * third * np.float32(1 / 20) * _precision(weight[i], b[i])  # 1 on average, for pure noise
+        quiet[i] = (rough[i] < np.float32(FILL_NOISE**2)) & (weight[i] > 0)
+    fours = places_of(quiet[: len(a) // 4 * 4].view(np.uint32) == np.uint32(0x01010101))
+    if not len(fours):
+        return False
+    noise = np.minimum(rough, np.float32(2)).sum() / np.count_nonzero(weight)  # clipped, so that lines count little
+    found, stop = False, 0
+    for four in fours:
+        if noise > LEAST_NOISE**2 and 4 * four >= stop:
+            start = stop = 4 * four
+            while start > 0 and quiet[start - 1]:
+                start -= 1
+            while stop < len(quiet) and quiet[stop]:
+                stop += 1
+            # Resampling leaves some real stretches nearly this quiet, so a fill must be significantly quieter.
+            evidence = (stop - start) * np.log(noise * FILL_NOISE**2 / rough[start + 1 : stop - 1].mean())
+            if stop + 3 - start >= SHORTEST_FILL and evidence > SIGNIFICANT**2:
+                found, ivar[start : stop + 3] = True, 0
+    return found
+
+
+@kernel
+def mask_below_zero(flux: Floats, ivar: Floats) -> bool:
+    """Mask troughs that go further below zero than noise and the sky's subtraction explain, with their flanks."""
+    low = np.empty(len(flux), np.bool_)
+    for i in range(len(flux)):
+        low[i] = flux[i] * abs(flux[i]) * ivar[i] < np.float32(-(SPIKE_PIXEL**2))
+    found, stop, seeds = False, 0, places_of(low)
+    if len(seeds) and 3 * np.count_nonzero(flux < 0) > len(flux):
+        return False  # It has no continuum, and masking would lend it one.
+    for seed in seeds:
+        if seed < stop:
+            continue
+        start, stop = seed - _run_below(flux[:seed][::-1], 0.0), seed + _run_below(flux[seed:], 0.0)
+        precision = np.sqrt(ivar[start:stop])
+        beyond = -(flux[start:stop] * precision).sum() - SKY_ERROR * np.count_nonzero(precision)
+        chance = SIGNIFICANT * np.sqrt(np.count_nonzero(precision))
+        if beyond > chance:
+            reach = NOISE_BLOCK // 2 + 4 * (stop - start)
+            blue, red = median(flux[max(start - reach, 0) : start]), median(flux[stop : stop + reach])
+            if beyond - SKY_SHARE * abs(np.fmax(blue, red)) * precision.sum() > chance:
+                start, stop = start - _run_below(flux[:start][::-1], blue), stop + _run_below(flux[stop:], red)
+                found, ivar[start:stop] = True, 0
+    return found
+
+
+@kernel
+def _run_below(flux: Floats, level: float) -> int:
+    """How many pixels, from the first, lie below a level."""
+    count = 0
+    while count < len(flux) and flux[count] < level:
+        count += 1
+    return count
 
 
 @kernel

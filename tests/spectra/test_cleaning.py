@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
+from scipy.interpolate import CubicSpline
+from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
-from broker import Spectrum
+from broker import Spectrum, read_spectra
 from broker.spectra.faults import Fault
 from broker.spectra.instruments import Instrument
-from broker.spectra.preprocess import Preprocessing, preprocess
+from broker.spectra.preprocess import Cleaner, Preprocessing, preprocess
+from tests.parts import shared
 from tests.rig.changes import line
 
 SAMPLING = {"SDSS": 10 ** np.arange(3.56, 3.96, 1e-4), "DESI": np.arange(3600, 9824, 0.8)}
@@ -71,3 +74,74 @@ def test_a_recipe_can_describe_another_instrument():
     assert cleaned(hit(60, 90, 60), "Prism", blurred, sampling="SDSS").faults[0] & Fault.SPIKE
     assert not cleaned(np.zeros_like, "prism", blurred, sampling="SDSS").faults[0]
     assert set(blurred.instruments) == {"SDSS", "DESI", "LAMOST", "PRISM"}
+
+
+def reported(name):
+    (spectrum,) = read_spectra(shared(f"data/reports/0.2.0/{name}.txt"))
+    return spectrum.model_copy(update={"redshift": 0.03})
+
+
+def dropped(spectrum, flux):
+    """Which pixels are masked with this flux, but not with the spectrum's own. None without a `dropout`."""
+    own, changed = (
+        Cleaner(Preprocessing())(spectrum.model_copy(update={"flux": each})) for each in (spectrum.flux, flux)
+    )
+    return (changed.pixels[2] == 0) & (own.pixels[2] > 0) if changed.faults & Fault.DROPOUT else None
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels"), [("gap-interpolated", np.r_[1663:1692, 2697:2719]), ("negative-trough", np.r_[1568:1600])]
+)
+def test_the_reported_traces_of_reduction_are_masked(name, pixels):
+    found = Cleaner(Preprocessing())(reported(name))
+    assert found.faults & Fault.DROPOUT
+    assert not found.pixels[2][pixels].any()
+    assert np.mean(found.pixels[2] == 0) < 0.03
+
+
+FILLS = {
+    "a line": np.interp,
+    "a rounded line": lambda *given: np.interp(*given).round(2),
+    "a spline": lambda at, wavelength, flux: CubicSpline(wavelength, flux)(at),
+    "the median": lambda _, __, flux: np.median(flux),
+    "zero": lambda *_: 0,
+}
+
+
+@pytest.mark.parametrize("fill", FILLS)
+@pytest.mark.parametrize("gap", [slice(900, 925), slice(2000, 2300), slice(300, 1900)])
+def test_a_filled_stretch_is_masked(fill, gap):
+    galaxy = reported("galaxy")
+    flux = galaxy.flux.copy()
+    flux[gap] = FILLS[fill](galaxy.wavelength[gap], np.delete(galaxy.wavelength, gap), np.delete(flux, gap))
+    masked = dropped(galaxy, flux)
+    assert masked[gap].mean() > 0.95
+    assert np.delete(masked, gap).sum() < 15
+
+
+@pytest.mark.parametrize("pixels", [1, 2, 3, 5, 12, 40])
+def test_a_spectrum_that_is_smooth_all_over_is_kept(pixels):
+    galaxy = reported("galaxy")
+    places = np.arange(len(galaxy.flux))
+    assert dropped(galaxy, gaussian_filter1d(galaxy.flux, pixels)) is None
+    assert dropped(galaxy, uniform_filter1d(galaxy.flux, pixels)) is None
+    assert dropped(galaxy, np.interp(places, places[::pixels], galaxy.flux[::pixels])) is None
+
+
+@pytest.mark.parametrize("km_s", [200, 600, 3000])
+@pytest.mark.parametrize("depth", [1.5, 4])
+def test_a_trough_far_below_zero_is_masked_with_its_flanks(km_s, depth):
+    galaxy = reported("galaxy")
+    trough = depth * line(galaxy.wavelength, 6100, km_s)
+    masked = dropped(galaxy, galaxy.flux - np.median(galaxy.flux) * trough)
+    assert masked[trough > 0.15].all()
+    assert masked[trough < 0.001].sum() < 30
+
+
+@pytest.mark.parametrize("sky_error", [0, 1.5])
+def test_flux_that_scatters_about_zero_is_kept(sky_error):
+    galaxy = reported("galaxy")
+    sigma, trough = galaxy.ivar.clip(1e-3) ** -0.5, abs(galaxy.wavelength - 5000) < 200
+    empty = sigma * (np.random.default_rng(0).normal(size=len(sigma)) - sky_error)
+    assert dropped(galaxy, np.where(trough, empty, galaxy.flux)) is None
+    assert dropped(galaxy, empty + galaxy.flux / 20) is None
