@@ -25,15 +25,15 @@ from typing_lessons import (
 from broker.detect.calibration import Tail
 from broker.detect.transients.alone import FEWEST_BINS, KINDS, ORDINARY, SHIPPED, Typist
 from broker.detect.transients.network import Network
-from broker.detect.transients.outline import BLUE_MARGIN, MAX_SHIFT, REST_BINS, STEP, Outline, binned, shift_of
+from broker.detect.transients.outline import BLUE_MARGIN, MAX_SHIFT, REST_BINS, Outline, binned, redshift_of, shift_of
 from broker.planting import through_instrument
 from broker.spectra.native import native_pixels
 
-NETWORKS, LAYERS, ROUNDS = 4, (256, 96), 600
-TRANSIENTS_A_ROUND = 3000  # which make 10,000 rows
+NETWORKS, LAYERS, ROUNDS = 4, (256, 96), 650
+TRANSIENTS_A_ROUND = 2500  # with as many other spectra, each at two redshifts
 EXAMPLES = {"Ia": 110, "II": 110, "Ibc": 90, "SLSN": 40, "TDE": 20}
 # The mix for which a confidence is calibrated. It is nearer than the networks' own to what observers find.
-USUAL_SHARES = {"Ia": 0.45, "II": 0.3, "Ibc": 0.13, "SLSN": 0.05, "TDE": 0.07}
+USUAL_SHARES = {"Ia": 0.41, "II": 0.27, "Ibc": 0.11, "SLSN": 0.05, "TDE": 0.06, "strange": 0.1}
 
 
 class Averaged:
@@ -50,9 +50,9 @@ class Averaged:
         self.network = Network(*([a + rate * (b - a) for a, b in zip(*pair, strict=True)] for pair in pairs))
 
 
-def learn_networks(lessons, rounds, count=NETWORKS, layers=LAYERS, alpha=0.05):
-    options = {"batch_size": 500, "learning_rate_init": 0.0015, "shuffle": False}
-    classifiers = [MLPClassifier(layers, alpha=alpha, random_state=seed, **options) for seed in range(count)]
+def learn_networks(lessons, rounds=ROUNDS, count=NETWORKS):
+    options = {"batch_size": 500, "learning_rate_init": 0.0012, "shuffle": False}
+    classifiers = [MLPClassifier(LAYERS, alpha=0.25, random_state=seed, **options) for seed in range(count)]
     typists = {f"network{n}": Averaged(each, classes=range(ORDINARY + 1)) for n, each in enumerate(classifiers)}
     phase = Averaged(MLPRegressor(hidden_layer_sizes=(64, 32), alpha=0.05, batch_size=50, random_state=0))
     of_type_ia = [n for n, (kind, _) in enumerate(KINDS) if kind == "Ia"]
@@ -121,65 +121,63 @@ def calibration_transients(lessons, count):
     return map(np.concatenate, zip(*parts, strict=True))
 
 
-def regression(readings, answers):
-    fitted = LogisticRegression(C=0.3, max_iter=1000).fit(readings, answers)
+def regression(evidence, answers):
+    fitted = LogisticRegression(C=0.3, max_iter=1000).fit(evidence, answers)
     return np.append(fitted.coef_, fitted.intercept_)
 
 
+def copies_of(spectra, rng):
+    """The flux, mask and shift of each, as another random instrument would have recorded it."""
+    copies = [through_instrument(each, rng, snr=rng.uniform(5, 100)) for each in spectra]
+    copies = [(*binned(*native_pixels(each)), shift_of(each.redshift)) for each in copies]
+    return list(zip(*(each for each in copies if each[1].sum() >= FEWEST_BINS), strict=True))
+
+
+def is_right(reading, kind):
+    """A type IIb lies between II and Ibc, so either is right."""
+    return reading.type == KINDS[kind][0] or (reading.type, KINDS[kind][1]) == ("Ibc", "IIb")
+
+
 def calibrate(typist, lessons, ordinary_spectra, count=2000):
-    """For as many transients as other things, all of objects that the networks never saw."""
+    """On objects that the networks never saw, of which about a third are transients."""
     rng, arrays = lessons.rng, {}
     flux, seen, shifts, kinds = calibration_transients(lessons, count)
     *others, other_shifts = lessons.others(len(flux))
-    others = lessons.through_instruments(*others)
-    copies = [through_instrument(each, rng, snr=rng.uniform(5, 100)) for each in ordinary_spectra * 4]
-    copies = [(*binned(*native_pixels(each)), shift_of(each.redshift)) for each in copies]
-    copies = list(zip(*(each for each in copies if each[1].sum() >= FEWEST_BINS), strict=True))
+    others = *lessons.through_instruments(*others), other_shifts
+    copies, more_copies = copies_of(ordinary_spectra * 6, rng), copies_of(ordinary_spectra * 6, rng)
+    misplaced = flux[::5], seen[::5], (shifts + rng.integers(15, MAX_SHIFT - 15, len(shifts)))[::5] % MAX_SHIFT
+
+    def read(way, flux, seen, shifts):
+        shifts = np.where(np.less_equal(shifts, MAX_SHIFT), shifts, rng.integers(MAX_SHIFT, size=len(shifts)))
+        redshifts = [None if way == "bare" else redshift_of(shift) for shift in shifts]
+        return [typist.read(*each) for each in zip(flux, seen, redshifts, strict=True)]
+
+    def log_odds(readings, line):
+        return np.array([each.for_transient for each in readings]) @ line[:-1] + line[-1]
 
     for way in ("bare", "placed"):
-
-        def read(flux, seen, shifts, way=way):
-            shifts = np.where(np.less_equal(shifts, MAX_SHIFT), shifts, rng.integers(MAX_SHIFT, size=len(shifts)))
-            redshifts = [None if way == "bare" else 10 ** (STEP * shift) - 1 for shift in shifts]
-            return [typist.read(*each) for each in zip(flux, seen, redshifts, strict=True)]
-
-        readings, false = read(flux, seen, shifts), read(*others, other_shifts)
-        if way == "placed":
-            false += read(
-                flux[::5], seen[::5], (shifts[::5] + rng.integers(15, MAX_SHIFT - 15, len(shifts[::5]))) % MAX_SHIFT
-            )
-        are_transients = np.arange(len(readings + false)) < len(readings)
-        arrays[f"{way}.transient"] = line = regression(
-            [each.for_transient for each in readings + false], are_transients
-        )
-        odds = np.array([each.for_transient for each in readings]) @ line[:-1] + line[-1]
-        truths = [KINDS[kind] for kind in kinds]
-        right = np.array(
-            [
-                each.type == kind or (each.type, subtype) == ("Ibc", "IIb")
-                for each, (kind, subtype) in zip(readings, truths, strict=True)
-            ]
-        )
-        arrays[f"{way}.type"] = regression(np.array([each.for_type for each in readings])[odds > -2], right[odds > -2])
-        tail = Tail.fit(np.array([each.for_transient for each in read(*copies)]) @ line[:-1] + line[-1])
+        true = read(way, flux, seen, shifts)
+        every = true + read(way, *others) + read(way, *copies) + (read(way, *misplaced) if way == "placed" else [])
+        line = regression([each.for_transient for each in every], np.arange(len(every)) < len(true))
+        recognised, right = log_odds(true, line) > -2, np.array(list(map(is_right, true, kinds)))
+        arrays[f"{way}.transient"] = line
+        arrays[f"{way}.type"] = regression(np.array([each.for_type for each in true])[recognised], right[recognised])
+        tail = Tail.fit(log_odds(read(way, *more_copies), line))
         arrays |= {f"{way}.tail.{part}": values for part, values in vars(tail).items()}
         if way == "bare":
-            errors = np.array(
-                [abs(each.shift - shift) / each.spread for each, shift in zip(readings, shifts, strict=True)]
-            )
-            arrays["redshift_error"] = np.quantile(errors[right & (odds > 0)], 0.68)
+            misses = abs([each.shift for each in true] - shifts) / [each.spread for each in true]
+            arrays["redshift_error"] = np.quantile(misses[recognised & right], 0.68)
     return arrays
 
 
 def main(data):
-    rng, real = np.random.default_rng(0), list(read_ordinary(data))
-    supernovae, other_supernovae = read_supernovae(data).split()
-    ordinary, other_ordinary = ordinary_pool(data, real).split()
-    arrays = learn_networks(Lessons(supernovae, ordinary, rng), ROUNDS) | choose_examples(supernovae, rng)
-    unseen = [spectrum for spectrum, name, _ in real if is_for_calibration(name)]
-    arrays |= calibrate(
-        Typist.from_arrays(arrays), Lessons(other_supernovae, other_ordinary, rng, USUAL_SHARES), unseen
-    )
+    real = list(read_ordinary(data))
+    supernovae, unseen_supernovae = read_supernovae(data).split()
+    ordinary, unseen_ordinary = ordinary_pool(data, real).split()
+    arrays = learn_networks(Lessons(supernovae, ordinary, np.random.default_rng(0)))
+    arrays |= choose_examples(supernovae, np.random.default_rng(1))
+    unseen = Lessons(unseen_supernovae, unseen_ordinary, np.random.default_rng(2), USUAL_SHARES)
+    arrays |= calibrate(Typist(arrays), unseen, [spectrum for spectrum, name, _ in real if is_for_calibration(name)])
     np.savez_compressed(SHIPPED, **arrays)
     print(f"Wrote {SHIPPED}: {SHIPPED.stat().st_size:,} bytes")
 

@@ -26,7 +26,7 @@ ORIGIN = 900  # the bin of the rest grid that is the first observed one at no re
 REST = WAVELENGTHS[0] * 10 ** (STEP * (np.arange(ORIGIN + BINS + 20) - ORIGIN))
 BIN = np.arange(BINS, dtype=np.float32)
 AIR_TO_VACUUM = 1.00028
-TYPE_SHARES = {"Ia": 0.29, "II": 0.29, "Ibc": 0.2, "SLSN": 0.11, "TDE": 0.11}
+TYPE_SHARES = {"Ia": 0.23, "II": 0.24, "Ibc": 0.19, "SLSN": 0.11, "TDE": 0.12, "strange": 0.11}
 TELLURIC_BANDS = ((6880, 15, 0.4), (7230, 50, 0.15), (7620, 25, 1), (8200, 60, 0.15), (9420, 120, 0.8))  # Å, σ, depth
 NEBULAR_LINES = {3728: 1, 4342: 0.15, 4863: 0.33, 4960: 0.33, 5008: 1, 6565: 1.4, 6585: 0.5, 6725: 0.5}
 CHUNK = 128  # spectra that share a resolution
@@ -196,7 +196,7 @@ def nebula(dice, shifts):
 
 def disruptions(dice, shifts):
     """A hot continuum with broad hydrogen, helium, or both with the Bowen lines (van Velzen et al. 2021)."""
-    family, width, strength = dice.even(0, 1), dice.log(5000, 20_000), dice.log(0.1, 0.9)
+    family, width, strength = dice.even(0, 1), dice.log(5000, 20_000), dice.log(0.1, 1.2)
     hydrogen, helium = strength * (family < 0.88), strength * (family > 0.25) * dice.log(0.2, 1)
     bowen = helium * dice.chance(0.6) * dice.even(0.2, 1)
     heights = {
@@ -212,7 +212,8 @@ def disruptions(dice, shifts):
     moved = shifts + dice.normal(1.5)[:, 0]
     lines = sum(height * line(at, moved, width * dice.log(0.8, 1.25)) for at, height in heights.items())
     lines += hydrogen * dice.even(0, 0.5) * line(6565, moved + dice.normal(3)[:, 0], width * dice.log(0.3, 2))
-    return unit(black_body(dice.log(15_000, 40_000), shifts) * (1 + lines))
+    dust = np.exp(dice.chance(0.4) * dice.even(0, 1) * BIN / 240)
+    return unit(black_body(dice.log(15_000, 40_000), shifts) * dust * (1 + lines))
 
 
 def active_nuclei(dice, shifts):
@@ -265,15 +266,31 @@ class Lessons:
     def disruptions(self, count):
         dice = Dice(self.rng, count)
         shifts = dice.shifts(0.015, 0.35)
-        share = dice.even(0, 0.6)  # They lie in nuclei, so they are never without a host.
+        share = dice.even(0, 0.7)  # They lie in nuclei, so they are never without a host.
         flux = (1 - share) * disruptions(dice, shifts) + share * self.galaxies(shifts)
         kinds = np.full(count, KINDS.index(("TDE", None)))
         return flux, self.usual_ranges(count), shifts, kinds, np.full(count, np.nan)
 
+    def strange(self, count):
+        """Transients of no known type: supernovae in which stretches have another's features, out of place."""
+        pool, dice = self.supernovae, Dice(self.rng, count)
+        _, types = np.unique(pool.type, return_inverse=True)
+        weights = self.weights / np.bincount(types, self.weights)[types]
+        picks, partners = self.rng.choice(len(pool), (2, count), p=weights / weights.sum())
+        shifts = pool.shift[picks]
+        flux, seen = pool.observed(picks, shifts)
+        offsets = self.rng.choice([-1, 1], count) * self.rng.integers(8, 50, count)
+        other, _ = pool.observed(partners, (shifts + offsets).clip(-20))
+        other = other / (abs(other) @ blur(30) + 0.02) * (flux @ blur(30))
+        stretches = (3 * np.sin(BIN / dice.log(15, 60) + dice.even(0, 2 * np.pi)) + dice.even(0, 3)).clip(0, 1)
+        flux = unit(flux + stretches * (other - flux))
+        return flux, seen, shifts, np.full(count, KINDS.index(("strange", None))), np.full(count, np.nan)
+
     def transients(self, count):
         """Their flux, mask, shift, kind and phase, with up to 70% of the light from a host."""
         counts = {kind: round(share * count) for kind, share in self.shares.items()}
-        parts = [self.disruptions(n) if kind == "TDE" else self.supernovae_of(kind, n) for kind, n in counts.items()]
+        made_up = {"TDE": self.disruptions, "strange": self.strange}
+        parts = [made_up[kind](n) if kind in made_up else self.supernovae_of(kind, n) for kind, n in counts.items()]
         flux, seen, shifts, kinds, phases = map(np.concatenate, zip(*parts, strict=True))
         dice = Dice(self.rng, len(flux))
         share = dice.chance(0.45) * dice.even(0, 0.7) * np.where(kinds == KINDS.index(("TDE", None)), 0.3, 1)[:, None]
@@ -292,12 +309,13 @@ class Lessons:
             shifts = shifts.clip(0, ORIGIN).astype(int)
             return dice, pool.observed(picks, shifts)[0], shifts
 
-        parts.append(some(0.17, "galaxy", redshifts=(0.003, 0.5))[1:])
-        parts.append(some(0.07, "distant_galaxy", scatter=25)[1:])
-        parts.append(some(0.15, "quasar", scatter=30)[1:])
-        parts.append(some(0.06, "model_quasar", redshifts=(0.4, 5))[1:])
-        parts.append(some(0.12, "star", scatter=0.5)[1:])
-        parts.append(some(0.1, "odd_star", scatter=0.5)[1:])
+        parts.append(some(0.1, "galaxy", redshifts=(0.01, 0.1))[1:])
+        parts.append(some(0.15, "galaxy", redshifts=(0.003, 0.5))[1:])
+        parts.append(some(0.05, "distant_galaxy", scatter=25)[1:])
+        parts.append(some(0.11, "quasar", scatter=30)[1:])
+        parts.append(some(0.05, "model_quasar", redshifts=(0.4, 5))[1:])
+        parts.append(some(0.14, "star", scatter=0.5)[1:])
+        parts.append(some(0.07, "odd_star", scatter=0.5)[1:])
         for kind in ("seyfert1", "model_quasar"):
             dice, flux, shifts = some(0.04, kind, redshifts=(0.01, 0.7))
             parts.append((flux + dice.log(0.05, 3) * self.galaxies(shifts), shifts))
@@ -325,15 +343,17 @@ class Lessons:
         rng, dice = self.rng, Dice(self.rng, len(flux))
         waves = np.cos(np.pi * np.arange(1, 13, dtype=np.float32)[:, None] * BIN / BINS)
         sizes = dice.normal(1, 12) * dice.log(0.01, 0.15) / np.arange(1, 13, dtype=np.float32)
-        flux = flux * np.exp(sizes @ waves + dice.normal(0.35) * (BIN / 240 - 1))
+        ripple = dice.chance(0.4) * dice.log(0.005, 0.05) * np.sin(BIN / dice.log(7, 40) + dice.even(0, 2 * np.pi))
+        flux = flux * np.exp(sizes @ waves + ripple + dice.normal(0.35) * (BIN / 240 - 1))
         bands = sum(depth * np.exp(-0.5 * ((WAVELENGTHS - at) / sigma) ** 2) for at, sigma, depth in TELLURIC_BANDS)
-        flux *= 1 - dice.chance(0.35) * dice.even(-0.1, 0.6) * bands.astype(np.float32)
+        flux *= 1 - dice.chance(0.35) * dice.even(-0.15, 0.7) * bands.astype(np.float32)
         flux *= 1 + dice.chance(0.1) * dice.normal(0.08) * (dice.even(200, 290) < BIN)  # where two arms join
         flux = unit(flux)
         ends = np.exp((dice.even(-40, 110) - BIN) / 30) + np.exp((BIN - dice.even(380, 540)) / 30)
         noise = dice.normal(1, BINS) * dice.log(0.004, 0.2) * (1 + np.minimum(ends, 6))
-        for _ in range(2):
-            hit = dice.chance(0.15) * dice.log(0.2, 4) * np.where(dice.chance(0.8), 1, -0.4)
+        struck = dice.chance(0.3)
+        for _ in range(4):  # cosmic rays
+            hit = struck * dice.chance(0.5) * dice.log(0.1, 4) * np.where(dice.chance(0.8), 1, -0.4)
             noise[np.arange(len(flux)), rng.integers(BINS, size=len(flux))] += hit[:, 0]
         for chunk in np.array_split(rng.permutation(len(flux)), max(len(flux) // CHUNK, 1)):
             power = rng.choice([70, 100, 150, 250, 400, 700, 3000], p=[0.05, 0.1, 0.08, 0.12, 0.15, 0.15, 0.35])
@@ -349,7 +369,7 @@ class Lessons:
     def batch(self, count):
         """Inputs, classes and phases. Each spectrum comes at its own redshift, and at one drawn from the prior."""
         flux, seen, shifts, kinds, phases = self.transients(count)
-        other_flux, other_seen, other_shifts = self.others(count * 2 // 3)
+        other_flux, other_seen, other_shifts = self.others(count)
         outline = Outline.of(*self.through_instruments(np.vstack([flux, other_flux]), np.vstack([seen, other_seen])))
         total, every = len(outline.seen), np.arange(MAX_SHIFT + 1)
         drawn, redrawn = self.rng.choice(every, (2, total), p=trial_weights(every))

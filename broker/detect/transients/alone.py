@@ -8,7 +8,7 @@ another, and anything else. Small regressions, fitted on objects that the networ
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,12 +24,14 @@ from broker.detect.transients.outline import (
     WAVELENGTHS,
     Outline,
     binned,
+    redshift_of,
     shift_of,
 )
 from broker.support.arrays import Floats, Ints
 
 SHIPPED = Path(__file__).with_name("alone.npz")
-TYPES = ("Ia", "Ibc", "II", "SLSN", "TDE")
+# The last type was learnt from made-up transients. It is never the answer, and only casts doubt on the others.
+TYPES = ("Ia", "Ibc", "II", "SLSN", "TDE", "strange")
 SUBTYPES = (("Ia", "91T"), ("Ia", "91bg"), ("Ibc", "Ic-BL"), ("II", "IIn"), ("II", "IIb"))
 # The networks' classes are these kinds, then a transient at another redshift, then anything else.
 KINDS = (*((each, None) for each in TYPES), *SUBTYPES)
@@ -56,6 +58,9 @@ class Transient(NamedTuple):
     phase: float | None  # days at rest after maximum light, for type Ia
 
 
+UNJUDGED = Transient(0.0, 1.0, "supernova", None, 0.0, None, 0.0, 0.0, None)
+
+
 class Reading(NamedTuple):
     """The networks' answer, before it is calibrated."""
 
@@ -63,86 +68,76 @@ class Reading(NamedTuple):
     subtype: str | None
     shift: float
     spread: float  # of the shift
-    inputs: Floats  # at that shift
+    inputs: Floats  # the networks', at that shift
     for_transient: Floats  # the evidence that it is a transient
     for_type: Floats  # and that it is of this type
 
 
-class Typist(NamedTuple):
-    networks: list[Network]
-    arrays: Mapping[str, NDArray[Any]]
-    examples: Floats  # the broad features of each
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        networks = [Network.from_arrays(arrays, str(name)) for name in arrays["networks"]]
-        return cls(networks, arrays, arrays["examples.features"].astype(np.float32))
+class Typist:
+    def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self.arrays = arrays
+        self.networks = [Network.from_arrays(arrays, str(name)) for name in arrays["networks"]]
+        self.phase = Network.from_arrays(arrays, "phase")
+        self.examples = arrays["examples.features"].astype(np.float32)
+        self.squares = self.examples**2
 
     def identify(self, flux: Floats, seen: Floats, redshift: float | None) -> Transient:
-        if seen.sum() < FEWEST_BINS or not (redshift is None or -0.01 < redshift <= 10 ** (STEP * MAX_SHIFT) - 1):
-            return Transient(0.0, 1.0, "supernova", None, 0.0, None, redshift or 0.0, 0.0, None)
+        if seen.sum() < FEWEST_BINS or not (redshift is None or -0.01 < redshift <= redshift_of(MAX_SHIFT)):
+            return UNJUDGED
         reading, way = self.read(flux, seen, redshift), "bare" if redshift is None else "placed"
-        odds = self.regression(f"{way}.transient", reading.for_transient)
+        log_odds = self._regression(f"{way}.transient", reading.for_transient)
         tail = Tail(*(self.arrays[f"{way}.tail.{part}"] for part in ("scores", "log_shares", "scale")))
-        found = 10 ** (STEP * reading.shift) - 1
-        error = (1 + found) * np.log(10) * STEP * reading.spread * self.arrays["redshift_error"]
+        found = redshift_of(reading.shift)
+        error = redshift_of(reading.shift + reading.spread * float(self.arrays["redshift_error"])) - found
         return Transient(
-            probability=_probability(odds),
-            p_value=float(np.exp(tail.log_p(np.array(odds)))),
+            probability=_probability(log_odds),
+            p_value=float(np.exp(tail.log_p(np.array(log_odds)))),
             name="tidal_disruption" if reading.type == "TDE" else "supernova",
             type=None if reading.type == "TDE" else reading.type,
-            confidence=_probability(odds) * _probability(self.regression(f"{way}.type", reading.for_type)),
+            confidence=_probability(log_odds) * _probability(self._regression(f"{way}.type", reading.for_type)),
             subtype=reading.subtype,
             redshift=found if redshift is None else redshift,
-            redshift_error=float(error) if redshift is None else 0.0,
+            redshift_error=error if redshift is None else 0.0,
             phase=10 * float(np.sinh(self.phase(reading.inputs)[0])) if reading.type == "Ia" else None,
         )
 
     def read(self, flux: Floats, seen: Floats, redshift: float | None) -> Reading:
-        shifts = np.arange(0, MAX_SHIFT + 1, TRIAL_STEP) if redshift is None else _nearest_shift(redshift)
-        inputs = Outline.of(flux[None], seen[None]).at_rest(np.zeros_like(shifts), shifts)
+        shifts, inputs = _trials(flux, seen, redshift)
         prior = trial_weights(shifts)
-        each = np.array([network(inputs) for network in self.networks], np.float64)
-        each = (each - each[..., ELSEWHERE, None]).clip(-200, 200)
-        odds = np.exp(each.mean(axis=0))
-        # Beside "a transient at another redshift", a kind's odds are the likelihood of that kind and this redshift.
-        joint = prior[:, None] * odds[:, :ELSEWHERE]
-        shares = joint.sum(axis=0) @ _IS_OF_TYPE
-        best = int(shares.argmax())
-        own = joint * _IS_OF_TYPE[:, best] / shares[best]
-        peak = int(own.sum(axis=1).argmax())
-        near = own.sum(axis=1) * (abs(shifts - shifts[peak]) <= 4 * TRIAL_STEP)
-        shift = float(near @ shifts / near.sum())
-        spread = np.sqrt(own.sum(axis=1) @ (shifts - shift) ** 2 + TRIAL_STEP**2 / 12)
-        kind = int(own.sum(axis=0).argmax())
+        logits = np.array([network(inputs) for network in self.networks], np.float64)
+        logits = (logits - logits[..., ELSEWHERE, None]).clip(-200, 200)
+        # Against "a transient at another redshift", a kind's odds are the likelihood of that kind at this redshift.
+        odds, ordinary = np.exp(logits[..., :ELSEWHERE].mean(axis=0)), logits[..., ORDINARY].mean(axis=0)
+        shares = prior @ odds @ _IS_OF_TYPE
+        best = int(shares[:-1].argmax())
+        posterior = prior[:, None] * odds * _IS_OF_TYPE[:, best] / shares[best]  # of shift and kind, given the type
+        by_shift, by_kind = posterior.sum(axis=1), posterior.sum(axis=0)
+        peak = int(by_shift.argmax())
+        shift = float(np.average(shifts, weights=by_shift * (abs(shifts - shifts[peak]) <= 4 * TRIAL_STEP)))
+        spread = float(np.sqrt(by_shift @ (shifts - shift) ** 2 + TRIAL_STEP**2 / 12))
+        subtype = KINDS[by_kind.argmax()][1] if by_kind.max() >= SURE_SUBTYPE else None
 
-        placed = np.log(joint.sum())
-        ordinary = each.mean(axis=0)[:, ORDINARY]
-        here = np.log((joint.sum(axis=1) / odds[:, ORDINARY]).sum())
-        anywhere = np.log1p(odds[:, :ELSEWHERE].sum(axis=1)) - ordinary
-        likeness = self.likeness(inputs[peak])
-        of_type = self.arrays["examples.type"] == TYPES[best]
+        likeness, of_type = 5 * self.likeness(inputs[peak]), self.arrays["examples.type"] == TYPES[best]
         closest, rival = likeness[of_type].max(), likeness[~of_type].max()
-        for_transient = [here, prior @ anywhere, anywhere.min(), -np.logaddexp(0, -placed), 5 * closest]
-
-        votes = np.einsum("z,nzk->nk", prior, np.exp(each[..., :ELSEWHERE])) @ _IS_OF_TYPE
-        leads = np.log(votes[:, best] / np.delete(votes, best, axis=1).sum(axis=1))
-        for_type = [leads.mean(), leads.min(), placed, 5 * closest, 5 * (closest - rival), *np.eye(len(TYPES))[best]]
-        subtype = KINDS[kind][1] if own[:, kind].sum() >= SURE_SUBTYPE else None
+        # The log odds of a transient against anything else: one at a trial redshift, then one at any.
+        here = np.log(prior @ (odds.sum(axis=1) * np.exp(-ordinary)))
+        anywhere = np.log1p(odds.sum(axis=1)) - ordinary
+        for_transient = [here, prior @ anywhere, anywhere.min(), -np.log1p(1 / shares.sum()), closest]
+        # Each network's own lead for the type. They disagree on what is unlike all that they learnt.
+        votes = prior @ np.exp(logits[..., :ELSEWHERE]) @ _IS_OF_TYPE
+        is_best = np.arange(len(TYPES)) == best
+        leads = np.log(votes[:, best] / (votes @ ~is_best))
+        for_type = [leads.mean(), leads.min(), np.log(shares.sum()), closest, closest - rival, *is_best]
         evidence = (8 * np.arcsinh(np.array(values) / 8) for values in (for_transient, for_type))
-        return Reading(TYPES[best], subtype, shift, float(spread), inputs[peak], *evidence)
+        return Reading(TYPES[best], subtype, shift, spread, inputs[peak], *evidence)
 
     def likeness(self, inputs: Floats) -> Floats:
         """The correlation of a spectrum's broad features with each example's, where the spectrum was seen."""
         broad = inputs[: self.examples.shape[1]]
-        return np.asarray(self.examples @ broad / np.sqrt((self.examples**2 @ (broad != 0)) * (broad @ broad) + 1e-6))
+        return np.asarray(self.examples @ broad / np.sqrt((self.squares @ (broad != 0)) * (broad @ broad) + 1e-6))
 
-    def regression(self, name: str, evidence: Floats) -> float:
+    def _regression(self, name: str, evidence: Floats) -> float:
         return float(evidence @ self.arrays[name][:-1] + self.arrays[name][-1])
-
-    @property
-    def phase(self) -> Network:
-        return Network.from_arrays(self.arrays, "phase")
 
 
 def trial_weights(shifts: Ints) -> Floats:
@@ -151,8 +146,12 @@ def trial_weights(shifts: Ints) -> Floats:
     return np.asarray(weights / weights.sum())
 
 
-def _nearest_shift(redshift: float) -> Ints:
-    return np.rint(shift_of(np.array([redshift]))).clip(0, MAX_SHIFT).astype(int)
+def _trials(flux: Floats, seen: Floats, redshift: float | None) -> tuple[Ints, Floats]:
+    """The shifts to try, and the networks' inputs at each."""
+    shifts = np.arange(0, MAX_SHIFT + 1, TRIAL_STEP)
+    if redshift is not None:
+        shifts = np.array([min(max(round(float(shift_of(redshift))), 0), MAX_SHIFT)])
+    return shifts, Outline.of(flux[None], seen[None]).at_rest(np.zeros_like(shifts), shifts)
 
 
 def _probability(log_odds: float) -> float:
@@ -162,7 +161,7 @@ def _probability(log_odds: float) -> float:
 @cache
 def shipped_typist() -> Typist:
     with np.load(SHIPPED, allow_pickle=False) as arrays:
-        return Typist.from_arrays(dict(arrays))
+        return Typist(dict(arrays))
 
 
 def identify_transient(wavelength: Floats, flux: Floats, ivar: Floats, redshift: float | None = None) -> Transient:
@@ -172,9 +171,8 @@ def identify_transient(wavelength: Floats, flux: Floats, ivar: Floats, redshift:
 
 def closest_example(wavelength: Floats, flux: Floats, ivar: Floats, transient: Transient) -> Example:
     """The shipped spectrum of the transient's type whose features are most like these. A disruption's is a model."""
-    typist, shift = shipped_typist(), _nearest_shift(transient.redshift)
-    outline = Outline.of(*(each[None] for each in binned(wavelength, flux, ivar)))
-    likeness = typist.likeness(outline.at_rest(np.zeros_like(shift), shift)[0])
+    typist, (_, inputs) = shipped_typist(), _trials(*binned(wavelength, flux, ivar), transient.redshift)
+    likeness = typist.likeness(inputs[0])
     best = np.where(typist.arrays["examples.type"] == (transient.type or "TDE"), likeness, -np.inf).argmax()
     source, kind, phase, values = (
         typist.arrays[f"examples.{name}"][best] for name in ("source", "type", "phase", "flux")

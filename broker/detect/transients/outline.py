@@ -22,6 +22,10 @@ def shift_of(redshift: Floats | float) -> Floats:
     return np.asarray(np.log10(1 + redshift) / STEP)
 
 
+def redshift_of(shift: float) -> float:
+    return float(10 ** (STEP * shift) - 1)
+
+
 def binned(wavelength: Floats, flux: Floats, ivar: Floats, grid: Floats = WAVELENGTHS) -> tuple[Floats, Floats]:
     """The flux in each bin, scaled to about 1, and a mask that is 1 where the bin was seen."""
     place = np.rint(np.log10(wavelength / grid[0]) / STEP).clip(-1, len(grid)).astype(int) + 1
