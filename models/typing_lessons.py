@@ -51,7 +51,7 @@ class Pool(Columns):
         flux, seen = binned(wavelength / (1 + z), flux, ivar, REST)
         first, last = np.flatnonzero(seen)[[0, -1]]
         flux[:first], flux[last + 1 :] = np.median(flux[first : first + 20]), np.median(flux[last - 20 : last])
-        fields = flux, seen, round(shift_of(max(z, 0))), name, kind, subtype, phase, credit
+        fields = flux, seen, round(float(shift_of(max(z, 0)))), name, kind, subtype, phase, credit
         return cls(*(np.array([each]) for each in fields))
 
     def split(self):
