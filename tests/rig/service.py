@@ -27,6 +27,7 @@ from tests.rig.kafka import environment, wait_until
 
 # Kafka notices a dead member in 2 s rather than 10.
 IMPATIENT = {"session.timeout.ms": 2000, "heartbeat.interval.ms": 200}
+MOST_BACKLOG = 500  # spectra. On a busy machine, a steady load would bury the service that is being tested.
 
 
 def get(port, path):
@@ -136,7 +137,7 @@ def metric(service, name, **labels):
 class Ledger:
     """Inside `running` it sends numbered spectra and reads what becomes of them. Then it checks the books.
 
-    One in ten is a planted novelty, and one in fifty has no redshift, so that all three outputs are in use.
+    One in ten is a planted novelty, and one in fifty has no good pixel, so that all three outputs are in use.
     """
 
     def __init__(self, connection, per_second=100):
@@ -176,8 +177,12 @@ class Ledger:
             for number in count():
                 if number % 10 == 0 and stop.wait(10 / self._per_second):
                     return
-                changes = {"spectrum_id": str(number)} | ({"redshift": None} if number % 50 == 7 else {})
-                publisher.send(templates[number % len(templates)].model_copy(update=changes))
+                while self.sent - self._settled > MOST_BACKLOG:
+                    if stop.wait(0.05):
+                        return
+                template = templates[number % len(templates)]
+                changes = {"spectrum_id": str(number)} | ({"ivar": 0 * template.ivar} if number % 50 == 7 else {})
+                publisher.send(template.model_copy(update=changes))
                 self.sent += 1
 
     def _read(self, stop):
