@@ -1,16 +1,18 @@
 """Build the search for supernovae in galaxies: python models/build_hosted.py DATA
 
-DATA is a folder of public spectra, laid out as docs/development.md describes. It takes about five minutes.
+DATA is a folder of public spectra, laid out as docs/development.md describes. It takes about three minutes.
 """
 
 import sys
 from pathlib import Path
 
 import numpy as np
+from build_archetypes import read_surveys
 from build_library import FAULTY, rows, without_host_lines
 from scipy.ndimage import gaussian_filter1d
 from sklearn.cluster import KMeans
 from sklearn.neural_network import MLPClassifier
+from typing_lessons import read_transients
 
 from broker import Spectrum, planting, read_spectra
 from broker.detect.misfit.split import Splitter
@@ -49,30 +51,28 @@ POPULATIONS = (
     (BLUE, "real", 0),
 )
 EXAMPLES = 10_000  # in each population
+HOLDS_A_SUPERNOVA = "spec-2744-54272-0561.fits.gz"  # a type Ia, by this search and by its plot (model-labelled)
 
 
 def supernovae(data):
     """Those that may be learnt from, at rest and a little smoothed."""
-    catalog, flux, start = rows(data, "transients"), np.load(data / "transients" / "flux.npz")["flux"], 0
-    barred = {*Path(__file__).with_name("held_out.txt").read_text().split()}
-    barred |= {row["object"] for row in catalog if row["part"] != "learn"}
-    for row in catalog:
-        own, step = flux[start : (start := start + int(row["pixels"]))].astype(float), float(row["step"])
+    transients, barred = list(read_transients(data)), set(Path(__file__).with_name("held_out.txt").read_text().split())
+    barred |= {row["object"] for row, *_ in transients if row["part"] != "learn"}
+    for row, *pixels in transients:
         if row["type"] in TYPES and row["source"] != "TDECat" and row["object"] not in barred:
-            observed, smooth = cleaned(float(row["first"]) + step * np.arange(len(own)), own, step)
+            observed, flux = cleaned(*pixels)
             if len(observed):
-                yield Example(
-                    row["object"], row["type"], float(row["phase"] or "nan"), observed / (1 + float(row["z"])), smooth
-                )
+                rest = observed / (1 + float(row["z"]))
+                yield Example(row["object"], row["type"], float(row["phase"] or "nan"), rest, flux)
     for row in rows(data, "supernovae"):
         if row["path"].stem not in FAULTY and (name := row["object"].removeprefix("sn")) not in barred:
             kind = "II" if name == "1996cb" else {"Ib": "Ibc", "Ic": "Ibc"}.get(row["type"], row["type"])
             yield Example(name, kind, float(row["days_from_peak"] or "nan"), *np.loadtxt(row["path"]).T[:2])
 
 
-def cleaned(wavelength, flux, step):
+def cleaned(wavelength, flux, ivar):
     """Without oxygen's A band, the two ends, and stretches that are mostly noise."""
-    seen = np.isfinite(flux) & (abs(wavelength - 7640) > 55)
+    seen, step = (ivar > 0) & (abs(wavelength - 7640) > 55), wavelength[1] - wavelength[0]
     flux = np.interp(wavelength, wavelength[seen], flux[seen])
     smooth = gaussian_filter1d(flux, 6 / step)
     noise = gaussian_filter1d(abs(flux - smooth), 60 / step) / np.quantile(smooth, 0.9)
@@ -97,9 +97,8 @@ def completed(examples):
     examples = [each for each in examples if each.wavelength[0] < NEEDED[0] and each.wavelength[-1] > NEEDED[1]]
     lights = np.array([coarse(each.wavelength, each.flux / np.quantile(each.flux, 0.9)) for each in examples])
     logs, seen = np.log(lights.clip(0.03)), np.isfinite(lights)
-    features = features_of(
-        np.array([np.interp(WAVELENGTH, WAVELENGTH[s], x[s]) for x, s in zip(lights, seen, strict=True)])
-    )
+    bridged = [np.interp(WAVELENGTH, WAVELENGTH[own], light[own]) for light, own in zip(lights, seen, strict=True)]
+    features = features_of(np.array(bridged))
     nearness = (1.0 + (-features @ features.T).argsort().argsort() / NEIGHBOURS) ** -3
     slopes = np.diff(logs, prepend=np.nan).clip(-0.3, 0.3)
     usual = np.cumsum(nearness @ np.nan_to_num(slopes) / (nearness @ np.isfinite(slopes) + 1e-3), axis=1)
@@ -121,20 +120,14 @@ def weights_of(examples):
 
 def averages(examples, families, count):
     """Of similar spectra of one type: the family, light, share and phase of each, and the objects that dominate it."""
-    lights = np.array(
-        [
-            coarse(x.wavelength, without_host_lines(x.wavelength, x.flux) if x.type != "II" else x.flux, None)
-            for x in examples
-        ]
-    )
+    # A type II has hydrogen of its own.
+    fluxes = [each.flux if each.type == "II" else without_host_lines(each.wavelength, each.flux) for each in examples]
+    lights = np.array([coarse(each.wavelength, flux, None) for each, flux in zip(examples, fluxes, strict=True)])
     lights /= np.quantile(lights[:, COMPARED], 0.9, axis=1, keepdims=True)
-    weights, sources, phases = (
-        weights_of(examples),
-        *(np.array(each) for each in zip(*(x[:3:2] for x in examples), strict=True)),
-    )
-    # Without the noisiest, which would each be a cluster of their own.
+    sources, phases = np.array([each.source for each in examples]), np.array([each.phase for each in examples])
+    # A noisy spectrum counts for less, or it would be a cluster of its own.
     roughness = np.diff(features := features_of(lights), 2).std(axis=1)
-    weights = weights * np.minimum(np.median(roughness) / roughness, 1) ** 2
+    weights = weights_of(examples) * np.minimum(np.median(roughness) / roughness, 1) ** 2
     clusters = KMeans(count, n_init=2, random_state=0).fit(features, sample_weight=weights)
     sizes = np.bincount(clusters.labels_, weights)
     family = KMeans(families, n_init=5, random_state=0).fit_predict(clusters.cluster_centers_, sample_weight=sizes)
@@ -187,21 +180,20 @@ def bank_of(by_type):
 
 
 def real_spectra(data, folder, *groups):
-    return [each for row in rows(data, folder) if row["group"] in groups for each in read_spectra(row["path"])]
+    chosen = [row for row in rows(data, folder) if row["group"] in groups and row["path"].name != HOLDS_A_SUPERNOVA]
+    return [each for row in chosen for each in read_spectra(row["path"])]
 
 
 def other_surveys(data):
     """The galaxies of DESI and of the SDSS's main sample."""
-    pixels, start = dict(np.load(data / "surveys" / "pixels.npz")), 0
-    for row in rows(data, "surveys"):
-        own = slice(start, start := start + int(row["pixels"]))
-        if row["survey"] in ("SDSS", "DESI") and row["spectral_class"] == "GALAXY" and float(row["z"]) < 0.6:
-            yield Spectrum.from_arrays(
-                np.cumsum(pixels["steps"][own]) / 100, pixels["flux"][own], redshift=float(row["z"])
-            )
+    for each in read_surveys(data):
+        if each.family == "galaxy" and each.redshift < 0.6:
+            yield Spectrum.from_arrays(each.wavelength, each.flux, ivar=each.ivar, redshift=each.redshift)
 
 
 class Planter:
+    """Makes an example of any class out of an ordinary galaxy."""
+
     def __init__(self, by_type, intruders, rng):
         self.by_type, self.weights, self.intruders, self.rng = by_type, list(map(weights_of, by_type)), intruders, rng
 
@@ -276,7 +268,7 @@ def observed(spectrum, through_instrument, rng):
 
 
 def population(grid, galaxies, foreign, planter, count, rng):
-    """A host model of some of the galaxies, and examples made of the others: each's class, object and measurement."""
+    """A host model of some of the galaxies, and examples made of the others: the class, object and bins of each."""
     settings, order = Preprocessing(grid=grid, min_coverage=0.25), rng.permutation(len(galaxies))
     learnt, others = np.split(order, [int(rng.uniform(0.2, 0.7) * len(order))])
     as_they_are = not foreign and rng.random() < 0.6
@@ -310,7 +302,7 @@ def described(bank, dominant, grid, bins, hosts, examples):
         yield label, filters.features(fit, z, sharpness)
 
 
-def network_of(labels, features, layers=(128, 64), epochs=24, alpha=0.02):
+def network_of(labels, features, layers=(128, 64), epochs=24, alpha=0.12):
     centre, spread = features.mean(axis=0), features.std(axis=0)
     classifier, scaled = (
         MLPClassifier(layers, alpha=alpha, random_state=np.random.RandomState(0)),

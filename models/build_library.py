@@ -30,7 +30,7 @@ HOST_LINES = ((3710, 3745), (4845, 4880), (4940, 5030), (6530, 6610), (6695, 675
 
 def rows(data, folder):
     with (data / folder / "catalog.csv").open(newline="") as file:
-        return [row | {"path": data / folder / row.get("file", "")} for row in csv.DictReader(file)]
+        return [row | {"path": data / folder / row["file"]} for row in csv.DictReader(file)]
 
 
 def supernovae(data):

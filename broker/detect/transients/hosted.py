@@ -21,8 +21,8 @@ from broker.support.arrays import Floats, Ints
 SHIPPED = Path(__file__).with_name("hosted.npz")
 TYPES = ("Ia", "Ibc", "II", "SLSN")  # The network's classes are these, an ordinary galaxy and any other novelty.
 GLANCED_AT, SHORTLIST = 64, 3  # supernovae that the first look ranks, and that it tests in full
-WORTH_WEIGHING = 2.9  # σ in the first look, which about one ordinary galaxy in twenty passes
-UNWEIGHED = -5.0  # the usual log odds of one that just passes, below which those of the rest continue
+WORTH_WEIGHING = 3.1  # σ in the first look, which about one ordinary galaxy in twenty passes
+UNWEIGHED = -4.5  # the usual log odds of one that just passes, below which those of the rest continue
 SATURATION = 50.0  # the χ² beyond which significances reach the network as ratios, so that bright and faint look alike
 BLENDED, REFITS = 12, 3  # supernovae of which the fitted light is made, and the times that the host is fitted under it
 
