@@ -22,7 +22,7 @@ MOST_WAITING = 10_000
 
 
 class Survey:
-    """Exposures of new galaxies, numbered in `spectrum_id`. One in fifty has no redshift, and is rejected.
+    """Exposures of new galaxies, numbered in `spectrum_id`. One in fifty has no good pixel, and is rejected.
 
     Ten galaxies of each exposure are seen again in the next, and one of those has changed.
     """
@@ -46,7 +46,7 @@ class Survey:
                 fields = {"spectrum_id": str(number), "exposure_id": str(exposure), "fiber": fibre}
                 fields |= {"ra": rng.uniform(0, 360), "dec": rng.uniform(-30, 60)}
                 if fibre % 50 == 7 and fibre < len(galaxies):
-                    fields["redshift"] = None
+                    fields["ivar"] = 0 * seen.ivar
                 elif seen is not galaxy:
                     self.spoilt.setdefault(name, set()).add(number)
                 if galaxy is changed:

@@ -264,7 +264,7 @@ def test_nothing_is_lost_or_doubled_and_memory_is_flat(tmp_path):
 
     everything = Counter(range(books.sent))
     assert books.seen["scores"] + books.seen["rejected"] == everything, "an input was lost or doubled"
-    assert books.seen["epochs"] == everything, "an epoch was lost or doubled"
+    assert books.seen["epochs"] == books.seen["scores"], "an epoch was lost or doubled"
     assert books.seen["alerts"] == Counter(books.novel), "an alert was lost or doubled"
     assert set(books.changes.values()) == {1}, "a change was announced twice"
     assert len({each.alert_id for each in books.groups}) == len(books.groups)

@@ -36,17 +36,17 @@ def test_list_by_reason_and_time(kafka, registry):
     produce(kafka, "spectra", [b"junk"], key=b"evil\x1b[2J\nname")
     drain(kafka, registry)
     between = datetime.now(UTC).isoformat()
-    produce(kafka, "spectra", [encode(SPECTRA[0].model_copy(update={"redshift": None}))])
+    produce(kafka, "spectra", [encode(SPECTRA[0].model_copy(update={"ivar": 0 * SPECTRA[0].ivar}))])
     produce(kafka, "rejected", [b"from a stranger"])
     drain(kafka, registry)
 
     result = run("rejected", "list")
     assert len(result.stdout.splitlines()) == 2
     assert "\x1b" not in result.stdout
-    assert "2 rejected: 1 unreadable, 1 bad_redshift" in result.stderr
-    assert [entry["spectrum_id"] for entry in listed("--reason", "bad_redshift")] == [SPECTRA[0].spectrum_id]
+    assert "2 rejected: 1 unreadable, 1 no_good_pixels" in result.stderr
+    assert [entry["spectrum_id"] for entry in listed("--reason", "no_good_pixels")] == [SPECTRA[0].spectrum_id]
     assert [entry["reason"] for entry in listed("--until", between)] == ["unreadable"]
-    assert [entry["reason"] for entry in listed("--since", between)] == ["bad_redshift"]
+    assert [entry["reason"] for entry in listed("--since", between)] == ["no_good_pixels"]
 
 
 def test_replay_scores_each_spectrum_once_however_often_it_is_run(kafka, registry, monkeypatch):
