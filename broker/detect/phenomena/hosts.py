@@ -59,23 +59,9 @@ class HostFit(NamedTuple):
     chi2: float
     bins: int  # that were observed
 
-    def information(self, lights: Floats) -> Floats:
-        used = lights @ self.absorbable.T
-        return np.asarray(np.maximum(lights**2 @ self.weights - np.vecdot(used, used), 1e-3))
-
     def pulled(self, light: Floats) -> Floats:
         """A light times the inverse covariance."""
         return np.asarray(light * self.weights - (light @ self.absorbable.T) @ self.absorbable)
-
-    def allowing(self, light: Floats) -> "HostFit":
-        """The fit if the model could also add any amount of a light."""
-        root = self.information(light[None]) ** 0.5
-        pulled, significance = self.pulled(light) / root, light @ self.weighted / root
-        return self._replace(
-            weighted=self.weighted - significance * pulled,
-            absorbable=np.vstack([self.absorbable, pulled]),
-            chi2=self.chi2 - float(significance[0]) ** 2,
-        )
 
 
 class Hosts(NamedTuple):

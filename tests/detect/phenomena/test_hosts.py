@@ -40,17 +40,8 @@ def test_scores_are_those_of_the_full_covariance(case):
     shapes = lights / SHAPE_KNEE / np.cosh(row.values - (hosts.scatter + 1 / row.precision) * (inverse @ residual))
     information = np.vecdot(shapes @ inverse, shapes)
     assert fit.chi2 == pytest.approx(residual @ inverse @ residual, rel=0.01)
-    assert fit.information(lights) == pytest.approx(information, rel=0.02)
+    assert np.vecdot(fit.pulled(lights), lights) == pytest.approx(information, rel=0.02)
     assert (lights @ fit.weighted - shapes @ inverse @ residual) / information**0.5 == pytest.approx(0, abs=0.05)
-
-
-def test_a_light_that_is_allowed_is_no_longer_evidence(case):
-    hosts, (values, precision), lights = case
-    fit = hosts.fit(Broad(values[0] + np.float32(0.05) * lights[0], precision[0]))
-    allowed = fit.allowing(lights[0])
-    assert abs(lights[0] @ allowed.weighted) < lights[0] @ fit.weighted / 100
-    assert allowed.information(lights)[0] < fit.information(lights)[0] / 100
-    assert allowed.chi2 < fit.chi2 - 20
 
 
 @pytest.mark.parametrize("grid", [Grid(), Grid(first=1200, last=3000), Grid(first=4900, last=6570)])
