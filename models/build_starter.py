@@ -77,7 +77,7 @@ def forgiving_spectra(data, sdss, surveys, rng):
         (list(model_quasars(data, rng.uniform(0.1, 5, 400), rng)), 400),
         (list(active_nuclei(data, sdss["galaxy"][::12] + surveys["SDSS", "GALAXY"][::3], rng)), 250),
         (sdss["star"], 900),
-        (model_stars(data, rng), 500),
+        (model_stars(data, rng), 400),
     ]
     return chain(*(copies(spectra, count, tier, rng) for tier in ("sharp", "coarse") for spectra, count in sources))
 

@@ -10,19 +10,21 @@ from broker.planting.light import log_uniform
 RESOLVING_POWERS = {"sharp": (500, 2500), "coarse": (70, 600)}
 AS_IT_IS = 0.15  # of the sharp copies, so that the surveys' own faults are seen too
 OBSERVED = np.geomspace(3600, 9800, 4350)
-ODD_STARS = ("WD", "CV", "Carbon")
+ODD_STARS = ("WD", "CV", "Carbon", "Ldwarf", "M5III", "M7III", "e(")  # The last have emission lines.
 
 
 def copies(spectra, count, tier, rng):
     """Each keeps its object's name, so that the copies of one object stay in one fold."""
     for n, spectrum in enumerate(np.resize(rng.permutation(len(spectra)), count)):
         copy = spectrum = spectra[spectrum]
-        if tier == "coarse" or rng.random() > AS_IT_IS or spectrum.survey is None:
+        if tier == "sharp" and spectrum.noise_estimated:  # It has been through another instrument already.
+            copy = miscalibrated(spectrum, rng)
+        elif tier == "coarse" or rng.random() > AS_IT_IS or spectrum.survey is None:
             copy = through_instrument(
                 miscalibrated(spectrum, rng),
                 rng,
                 resolving_power=log_uniform(RESOLVING_POWERS[tier], rng),
-                snr=log_uniform((8, 150), rng),
+                snr=log_uniform((8, 100), rng),
             )
         names = {
             "spectrum_id": f"{tier}-{n}-{spectrum.spectrum_id}",

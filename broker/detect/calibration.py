@@ -15,7 +15,8 @@ TAIL_INDEX = 0.05  # a little heavier than exponential: few points cannot fit it
 KNOTS = 400  # ranks stored, evenly spaced in ln p
 FEWEST_POINTS = 5  # from which to judge a statistic's tail
 LEAST_SCALE = 0.1  # of the scores' spread, in case the few highest happen to be alike
-TAIL_GROWTH = 0.45  # tails widen as this power of S/N, since less of what they hold is noise
+USUAL_GROWTH, GROWTH_DOUBT = 0.45, 0.15  # tails widen as about this power of S/N, since less of what they hold is noise
+ALL_NOISE = 2.5  # the S/N below which they are as narrow as they get
 RIDGE = 0.5  # about ten spectra's worth of doubt in each slope
 REWEIGHTINGS = 60  # quantile regression converges slowly, and each step is cheap
 
@@ -71,29 +72,30 @@ class Combiner:
     level: Floats  # the regression on the conditions of where each statistic's tail begins
     scale: Floats  # each tail's mean excess
     log_shares: Floats
-    growth: Floats  # the power of S/N as which the tails widen
+    growth: Floats  # the power of S/N as which each tail widens
     shift: Floats  # the same regression for the combined score
 
     @classmethod
     def fit(cls, statistics: Floats, conditions: Floats, depends_on: Bools, shares: Floats) -> Self:
         """`depends_on` says which conditions each statistic is regressed on, and `shares` how to split the alerts."""
-        limits = np.quantile(conditions, [0.005, 0.995], axis=0)
+        limits = _limits(conditions)
         design, roots = _design(conditions, limits), _root(statistics)
         terms = np.column_stack([np.ones(len(depends_on), bool), depends_on, depends_on])
         level = np.column_stack(
             [_quantile_regression(design * on, y, TAIL_SHARE) for y, on in zip(roots.T, terms, strict=True)]
         )
-        excess = (roots - design @ level) / _widening(conditions, limits, TAIL_GROWTH)
+        growth = _growth(roots - design @ level, conditions, limits)
+        excess = (roots - design @ level) / _widening(conditions, limits, growth)
         excess = np.sort(excess, axis=0)[-max(int(TAIL_SHARE * len(roots)), FEWEST_POINTS) :]
         scale = np.maximum((excess[1:] - excess[0]).mean(axis=0), LEAST_SCALE * roots.std(axis=0) + 1e-3)
-        unshifted = cls(limits, level, scale, np.log(shares), np.array(TAIL_GROWTH), np.zeros(design.shape[1]))
+        unshifted = cls(limits, level, scale, np.log(shares), growth, np.zeros(design.shape[1]))
         shift = _quantile_regression(design * terms.all(axis=0), unshifted.score(statistics, conditions), TAIL_SHARE)
         return replace(unshifted, shift=shift)
 
     def surprise(self, statistics: Floats, conditions: Floats) -> Floats:
         """Each statistic as about −ln of its own tail probability over its share, up to a constant."""
         level = (_design(conditions, self.limits)[:, :, None] * self.level).sum(axis=1)
-        widening = _widening(conditions, self.limits, float(self.growth))
+        widening = _widening(conditions, self.limits, self.growth)
         return np.asarray((_root(statistics) - level) / self.scale / widening + self.log_shares)
 
     def score(self, statistics: Floats, conditions: Floats) -> Floats:
@@ -106,10 +108,10 @@ def bulk_log_p(statistics: Floats, conditions: Floats) -> Floats:
 
     Each tail is drawn out from where a quarter and a sixteenth exceed it, so a few oddities cannot stretch it.
     """
-    limits = np.quantile(conditions, [0.005, 0.995], axis=0)
+    limits = _limits(conditions)
     design, roots = _design(conditions, limits), _root(statistics)
     excess = roots - design @ np.column_stack([_quantile_regression(design, y, BULK_SHARE) for y in roots.T])
-    excess /= _widening(conditions, limits, TAIL_GROWTH)
+    excess /= _widening(conditions, limits, _growth(excess, conditions, limits))
     start, middle = np.quantile(excess, [1 - BULK_SHARE, 1 - BULK_SHARE / 4], axis=0)
     scale = np.maximum((middle - start) / np.log(4), LEAST_ROOT_SCALE)
     furthest = ((excess - start) / scale).max(axis=1).clip(0)
@@ -121,8 +123,24 @@ def _root(statistics: Floats) -> Floats:
     return np.sqrt(np.maximum(statistics, 0, dtype=np.float64))
 
 
-def _widening(conditions: Floats, limits: Floats, growth: float) -> Floats:
-    """A column: each row's tails beside those at a middling S/N. The first condition is ln S/N."""
+def _limits(conditions: Floats) -> Floats:
+    limits = np.quantile(conditions, [0.005, 0.995], axis=0)
+    limits[0, 0] = min(max(limits[0, 0], np.log(ALL_NOISE)), np.median(conditions[:, 0]))
+    return np.asarray(limits)
+
+
+def _growth(excess: Floats, conditions: Floats, limits: Floats) -> Floats:
+    """For each statistic, the slope against ln S/N of the logarithm of its excesses. Few excesses give the usual one."""
+    over = excess > 0
+    depth = np.log(_widening(conditions, limits, np.ones(1)))
+    depth = (depth - (depth * over).sum(axis=0) / over.sum(axis=0).clip(1)) * over
+    prior = np.pi**2 / 6 / GROWTH_DOUBT**2  # The first factor is the variance of an exponential's logarithm.
+    score = (depth * np.log(excess.clip(1e-3))).sum(axis=0) + prior * USUAL_GROWTH
+    return np.asarray((score / ((depth**2).sum(axis=0) + prior)).clip(0))
+
+
+def _widening(conditions: Floats, limits: Floats, growth: Floats) -> Floats:
+    """Each row's tails beside those at a middling S/N. The first condition is ln S/N."""
     return np.asarray(np.exp(growth * (conditions[:, :1].clip(*limits[:, 0]) - limits[:, 0].mean())))
 
 

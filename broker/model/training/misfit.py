@@ -51,7 +51,7 @@ class Unseen(NamedTuple):
 
 
 def train_misfit(spectra: TrainingSet, folds: Ints, scope: Scope, known: KnownThings, recipe: Recipe) -> TrainedMisfit:
-    plan, alerted = plan_for(scope.classes[0], known), spectra.column("alerted")
+    plan, alerted = plan_for(scope, known), spectra.column("alerted")
 
     def learn(rows: Bools, quantile: float = SLACK_QUANTILE) -> Examiner:
         batch = spectra.where(rows).sample(most_fitted(spectra), recipe.seed).whole()

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from broker.detect.phenomena.searches import KnownThings
+from broker.model.forgiving import NAMES
+from broker.model.manifest import Scope
 from broker.spectra.classes import QSO, STAR
 
 # A rough residual makes narrow peaks by chance. It accounts for nothing else: a blend is rough because it is novel.
@@ -45,9 +47,16 @@ _STARS = Plan(
 )
 
 
-def plan_for(spectral_class: str, known: KnownThings) -> Plan:
+# Through unknown instruments, sharp features are more telling than the continuum, and need the conditions to be judged by.
+_THROUGH_ANY_INSTRUMENT = {
+    QSO: Plan(_QUASARS.weights | {"clear_emission": 6}, _QUASARS.conditions),
+    STAR: Plan(_STARS.weights | {"clear_emission": 6, "absorption": 3, "medium_feature": 6}, _STARS.conditions),
+}
+
+
+def plan_for(scope: Scope, known: KnownThings) -> Plan:
     """The class's own statistics, and the searches. A search with no share of the alerts joins the general test."""
-    plan = {QSO: _QUASARS, STAR: _STARS}.get(spectral_class, _GALAXIES)
+    plan = (_THROUGH_ANY_INSTRUMENT if scope.name in NAMES else {QSO: _QUASARS, STAR: _STARS}).get(scope.classes[0], _GALAXIES)
     weights, apart = dict(plan.weights), {**plan.apart, "featureless": FEATURELESS}
     for each in filter(None, [*known.searched_for, known.supernova]):
         if each.share:
