@@ -38,8 +38,10 @@ def miscalibrated(spectrum, rng):
     along = np.interp(spectrum.wavelength, (3700, 9200), (-1, 1))
     bends = np.polynomial.legendre.legval(along, rng.normal(0, [0, 0.25, 0.15, 0.08, 0.05, 0.04, 0.03]))
     blue = rng.normal(-0.1, 0.25) * np.exp(-(along + 1) / rng.uniform(0.05, 0.2))
-    response = np.exp(rng.choice([0.1, 0.5, 1]) * (bends + blue))
-    return spectrum.model_copy(update={"flux": spectrum.flux * response, "ivar": spectrum.ivar / response**2})
+    fringes = np.sin(rng.uniform(15, 100) * (along + rng.normal(0, 0.15) * along**2) + rng.uniform(0, 7))
+    response = np.exp(rng.choice([0.1, 0.5, 1]) * (bends + blue + rng.exponential(0.015) * fringes))
+    ivar = spectrum.ivar / response**2 * rng.choice([1, rng.uniform(1, 1.8)])  # Errors are often too small.
+    return spectrum.model_copy(update={"flux": spectrum.flux * response, "ivar": ivar})
 
 
 def without_continuum(galaxy, rng):

@@ -39,6 +39,8 @@ class Tail:
         ranks = np.unique(np.geomspace(last, len(scores) - 1, KNOTS).astype(int))[::-1]
         knots, distinct = np.unique(ranked[ranks], return_index=True)
         above = min(3 * last, len(scores) - 1)
+        usual = (ranked[above // 2] - ranked[above]) / np.log(2)  # A few real finds must not stretch the tail.
+        ranked = np.minimum(ranked, max(ranked[above] + np.log(2 * above) * usual, knots[-1]))
         # The mean excess, as it is estimated when the withheld scores are known only to exceed the highest.
         excess = (ranked[:above] - ranked[above]).sum() + alerted * (ranked[0] - ranked[above])
         scale = max(excess / above, LEAST_SCALE * float(np.std(scores)), least_scale)

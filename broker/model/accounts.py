@@ -27,9 +27,9 @@ from broker.spectra.resolution import resolving_power
 
 STILL_NOVEL = 0.002  # a p-value that a spectrum must be above at another redshift, to count as ordinary there
 SETTLED = 0.9  # once the accounts so far have this much probability, no more are sought
-BY_CHANCE = 150.0  # χ² that an ordinary spectrum may leave. A name must explain over half of what lies beyond it.
+BY_CHANCE = 450.0  # χ² that one ordinary galaxy in ten leaves. A name must explain over half of what lies beyond it.
 LEAST_GAIN = 2.0  # χ² beyond its cost that a name must explain
-ALSO_THERE, BESIDE = 30.0, 0.1  # χ², and share of the first thing's, that a second thing must explain
+ALSO_THERE, BESIDE = 45.0, 0.2  # χ², and share of the first thing's, that a second thing must explain
 ROUGHNESS = 0.05  # of the best gain: real things miss their examples by about so much
 ODD_STARS = {"white_dwarf": "white_dwarf", "cataclysmic_variable": "white_dwarf", "carbon_star": "carbon_star"}
 BUILT_IN_NAMES = ("tidal_disruption", "white_dwarf", "carbon_star", "active_nucleus", WRONG_REDSHIFT, UNEXPLAINED)

@@ -23,9 +23,7 @@ from broker.spectra.spectrum import Spectrum
 from broker.support.errors import Rejection
 
 LIKELY, NO_GUESS = 0.5, 0.3  # probabilities
-PLAIN_LINES = (
-    60.0  # the χ² that a spectrum's own lines must explain beyond its misfit, to leave no doubt of its redshift
-)
+PLAIN_LINES = 60.0  # the χ² that a spectrum's own lines must explain, with a third of its misfit, to leave no doubt of its redshift
 TRANSIENT_SHARE = 0.2  # of the alerts of a forgiving population, which might excuse a smooth transient by itself
 SAME_REDSHIFT = {False: 0.001, True: 0.015}  # of 1 + z, for narrow lines and for a quasar's
 
@@ -91,7 +89,7 @@ class Evidence:
         """Whether it plainly has the lines of its class at this redshift."""
         if found := self.reading.found:
             return found.probability > 0.9
-        return self.scan is not None and own_lines(self.scan) > PLAIN_LINES + max(leftover(self.scan), 0)
+        return self.scan is not None and own_lines(self.scan) > PLAIN_LINES + max(leftover(self.scan), 0) / 3
 
     @cached_property
     def likeliest(self) -> Candidate | None:

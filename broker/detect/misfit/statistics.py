@@ -16,6 +16,7 @@ CORE, WEAK_CORE = 6, 5  # pixels within which an ordinary line's own depth or he
 LINE_CAP = np.float32(5)  # σ that one line may add to a system, so that it takes several
 SAME_SYSTEM = 4  # pixels of shift within which a system is the galaxy's own
 ROUGHNESS_CAP = np.float32(1.5)  # σ; a few strong features then add nothing to a spectrum's roughness
+WAVINESS_CAP = np.float32(6)  # σ; higher, because a poor calibration or a cool star is wavy everywhere
 BY_CHANCE = 5.0  # the χ² by which a faint spectrum may seem to lack its lines
 
 _MEDIUM_IN_BROAD = BROAD.width // MEDIUM.width
@@ -36,7 +37,7 @@ STATISTICS = (
 )
 CONTINUUM_STATISTICS = ("broad_feature", "continuum_misfit", "extreme_continuum", "broad_excess", "blue_misfit")
 # What an ordinary spectrum's statistics depend on.
-CONDITIONS = ("depth", "coverage", "roughness", "emission", "colour")
+CONDITIONS = ("depth", "coverage", "roughness", "emission", "colour", "waviness")
 
 
 class Zones(NamedTuple):
@@ -119,7 +120,9 @@ def own_lines(scan: Scan) -> float:
 
 @summing_kernel
 def conditions(scan: Scan, snr: float, coverage: float) -> tuple[float, ...]:
-    """Each of CONDITIONS: ln S/N, coverage, the residual's roughness, the emission lines' height, and redness."""
+    """Each of CONDITIONS: ln S/N, coverage, the residual's roughness, the emission lines' height, redness, and the
+    roughness of the medium scale.
+    """
     narrow, total = scan.narrow, np.float32(0)
     for j in range(len(narrow)):
         total += abs(narrow[j]) if abs(narrow[j]) < ROUGHNESS_CAP else ROUGHNESS_CAP
@@ -127,7 +130,11 @@ def conditions(scan: Scan, snr: float, coverage: float) -> tuple[float, ...]:
     for b in range(len(shape) // 3):
         blue, red = blue + shape[b], red + shape[len(shape) - 1 - b]
     roughness = float(total) / len(narrow) / max(coverage, 0.01)
-    return np.log(max(snr, 0.1)), coverage, roughness, np.log1p(scan.emission), (red - blue) / (len(shape) // 3)
+    medium, total = scan.medium, np.float32(0)
+    for j in range(len(medium)):
+        total += abs(medium[j]) if abs(medium[j]) < WAVINESS_CAP else WAVINESS_CAP
+    waviness, colour = np.sqrt(float(total) / len(medium) / max(coverage, 0.01)), (red - blue) / (len(shape) // 3)
+    return np.log(max(snr, 0.1)), coverage, roughness, np.log1p(scan.emission), colour, waviness
 
 
 @kernel

@@ -26,12 +26,16 @@ from broker.model.training.training_set import TrainingSet
 from broker.spectra.preprocess import Batch
 from broker.support.arrays import Bools, Floats, Ints
 
-FEW = 500  # spectra. The tail of fewer rests on a handful, so their degraded copies are ranked with them.
+# Spectra. The tail of fewer rests on a handful, so their degraded copies are ranked with them, and each is ranked by
+# levels that were fitted to the other folds.
+FEW = 500
 REACH = 1.3  # of a spectrum's length, at most, for a degraded copy: over a third stay whole
 STRICT_QUANTILE = 0.9  # for the first fit's slack: too common for oddities to set
-SUSPECT, ODD = 0.01, 0.001  # p-values, were all spectra like the bulk
+SUSPECT, ODD = 0.01, 0.0003  # p-values, were all spectra like the bulk
+LOST = 0.3  # ordinary spectra that a small set may expect to lose as oddities, if that allows a larger p-value
 A_SUPERNOVA = 2.0  # log odds
 LENT_SCORES = 100  # how many of its own spectra a lender's tail counts for
+GENERAL = "general"
 
 
 class TrainedMisfit(NamedTuple):
@@ -68,46 +72,63 @@ def train_misfit(spectra: TrainingSet, folds: Ints, scope: Scope, known: KnownTh
     final, chosen = learn(fitted), _to_hold_out(folds, ~alerted, recipe.seed)
     held_out = {fold: final if fold == SPARE else learn(fitted & (folds != fold)) for fold in np.unique(folds[chosen])}
     unseen = _examine_unseen(spectra, folds, chosen, held_out, recipe.seed)
-    oddities = np.isin(np.arange(len(spectra)), unseen.source[unseen.is_original & _beyond(unseen.found, plan, ODD)])
-
-    found, ordinary, withheld = (
-        unseen.found,
-        ~oddities[unseen.source],
-        share_withheld(alerted, recipe, oddities[chosen]),
-    )
-    shares = {statistic: share * (1 - recipe.rare_share) for statistic, share in plan.apart.items()}
-    share = 1 - recipe.rare_share - sum(shares.values())
-    summary = GeneralTestSummary(share=share, statistics=tuple(plan.weights), conditions=plan.conditions)
-    combiner = _combiner(plan, *found.columns(summary.statistics, summary.conditions, ordinary))
-    ranked = ordinary & (unseen.is_original | (chosen.sum() < FEW))
-    scores = combiner.score(*found.columns(summary.statistics, summary.conditions, ranked))
-    # A search's significance allows for depth by itself, so the degraded copies add to its tail.
-    searches = tuple(
-        SearchTest(
-            SearchTestSummary(statistic=name, share=own), _tail(search_score(found, name)[ordinary], withheld * own)
-        )
-        for name, own in shares.items()
-    )
-    tests = MisfitTests(final, GeneralTest(summary, combiner, _tail(scores, withheld * share)), searches)
-    return TrainedMisfit(tests, held_out, tests.p_values(found)[ordinary & unseen.is_original], oddities, withheld)
+    is_odd = _beyond(unseen.found, plan, max(ODD, LOST / chosen.sum()))
+    return _calibrated(final, held_out, unseen, is_odd, plan, folds, alerted, recipe)
 
 
 def borrow_misfit(
     lent: MisfitTests, spectra: TrainingSet, folds: Ints, scope: Scope, known: KnownThings, recipe: Recipe
 ) -> TrainedMisfit:
-    """A few spectra cannot teach a shape. They only add their scores to the tails of the one that is lent."""
+    """A few spectra cannot teach a shape, only how high their statistics run. The lender's tails steady their own."""
     examiner = Examiner(lent.examiner.misfit, scope.lines, spectra.settings, known, lent.examiner.search_model)
     held_out, alerted = dict.fromkeys(np.unique(folds), examiner), spectra.column("alerted")
-    found, source, is_original = _examine_unseen(spectra, folds, ~alerted, held_out, recipe.seed)
-    oddities = np.isin(np.arange(len(spectra)), source[is_original & (lent.p_values(found) < ODD / 10)])
-    ordinary, withheld = ~oddities[source], share_withheld(alerted, recipe, oddities)
+    unseen = _examine_unseen(spectra, folds, ~alerted, held_out, recipe.seed)
+    weights = dict(zip(lent.general.summary.statistics, np.exp(lent.general.combiner.log_shares), strict=True))
+    plan = Plan(weights, ("depth",), {each.summary.statistic: each.summary.share for each in lent.searches})
+    draws = {each.summary.statistic: each.tail.draws(LENT_SCORES) for each in lent.searches}
+    draws[GENERAL] = lent.general.tail.draws(LENT_SCORES)
+    is_odd, recipe = lent.p_values(unseen.found) < SUSPECT, recipe.model_copy(update={"rare_share": 0})
+    return _calibrated(examiner, held_out, unseen, is_odd, plan, folds, alerted, recipe, draws)
 
-    def pooled(test: GeneralTest | SearchTest) -> Tail:
-        scores = np.concatenate([test.score(found)[ordinary], test.tail.draws(LENT_SCORES)])
-        return _tail(scores, withheld * test.summary.share)
 
-    searches = tuple(each._replace(tail=pooled(each)) for each in lent.searches)
-    tests = MisfitTests(examiner, lent.general._replace(tail=pooled(lent.general)), searches)
+def _calibrated(
+    final: Examiner,
+    held_out: Mapping[int, Examiner],
+    unseen: Unseen,
+    is_odd: Bools,
+    plan: Plan,
+    folds: Ints,
+    alerted: Bools,
+    recipe: Recipe,
+    lent: Mapping[str, Floats] | None = None,
+) -> TrainedMisfit:
+    """Each tail is of the scores of ordinary spectra, and of any that are `lent` for it."""
+    found, source, is_original = unseen
+    oddities = np.isin(np.arange(len(folds)), source[is_original & is_odd])
+    ordinary, withheld = ~oddities[source], share_withheld(alerted, recipe, is_odd[is_original])
+    shares = {statistic: share * (1 - recipe.rare_share) for statistic, share in plan.apart.items()}
+    shares[GENERAL] = 1 - recipe.rare_share - sum(shares.values())
+    summary = GeneralTestSummary(share=shares[GENERAL], statistics=tuple(plan.weights), conditions=plan.conditions)
+
+    def combiner(rows: Bools) -> Combiner:
+        return _combiner(plan, *found.columns(summary.statistics, summary.conditions, ordinary & rows))
+
+    def tail(name: str, scores: Floats) -> Tail:  # Every score is in nats, so no true tail is steeper than this.
+        return Tail.fit(np.append(scores, (lent or {}).get(name, [])), withheld * shares[name], least_scale=0.5)
+
+    whole, is_few = combiner(ordinary), is_original.sum() < FEW
+    scores = whole.score(*found.columns(summary.statistics, summary.conditions))
+    for rows in (folds[source] == fold for fold in held_out if is_few):
+        scores[rows] = combiner(~rows).score(*found.columns(summary.statistics, summary.conditions, rows))
+    general = GeneralTest(summary, whole, tail(GENERAL, scores[ordinary & (is_original | is_few)]))
+    # A search's significance allows for depth by itself, so the degraded copies add to its tail.
+    searches = tuple(
+        SearchTest(
+            SearchTestSummary(statistic=name, share=shares[name]), tail(name, search_score(found, name)[ordinary])
+        )
+        for name in plan.apart
+    )
+    tests = MisfitTests(final, general, searches)
     return TrainedMisfit(tests, held_out, tests.p_values(found)[ordinary & is_original], oddities, withheld)
 
 
@@ -115,10 +136,6 @@ def share_withheld(alerted: Bools, recipe: Recipe, oddities: Bools | None = None
     """Leaving out the strangest must not lower the threshold, so as many as chance explains still count, as highest."""
     far_tail = 0 if oddities is None else min(float(oddities.mean()), recipe.alert_rate / 2)
     return min(float(alerted.mean()) + far_tail, recipe.alert_rate)
-
-
-def _tail(scores: Floats, withheld: float) -> Tail:
-    return Tail.fit(scores, withheld, least_scale=0.5)  # Every score is in nats, so no true tail is steeper.
 
 
 def _beyond(found: Examination, plan: Plan, p_value: float) -> Bools:

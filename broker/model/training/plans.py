@@ -6,7 +6,7 @@ from typing import NamedTuple
 from broker.detect.phenomena.searches import KnownThings
 from broker.model.forgiving import NAMES
 from broker.model.manifest import Scope
-from broker.spectra.classes import QSO, STAR
+from broker.spectra.classes import GALAXY, QSO, STAR
 
 # A rough residual makes narrow peaks by chance. It accounts for nothing else: a blend is rough because it is novel.
 RISE_WITH_ROUGHNESS = ("emission", "clear_emission")
@@ -47,16 +47,20 @@ _STARS = Plan(
 )
 
 
-# Through unknown instruments, sharp features are more telling than the continuum, and need the conditions to be judged by.
+# Unknown instruments differ most in how wavy they leave a spectrum, so every statistic is judged beside that.
+_WAVY = ("depth", "coverage", "roughness", "waviness")
 _THROUGH_ANY_INSTRUMENT = {
-    QSO: Plan(_QUASARS.weights | {"clear_emission": 6}, _QUASARS.conditions),
-    STAR: Plan(_STARS.weights | {"clear_emission": 6, "absorption": 3, "medium_feature": 6}, _STARS.conditions),
+    GALAXY: Plan(_GALAXIES.weights | {"clear_emission": 6, "medium_feature": 6}, (*_WAVY, "emission")),
+    QSO: Plan(_QUASARS.weights | {"clear_emission": 6}, _WAVY),
+    STAR: Plan(_STARS.weights | {"clear_emission": 10, "absorption": 5, "medium_feature": 10}, (*_WAVY, "colour")),
 }
 
 
 def plan_for(scope: Scope, known: KnownThings) -> Plan:
     """The class's own statistics, and the searches. A search with no share of the alerts joins the general test."""
-    plan = (_THROUGH_ANY_INSTRUMENT if scope.name in NAMES else {QSO: _QUASARS, STAR: _STARS}).get(scope.classes[0], _GALAXIES)
+    plan = (_THROUGH_ANY_INSTRUMENT if scope.name in NAMES else {QSO: _QUASARS, STAR: _STARS}).get(
+        scope.classes[0], _GALAXIES
+    )
     weights, apart = dict(plan.weights), {**plan.apart, "featureless": FEATURELESS}
     for each in filter(None, [*known.searched_for, known.supernova]):
         if each.share:
