@@ -2,13 +2,16 @@
 
 import numpy as np
 from astropy.io import fits
+from scipy.ndimage import gaussian_filter1d
 
 from broker import Spectrum
 from broker.planting import noisier, through_instrument
 from broker.planting.light import log_uniform
+from broker.spectra.noise import estimate_ivar
 
 RESOLVING_POWERS = {"sharp": (500, 2500), "coarse": (70, 600)}
 AS_IT_IS = 0.15  # of the sharp copies, so that the surveys' own faults are seen too
+SHARES_NOISE = 0.25  # of the copies
 OBSERVED = np.geomspace(3600, 9800, 4350)
 ODD_STARS = ("WD", "CV", "Carbon", "Ldwarf", "M5III", "M7III", "e(")  # The last have emission lines.
 
@@ -26,6 +29,7 @@ def copies(spectra, count, tier, rng):
                 resolving_power=log_uniform(RESOLVING_POWERS[tier], rng),
                 snr=log_uniform((8, 100), rng),
             )
+            copy = resampled(copy, rng) if rng.random() < SHARES_NOISE else copy
         names = {
             "spectrum_id": f"{tier}-{n}-{spectrum.spectrum_id}",
             "object_id": spectrum.object_id or spectrum.spectrum_id,
@@ -42,6 +46,15 @@ def miscalibrated(spectrum, rng):
     response = np.exp(rng.choice([0.1, 0.5, 1]) * (bends + blue + rng.exponential(0.015) * fringes))
     ivar = spectrum.ivar / response**2 * rng.choice([1, rng.uniform(1, 1.8)])  # Errors are often too small.
     return spectrum.model_copy(update={"flux": spectrum.flux * response, "ivar": ivar})
+
+
+def resampled(spectrum, rng):
+    """As when a pipeline has interpolated it and kept no errors: neighbours share their noise, which hides most of it."""
+    good = spectrum.ivar > 0
+    flux = gaussian_filter1d(spectrum.flux[good], rng.uniform(0.6, 1.4))
+    flux += rng.uniform(0.05, 0.4) * rng.standard_normal(len(flux)) * np.median(spectrum.ivar[good]) ** -0.5
+    pixels = {"wavelength": spectrum.wavelength[good], "flux": flux, "ivar": estimate_ivar(spectrum.wavelength[good], flux)}
+    return spectrum.model_copy(update=pixels | {"noise_estimated": True})
 
 
 def without_continuum(galaxy, rng):

@@ -87,12 +87,18 @@ class Combiner:
             [_quantile_regression(design * on, y, TAIL_SHARE) for y, on in zip(roots.T, terms, strict=True)]
         )
         growth = _growth(roots - design @ level, conditions, limits)
-        excess = (roots - design @ level) / _widening(conditions, limits, growth)
-        excess = np.sort(excess, axis=0)[-max(int(TAIL_SHARE * len(roots)), FEWEST_POINTS) :]
-        scale = np.maximum((excess[1:] - excess[0]).mean(axis=0), LEAST_SCALE * roots.std(axis=0) + 1e-3)
+        scale = _mean_excess((roots - design @ level) / _widening(conditions, limits, growth), roots)
         unshifted = cls(limits, level, scale, np.log(shares), growth, np.zeros(design.shape[1]))
         shift = _quantile_regression(design * terms.all(axis=0), unshifted.score(statistics, conditions), TAIL_SHARE)
         return replace(unshifted, shift=shift)
+
+    def adapted(self, statistics: Floats, conditions: Floats) -> Self:
+        """To too few spectra to fit the conditions. Each level moves to theirs, and each scale half of the way."""
+        roots, level = _root(statistics), self.level.copy()
+        excess = roots - _design(conditions, self.limits) @ level
+        level[0] += (start := np.quantile(excess, 1 - TAIL_SHARE, axis=0))
+        scale = _mean_excess((excess - start) / _widening(conditions, self.limits, self.growth), roots)
+        return replace(self, level=level, scale=np.sqrt(scale * self.scale), shift=np.zeros_like(self.shift))
 
     def surprise(self, statistics: Floats, conditions: Floats) -> Floats:
         """Each statistic as about −ln of its own tail probability over its share, up to a constant."""
@@ -123,6 +129,11 @@ def bulk_log_p(statistics: Floats, conditions: Floats) -> Floats:
 def _root(statistics: Floats) -> Floats:
     """On this scale the statistics' tails are about exponential."""
     return np.sqrt(np.maximum(statistics, 0, dtype=np.float64))
+
+
+def _mean_excess(excess: Floats, roots: Floats) -> Floats:
+    highest = np.sort(excess, axis=0)[-max(int(TAIL_SHARE * len(roots)), FEWEST_POINTS) :]
+    return np.asarray(np.maximum((highest[1:] - highest[0]).mean(axis=0), LEAST_SCALE * roots.std(axis=0) + 1e-3))
 
 
 def _limits(conditions: Floats) -> Floats:

@@ -16,7 +16,8 @@ from broker.detect.misfit.statistics import own_lines
 from broker.detect.transients.alone import Transient, identify_transient
 from broker.model.population import Measured, Population
 from broker.model.routing import Reading, candidates_for
-from broker.spectra.classes import QSO
+from broker.records.assessment import SURE
+from broker.spectra.classes import QSO, STAR
 from broker.spectra.native import native_pixels
 from broker.spectra.preprocess import Batch, preprocess
 from broker.spectra.spectrum import Spectrum
@@ -24,7 +25,10 @@ from broker.support.errors import Rejection
 
 LIKELY, NO_GUESS = 0.5, 0.3  # probabilities
 PLAIN_LINES = 60.0  # the χ² that a spectrum's own lines must explain, with a third of its misfit, to leave no doubt of its redshift
-TRANSIENT_SHARE = 0.2  # of the alerts of a forgiving population, which might excuse a smooth transient by itself
+# A forgiving population excuses much, so a spectrum must also be unlike a transient, and like some ordinary object.
+TRANSIENT_SHARE = 0.4  # of the alert rate
+DEEP_ENOUGH, SELDOM_UNFIT = 1.5, 0.07  # above this S/N, at most this share of ordinary spectra are like none
+EJECTA = 0.005  # in redshift: how far the speeds of supernovae of one type differ
 SAME_REDSHIFT = {False: 0.001, True: 0.015}  # of 1 + z, for narrow lines and for a quasar's
 
 
@@ -66,8 +70,16 @@ class Evidence:
         p_value = self.scores.p_value or 0.0
         if not (self.reading.is_forgiving and p_value > 0):
             return p_value
-        log_p = np.log(np.clip([[p_value], [self.transient.p_value]], 1e-300, 1 - 1e-15))
-        return float(min(combined(log_p[0], 1 - TRANSIENT_SHARE), combined(log_p[1], TRANSIENT_SHARE))[0])
+        smallest = min(
+            p_value, float(combined(np.log([max(self.transient.p_value, 1e-300)]) - 1e-15, TRANSIENT_SHARE)[0])
+        )
+        return smallest * SELDOM_UNFIT if self.fits_nothing else smallest
+
+    @property
+    def fits_nothing(self) -> bool:
+        """Whether it is deep enough to be recognised, and yet is like no ordinary object at any redshift."""
+        is_deep = (self.scores.snr or 0) > DEEP_ENOUGH
+        return is_deep and not (self.is_in_place or (self.likeliest and self.likeliest.probability > NO_GUESS))
 
     @property
     def is_placed(self) -> bool:
@@ -87,16 +99,23 @@ class Evidence:
     @cached_property
     def is_in_place(self) -> bool:
         """Whether it plainly has the lines of its class at this redshift."""
-        if found := self.reading.found:
-            return found.probability > 0.9
+        if self.reading.found or self.reading.is_forgiving:  # A forgiving population's lines can bend to fit anything.
+            return bool(self._best_here and self._best_here.probability > SURE)
         return self.scan is not None and own_lines(self.scan) > PLAIN_LINES + max(leftover(self.scan), 0) / 3
 
     @cached_property
     def likeliest(self) -> Candidate | None:
         """The ordinary object that it is most like, at its redshift if that is sure and else at any."""
+        if self.reading.found or self.is_in_place:
+            return self._best_here
+        return next(iter(candidates_for(self.spectrum)), None)
+
+    @cached_property
+    def _best_here(self) -> Candidate | None:
         if self.reading.found:
             return self.reading.found
-        return next(iter(candidates_for(self.spectrum, self.reading.redshift if self.is_in_place else None)), None)
+        here = candidates_for(self.spectrum, self.reading.redshift)
+        return next((each for each in here if each.spectral_class == self.population.spectral_class), None)
 
     @property
     def elsewhere(self) -> Candidate | None:
@@ -112,13 +131,16 @@ class Evidence:
 
     @cached_property
     def transient(self) -> Transient:
-        """The spectrum as a transient: at its redshift if that is sure or fits, and else at any."""
+        """The spectrum as a transient: at its redshift if that is sure, or fits about as well as any."""
         pixels = native_pixels(self.spectrum)
-        if self.is_in_place or not self.reading.found:
-            here = identify_transient(*pixels, self.reading.redshift)
-            if self.is_in_place or here.probability > LIKELY:
-                return here
-        return identify_transient(*pixels)
+        if self.is_in_place:
+            return identify_transient(*pixels, self.reading.redshift)
+        anywhere = identify_transient(*pixels)
+        if self.population.spectral_class == STAR or not self.is_placed:
+            return anywhere
+        here = identify_transient(*pixels, self.reading.redshift)
+        agrees = abs(anywhere.redshift - here.redshift) < 2 * anywhere.redshift_error + EJECTA
+        return here if here.confidence > (anywhere.confidence / 2 if agrees else anywhere.confidence) else anywhere
 
 
 def examine(spectra: Sequence[Spectrum], readings: Sequence[Reading]) -> list[Evidence | Rejection]:

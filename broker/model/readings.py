@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from broker.detect.misfit.blur import is_blurred
 from broker.model.evidence import Evidence, examine
 from broker.model.routing import OutOfScope, Reading, Router
+from broker.records.assessment import SURE
 from broker.spectra.instruments import doubts_redshift
 from broker.spectra.resolution import resolving_power
 from broker.spectra.spectrum import Spectrum
@@ -44,8 +45,9 @@ def _better_reading(
         return router.forgivingly(spectrum, reading, resolving_power(spectrum)) if is_short else None
     if spectrum.redshift_warning and doubts_redshift(spectrum.survey, spectrum.redshift_warning) and outcome.elsewhere:
         return router.as_found(spectrum, outcome.elsewhere)
-    if (outcome.scores.p_value or 0) > rate:
-        return None
+    if (outcome.scores.p_value or 0) > rate:  # A forgiving population may excuse even a wrong redshift.
+        is_misplaced = reading.is_forgiving and outcome.elsewhere and outcome.elsewhere.probability > SURE
+        return router.as_found(spectrum, outcome.elsewhere) if is_misplaced and outcome.elsewhere else None
     if reading.is_forgiving:
         return router.forgivingly(spectrum, reading, 0) if outcome.scan and is_blurred(outcome.scan) else None
     is_far_fainter = (outcome.scores.snr or 0) < min(1, reading.population.summary.training.snr_range[0] / 2)

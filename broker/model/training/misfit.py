@@ -83,12 +83,10 @@ def borrow_misfit(
     examiner = Examiner(lent.examiner.misfit, scope.lines, spectra.settings, known, lent.examiner.search_model)
     held_out, alerted = dict.fromkeys(np.unique(folds), examiner), spectra.column("alerted")
     unseen = _examine_unseen(spectra, folds, ~alerted, held_out, recipe.seed)
-    weights = dict(zip(lent.general.summary.statistics, np.exp(lent.general.combiner.log_shares), strict=True))
-    plan = Plan(weights, ("depth",), {each.summary.statistic: each.summary.share for each in lent.searches})
-    draws = {each.summary.statistic: each.tail.draws(LENT_SCORES) for each in lent.searches}
-    draws[GENERAL] = lent.general.tail.draws(LENT_SCORES)
+    general, apart = lent.general.summary, {each.summary.statistic: each.summary.share for each in lent.searches}
+    plan = Plan(dict.fromkeys(general.statistics, 1), general.conditions, apart)
     is_odd, recipe = lent.p_values(unseen.found) < SUSPECT, recipe.model_copy(update={"rare_share": 0})
-    return _calibrated(examiner, held_out, unseen, is_odd, plan, folds, alerted, recipe, draws)
+    return _calibrated(examiner, held_out, unseen, is_odd, plan, folds, alerted, recipe, lent)
 
 
 def _calibrated(
@@ -100,9 +98,9 @@ def _calibrated(
     folds: Ints,
     alerted: Bools,
     recipe: Recipe,
-    lent: Mapping[str, Floats] | None = None,
+    lent: MisfitTests | None = None,
 ) -> TrainedMisfit:
-    """Each tail is of the scores of ordinary spectra, and of any that are `lent` for it."""
+    """Each tail is of the scores of ordinary spectra, and of some drawn from a tail that is `lent`."""
     found, source, is_original = unseen
     oddities = np.isin(np.arange(len(folds)), source[is_original & is_odd])
     ordinary, withheld = ~oddities[source], share_withheld(alerted, recipe, is_odd[is_original])
@@ -111,10 +109,14 @@ def _calibrated(
     summary = GeneralTestSummary(share=shares[GENERAL], statistics=tuple(plan.weights), conditions=plan.conditions)
 
     def combiner(rows: Bools) -> Combiner:
-        return _combiner(plan, *found.columns(summary.statistics, summary.conditions, ordinary & rows))
+        columns = found.columns(summary.statistics, summary.conditions, ordinary & rows)
+        return lent.general.combiner.adapted(*columns) if lent else _combiner(plan, *columns)
+
+    tails = {GENERAL: lent.general.tail} | {each.summary.statistic: each.tail for each in lent.searches} if lent else {}
 
     def tail(name: str, scores: Floats) -> Tail:  # Every score is in nats, so no true tail is steeper than this.
-        return Tail.fit(np.append(scores, (lent or {}).get(name, [])), withheld * shares[name], least_scale=0.5)
+        pooled = np.append(scores, tails[name].draws(LENT_SCORES)) if lent else scores
+        return Tail.fit(pooled, withheld * shares[name], least_scale=0.5)
 
     whole, is_few = combiner(ordinary), is_original.sum() < FEW
     scores = whole.score(*found.columns(summary.statistics, summary.conditions))
