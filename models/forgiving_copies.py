@@ -53,7 +53,11 @@ def resampled(spectrum, rng):
     good = spectrum.ivar > 0
     flux = gaussian_filter1d(spectrum.flux[good], rng.uniform(0.6, 1.4))
     flux += rng.uniform(0.05, 0.4) * rng.standard_normal(len(flux)) * np.median(spectrum.ivar[good]) ** -0.5
-    pixels = {"wavelength": spectrum.wavelength[good], "flux": flux, "ivar": estimate_ivar(spectrum.wavelength[good], flux)}
+    pixels = {
+        "wavelength": spectrum.wavelength[good],
+        "flux": flux,
+        "ivar": estimate_ivar(spectrum.wavelength[good], flux),
+    }
     return spectrum.model_copy(update=pixels | {"noise_estimated": True})
 
 
