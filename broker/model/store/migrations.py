@@ -93,10 +93,11 @@ def _from_2(manifest: dict[str, Any], arrays: Arrays) -> Stored:
 
     The provided phenomena are brought up to date for naming, and each keeps the part that it had in the tests.
     """
-    recipe, parts = manifest["recipe"], {(each["name"], each["label"]): each for each in manifest["phenomena"]}
+    recipe = manifest["recipe"]
+    parts = {(each["name"], each["label"], each["spectra"]): each for each in manifest["phenomena"]}
     own = {each["name"] for each in recipe.get("phenomena", ())}
     phenomena = [
-        each.model_dump() | {key: parts[each.name, each.label][key] for key in ("share", "weight")}
+        each.model_dump() | {key: parts[each.name, each.label, each.spectra][key] for key in ("share", "weight")}
         for each in PROVIDED
         if each.name not in own
     ] + [each for each in manifest["phenomena"] if each["name"] in own]
