@@ -107,7 +107,7 @@ retrain:
   timeZone: Etc/UTC
   options:
     since: 24h
-    promote: false
+    promote: false  # If true, a version that is unfit or much worse is still refused, and the Job fails.
   kafkaSecret: ""
   scratch: 20Gi
   resources:

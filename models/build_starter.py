@@ -16,6 +16,7 @@ from forgiving_copies import active_nuclei, copies, model_quasars, model_stars, 
 from pydantic_core import to_json
 
 from broker import Spectrum, read_spectra
+from broker.check.measure import check_in_training
 from broker.demo.cast import real_spectra
 from broker.model import forgiving
 from broker.model.recipe import Recipe
@@ -105,7 +106,7 @@ def build_forgiving(spectra):
 
 
 def build_starter(sdss):
-    model = train(sdss["galaxy"] + sdss["quasar"] + sdss["star"])
+    model = train(sdss["galaxy"] + sdss["quasar"] + sdss["star"], check=check_in_training)
     for old in STARTER.glob("v*"):
         shutil.rmtree(old)
     (STARTER / "promoted.json").unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from tests.parts import ROOT, program
 
 LAYERS = (
     *("support", "jit", "spectra", "records", "known", "detect", "planting", "model"),
-    *("stream", "batch", "compare", "review", "view", "demo", "cli", "image"),
+    *("stream", "batch", "compare", "review", "check", "view", "demo", "cli", "image"),
 )
 
 

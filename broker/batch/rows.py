@@ -38,14 +38,14 @@ def score_chunk(
     model, inputs = model_at(registry, version), list(chunk.read())
     if spectra := [item for _, item in inputs if isinstance(item, Spectrum)]:
         compile_kernels(partial(model_at, registry, version))
-    assessments = iter(_assess(model.familiar_only if familiar_only else model, spectra, alert_rate))
+    assessments = iter(assess_safely(model.familiar_only if familiar_only else model, spectra, alert_rate))
     return [
         Row(source, next(assessments) if isinstance(item, Spectrum) else _rejected(stem(Path(source)), item, model))
         for source, item in inputs
     ]
 
 
-def _assess(model: Model, spectra: list[Spectrum], alert_rate: float | None) -> list[Assessment]:
+def assess_safely(model: Model, spectra: list[Spectrum], alert_rate: float | None) -> list[Assessment]:
     """An unexpected error rejects the spectrum behind it, and does not cost a run of millions.
 
     If a good spectrum fails too, the fault lies with the machine or the install, and the run stops.

@@ -7,6 +7,7 @@ from typing import Any
 
 import typer
 
+from broker.cli.check import check
 from broker.cli.compare import compare
 from broker.cli.console import escape_what_cannot_be_printed, note, start_logging
 from broker.cli.demo import demo
@@ -43,6 +44,7 @@ def _start() -> None:
 
 app.command()(demo)
 app.command()(train)
+app.command()(check)
 models.command("compare")(compare_versions)
 models.command("add-starter")(add_starter)
 app.add_typer(models, name="models")

@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 from broker.cli.console import note
 from broker.cli.options import DEFAULT_REGISTRY, RegistryUrl
 from broker.support.errors import BrokerError
-from broker.support.text import printable, tally
+from broker.support.text import aligned, printable, tally
 
 if TYPE_CHECKING:
     from broker.model.manifest import Manifest, PopulationSummary
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 models = Typer(no_args_is_help=True, help="List, show, compare, promote and roll back model versions.")
 
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Force = Annotated[bool, Option("--force", help="Promote it even if it is unfit, lacks a population or catches less.")]
 VERSION_HELP = "A version's full name, or its number, such as v2."
 
 
@@ -45,15 +46,17 @@ def show(
     registry: RegistryUrl = DEFAULT_REGISTRY,
     json: Json = False,
 ) -> None:
-    """Check a version, and say what it was trained on."""
+    """Say what a version was trained on, and how it did on spectra that were held out."""
     manifest = _open(registry).load(version).manifest
     print(manifest.model_dump_json(indent=1) if json else describe(manifest))
 
 
 @models.command()
-def promote(version: Annotated[str, Argument(help=VERSION_HELP)], registry: RegistryUrl = DEFAULT_REGISTRY) -> None:
-    """Make a version current. Running services follow."""
-    print(f"{_open(registry).promote(version)} is now current.")
+def promote(
+    version: Annotated[str, Argument(help=VERSION_HELP)], registry: RegistryUrl = DEFAULT_REGISTRY, force: Force = False
+) -> None:
+    """Make a version current, unless it is unfit or much worse than the current one. Running services follow."""
+    print(f"{guarded_promotion(_open(registry), version, force=force)} is now current.")
 
 
 @models.command()
@@ -62,8 +65,20 @@ def rollback(registry: RegistryUrl = DEFAULT_REGISTRY) -> None:
     print(f"{_open(registry).rollback()} is current again.")
 
 
+def guarded_promotion(registry: "Registry", version: str, *, force: bool) -> str:
+    from broker.check.versions import objections
+
+    version = registry.manifest(version).version
+    if not force and (found := objections(registry, version)):
+        remedy = f"To promote it all the same: novelty-broker models promote {version} --force"
+        raise BrokerError(f"{version} was not promoted, because {'; and '.join(found)}. {remedy}")
+    return registry.promote(version)
+
+
 def describe(manifest: "Manifest") -> str:
     """A version, for a person to read."""
+    from broker.check import report
+
     recipe, training = manifest.recipe, manifest.training
     left_out = tally(training.left_out.items())
     rows = [
@@ -78,7 +93,8 @@ def describe(manifest: "Manifest") -> str:
     if few := [each.name for each in manifest.populations if recipe.alert_rate < each.calibration.smallest_measured_p]:
         rows.append(("Caution", f"the alert rate is extrapolated for {', '.join(few)}: train on more spectra"))
     lines = [f"{name:12} {text}" for name, text in rows]
-    return "\n".join(map(printable, [*lines, "", *_table(list(map(_cells, manifest.populations)))]))
+    checked = ["", *report.lines(manifest.check, "checked on spectra held out of its fits")] if manifest.check else []
+    return "\n".join(map(printable, [*lines, "", *aligned(list(map(_cells, manifest.populations))), *checked]))
 
 
 def _cells(population: "PopulationSummary") -> dict[str, str]:
@@ -93,12 +109,6 @@ def _cells(population: "PopulationSummary") -> dict[str, str]:
         "alerts per 100,000": "{:,} to {:,}".format(*calibration.alerts_per_100k),
         "p measured to": f"{calibration.smallest_measured_p:g}",
     }
-
-
-def _table(rows: list[dict[str, str]]) -> list[str]:
-    columns = [[heading, *(row[heading] for row in rows)] for heading in rows[0]]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-    return ["  ".join(line).rstrip() for line in zip(*padded, strict=True)]
 
 
 def _open(url: str) -> "Registry":

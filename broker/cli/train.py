@@ -12,7 +12,7 @@ from typer import Option
 
 from broker.cli.console import note
 from broker.cli.kafka import topic_range, with_optional_connection
-from broker.cli.models import describe
+from broker.cli.models import Force, describe, guarded_promotion
 from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, OptionalPaths, RegistryUrl, Since, Until
 from broker.cli.reading import Refusals, map_files, reads_files
 from broker.support.errors import Rejection
@@ -74,7 +74,8 @@ def train(
     components: Components = None,
     alert_rate: AlertRate = None,
     seed: Seed = None,
-    promote: Annotated[bool, Option("--promote", help="Make the new version current at once.")] = False,
+    promote: Annotated[bool, Option("--promote", help="Make the new version current, if it is no worse.")] = False,
+    force: Force = False,
     shards: Shards = None,
     cluster: Cluster = None,
     marks: Annotated[
@@ -86,9 +87,11 @@ def train(
     It adds a version to the registry, with a model for each population. It learns from files, from a time range of
     the spectra topic, or from both.
     """
+    from broker.check.measure import check_in_training
     from broker.model.recipe import Recipe
     from broker.model.store.registry import Registry
     from broker.model.training.cache import SCRATCH
+    from broker.model.training.examples import gather_phenomena
     from broker.model.training.exclusion import without_objects
     from broker.model.training.trainer import train_on
     from broker.review.marks import not_ordinary, read_marks
@@ -96,6 +99,7 @@ def train(
 
     topic = topic_range(connection, since, until, files=bool(paths))
     settings = Recipe.read(recipe, components=components, alert_rate=alert_rate, seed=seed)
+    gather_phenomena(settings)  # a mistake in the recipe is named before the spectra are read
     marked = list(not_ordinary(read_marks(marks))) if marks else []
     models = Registry(registry)
     models.versions()  # a registry that cannot be reached fails now, not after the fit
@@ -109,10 +113,10 @@ def train(
             prepared += read_shards(paths, reading, settings, cache)
         if marked:
             prepared = without_objects(prepared, marked, "marked interesting or an artefact", Path(scratch))
-        version = models.add(train_on(prepared, settings))
+        version = models.add(train_on(prepared, settings, check_in_training))
+    print(describe(models.manifest(version)), flush=True)
     if promote:
-        models.promote(version)
-    print(describe(models.manifest(version)))
+        guarded_promotion(models, version, force=force)
     if models.current() == version:
         note(f"{version} is now the current model in {models.name}.")
     else:

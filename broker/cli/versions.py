@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from broker.cli.check import sampled
+from broker.cli.console import progress
 from broker.cli.kafka import topic_range, with_optional_connection
 from broker.cli.options import DEFAULT_REGISTRY, AlertRate, RegistryUrl, Since, Until
 from broker.cli.reading import Refusals, map_files, reads_files
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from broker.spectra.readers.options import ReadOptions
     from broker.stream.kafka import Connection
 
+SAMPLE, PLANTINGS = 3_000, 1_500  # for each version's check
 _VERSION = re.compile(r"v?\d+(-[0-9a-f]+)?")
 
 
@@ -42,8 +45,11 @@ def compare_versions(
     top: Annotated[int, Option(metavar="N", min=0, help="How many lost and how many gained alerts to print.")] = 10,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every lost and gained alert.")] = False,
 ) -> None:
-    """Show how two versions' alerts differ on the same spectra."""
+    """Say which of two versions is the better, and how their alerts differ on the same spectra."""
+    from broker.batch.rows import model_at
     from broker.batch.versions import Difference, chunk_difference, difference
+    from broker.check.measure import check
+    from broker.check.versions import better
     from broker.model.store.registry import Registry
 
     names = [word for word in arguments or () if _VERSION.fullmatch(word) and not Path(word).exists()]
@@ -62,7 +68,19 @@ def compare_versions(
     refusals.report()
     if not found.pairs:
         raise BrokerError("no spectrum could be scored")
-    report = found.report(versions)
+    # A higher alert rate always catches more, so both are checked at one.
+    rate = models.manifest(versions[0]).recipe.alert_rate if alert_rate is None else alert_rate
+    checks = {
+        version: check(
+            model_at(models.address, version),
+            sampled(paths, reading, topic, SAMPLE),
+            alert_rate=rate,
+            plantings=PLANTINGS,
+            progress=progress,
+        )
+        for version in versions
+    }
+    report = found.report(versions) | dict(zip(("better", "why"), better(checks), strict=True))
     print(json.dumps(report, indent=1) if as_json else "\n".join(map(printable, _lines(report, top))))
 
 
@@ -75,6 +93,8 @@ def _versions(registry: "Registry", names: list[str]) -> tuple[str, str]:
         raise BrokerError(f"{registry.name} has only {current}: train another version to compare it with")
     names = names or (known[-2:] if current == known[-1] else known[-1:])
     old, new = (registry.manifest(name).version for name in [current, *names][-2:])
+    if old == new:
+        raise BrokerError(f"{old} would be compared with itself: name two versions")
     return old, new
 
 
@@ -101,7 +121,11 @@ def _lines(report: dict[str, Any], top: int) -> list[str]:
             for each in only[:top]
         ]
         lines += [f"  and {len(only) - top:,} more"] * (len(only) > top > 0)
-    return lines
+    return [
+        *lines,
+        "",
+        f"Better: {report['better'] or 'neither, as far as these spectra tell'}. That is because {report['why']}.",
+    ]
 
 
 def _outcome(change: dict[str, Any], side: str) -> str:

@@ -117,7 +117,7 @@ def study_spectra(shards: Sequence[Shard], recipe: Recipe, top: int, tell: Calla
     # The broker's own mixture holds some spectra out, so it is not used, and one component costs the least.
     population = train_population(
         members._replace(components=1), recipe.model_copy(update={"rare_share": 0.0}), gather_phenomena(recipe)
-    )
+    ).population
     spectra = replace(spectra, standard=population.standard)
     depth = max(top, *(last for *_, last in BANDS))
 

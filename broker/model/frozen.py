@@ -1,12 +1,13 @@
 """A trained version: spectra in, assessments out. Files and the stream both come through here."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from broker.model.accounts import BUILT_IN_NAMES
 from broker.model.evidence import Evidence
@@ -28,6 +29,7 @@ class Model:
     manifest: Manifest
     populations: Mapping[str, Population]
     is_forgiving: bool = True
+    fingerprints: NDArray[np.uint32] = field(default_factory=lambda: np.empty(0, np.uint32))  # of its training spectra
 
     @property
     def version(self) -> str:

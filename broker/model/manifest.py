@@ -4,6 +4,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 from broker.detect.changes.calibration import ChangeCalibration
 from broker.detect.phenomena.definitions import Phenomenon
+from broker.model.fitness import Check
 from broker.model.recipe import Recipe
 from broker.spectra.grid import Grid
 from broker.spectra.lines import LineList
@@ -111,6 +112,8 @@ class Manifest(Section):
     phenomena: tuple[Phenomenon, ...]
     """Those provided and the recipe's own. Their example spectra are among the arrays."""
     populations: list[PopulationSummary]
+    check: Check | None = None
+    """On training spectra, each judged by misfit tests that had not seen it. Formats 1 and 2 have none."""
     without_a_model: list[Shortfall] = []
     changes: ChangeCalibration = ChangeCalibration()
     """How much the training set's repeated objects differ between epochs, for `track`."""

@@ -8,6 +8,13 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
+def aligned(rows: list[dict[str, str]]) -> list[str]:
+    """Rows of cells, by their headings, as the lines of a table."""
+    columns = [[heading, *(row[heading] for row in rows)] for heading in next(iter(rows), ())]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+    return ["  ".join(line).rstrip() for line in zip(*padded, strict=True)]
+
+
 def tally(counts: Iterable[tuple[str, int]]) -> str:
     """Names and their counts, as in "1,200 normal, 3 novel"."""
     return ", ".join(f"{count:,} {name}" for name, count in counts)

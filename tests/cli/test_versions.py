@@ -44,8 +44,9 @@ def test_names_every_spectrum_that_alerts_under_one_version_only(site):
 def test_compares_the_current_with_the_newest_by_default(site):
     head, *lines = call("models", "compare", "night", "--top", 2, cwd=site).stdout.splitlines()
     assert head.split() == ["100", "spectra", *Registry(site / "models").versions()]
-    assert lines[-4].startswith("Gained, alert only under v2")
-    assert lines[-1].endswith("more")
+    assert lines[-6].startswith("Gained, alert only under v2")
+    assert lines[-3].endswith("more")
+    assert lines[-1].startswith("Better: ")
 
 
 def test_refuses_what_cannot_be_compared(site, registry):

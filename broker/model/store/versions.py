@@ -16,6 +16,7 @@ from broker.model.store.migrations import migrate
 
 def arrays_of(model: Model) -> Arrays:
     own = {name: array for each in model.populations.values() for name, array in to_arrays(each).items()}
+    own["fingerprints"] = model.fingerprints
     return own | library_arrays(next(iter(model.populations.values())).phenomena.library)
 
 
@@ -32,7 +33,8 @@ def opened(stored_manifest: dict[str, Any], stored_arrays: Arrays) -> Model:
     manifest = Manifest.model_validate(fields)
     phenomena = Phenomena(manifest.phenomena, library_from(arrays))
     populations = (from_arrays(each, manifest.recipe, phenomena, arrays) for each in manifest.populations)
-    return Model(manifest, {population.name: population for population in populations})
+    model = Model(manifest, {population.name: population for population in populations})
+    return replace(model, fingerprints=arrays.get("fingerprints", model.fingerprints))
 
 
 def checksum(manifest: Mapping[str, Any], arrays: Arrays) -> str:

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from broker.detect.changes.compact import compact
+from broker.model.fitness import fingerprint
 from broker.model.recipe import Recipe, Selection
 from broker.spectra.classes import class_name
 from broker.spectra.instruments import doubts_redshift, survey_name
@@ -94,6 +95,7 @@ def write_shard(
         "instrument": np.array([each.instrument for each in cleaned], np.int64),
         "faults": np.array([each.faults for each in cleaned], np.int64),
         "content": np.array([_hash(flux[::16].tobytes()) for _, flux, _ in placed], np.uint64),
+        "fingerprint": np.array([fingerprint(each) for each in spectra], np.uint32),
         "identity": identity_rows(spectra),
         "spectrum_id": np.array([each.spectrum_id for each in spectra], str),
         "source": np.array(sources, str),

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,6 +16,7 @@ from broker.detect.calibration import Tail, combined
 from broker.detect.examination import Examiner
 from broker.detect.fisher.em import default_components, fit_fisher
 from broker.detect.fisher.scores import FisherModel
+from broker.model.fitness import Check
 from broker.model.frozen import Model
 from broker.model.manifest import (
     CalibrationSummary,
@@ -34,8 +35,9 @@ from broker.model.store.versions import sealed
 from broker.model.training.cautions import cautions
 from broker.model.training.census import MIN_OBJECTS, Members, take_census
 from broker.model.training.degraded import with_degraded_copies
-from broker.model.training.examples import gather_phenomena
+from broker.model.training.examples import gather_phenomena, refuse_what_cannot_be_seen
 from broker.model.training.folds import FOLDS, kept_from_the_mixture, misfit_folds
+from broker.model.training.held_out import Trained, cross_fitted
 from broker.model.training.misfit import borrow_misfit, share_withheld, train_misfit
 from broker.model.training.reference import reference_sample
 from broker.model.training.repeats import calibrate_changes
@@ -45,26 +47,27 @@ from broker.spectra.preprocess import Batch
 from broker.spectra.spectrum import Spectrum
 from broker.spectra.standard import Standard
 from broker.support.arrays import Floats
-from broker.support.errors import BrokerError
 
 TEMPLATE_SPECTRA = 2_000
+Checker = Callable[[Model, Iterable[Spectrum]], Check]
 
 log = logging.getLogger(__name__)
 
 
-def train(spectra: Iterable[Spectrum], recipe: Recipe | None = None) -> Model:
-    """A model of the spectra that the recipe selects."""
+def train(spectra: Iterable[Spectrum], recipe: Recipe | None = None, check: Checker | None = None) -> Model:
+    """A model of the spectra that the recipe selects. It stores what `check` finds on those that were held out."""
     recipe = recipe or Recipe()
     with TemporaryDirectory() as folder:
-        return train_on(write_shards(spectra, Path(folder), recipe), recipe)
+        return train_on(write_shards(spectra, Path(folder), recipe), recipe, check)
 
 
-def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
+def train_on(shards: Sequence[Shard], recipe: Recipe, check: Checker | None = None) -> Model:
     """Pixels are read a few shards at a time, so only a few numbers for each spectrum grow with their count."""
     phenomena, census = gather_phenomena(recipe), take_census(shards, recipe)
-    _check_that_all_can_be_seen(recipe, phenomena, census.populations)
+    refuse_what_cannot_be_seen(recipe, phenomena, census.populations)
     with threadpool_limits(1):  # The matrices are small, and BLAS's idle threads would spin while the kernels run.
-        populations = [train_population(members, recipe, phenomena) for members in census.populations]
+        trained = [train_population(members, recipe, phenomena) for members in census.populations]
+    populations = {each.population.name: each.population for each in trained}
     everything = TrainingSet(sum((each.spectra.parts for each in census.populations), ()), recipe.preprocessing)
     manifest = Manifest(
         version="unregistered",
@@ -73,21 +76,17 @@ def train_on(shards: Sequence[Shard], recipe: Recipe) -> Model:
         recipe=recipe,
         training=WholeTraining(**dict(_training(everything)), left_out=dict(census.left_out.most_common())),
         phenomena=phenomena.definitions,
-        populations=[population.summary for population in populations],
+        populations=[population.summary for population in populations.values()],
         without_a_model=census.shortfalls,
         changes=calibrate_changes(shards),
     )
-    return sealed(Model(manifest, {population.name: population for population in populations}))
+    if check:
+        log.info("checking the new version on held-out spectra")
+        manifest = manifest.model_copy(update={"check": check(*cross_fitted(manifest, trained))})
+    return sealed(Model(manifest, populations, fingerprints=np.unique(everything.column("fingerprint"))))
 
 
-def _check_that_all_can_be_seen(recipe: Recipe, phenomena: Phenomena, populations: Sequence[Members]) -> None:
-    for phenomenon in (each for each in recipe.phenomena if each.lines):
-        scopes = [each.scope for each in populations if each.scope.classes[0] in phenomenon.classes]
-        if scopes and not any(phenomenon in dict(phenomena.in_population(scope).patterns) for scope in scopes):
-            raise BrokerError(f"no line of {phenomenon.name} can fall on a population's grid: give them in vacuum Å")
-
-
-def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> Population:
+def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> Trained:
     scope, lender = members.scope, members.lender
     template = (
         lender.template if lender else _mean_spectrum(members.spectra.sample(TEMPLATE_SPECTRA, recipe.seed), scope)
@@ -141,9 +140,9 @@ def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> 
     )
     population = Population(summary, spectra.settings, phenomena, template, fisher, rare)
     if not misfit:
-        return population
+        return Trained(population, spectra, folds, {})
     reference = reference_sample(spectra, folds, misfit.held_out, misfit.tests.examiner, fisher, recipe.seed)
-    return replace(population, misfit=misfit.tests, reference=reference)
+    return Trained(replace(population, misfit=misfit.tests, reference=reference), spectra, folds, misfit.held_out)
 
 
 def _rare_test(
