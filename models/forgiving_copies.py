@@ -49,7 +49,7 @@ def miscalibrated(spectrum, rng):
 
 
 def resampled(spectrum, rng):
-    """As when a pipeline has interpolated it and kept no errors: neighbours share their noise, which hides most of it."""
+    """As when a pipeline has interpolated it and kept no errors: neighbours share their noise, which hides it."""
     good = spectrum.ivar > 0
     flux = gaussian_filter1d(spectrum.flux[good], rng.uniform(0.6, 1.4))
     flux += rng.uniform(0.05, 0.4) * rng.standard_normal(len(flux)) * np.median(spectrum.ivar[good]) ** -0.5

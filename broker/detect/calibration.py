@@ -143,7 +143,7 @@ def _limits(conditions: Floats) -> Floats:
 
 
 def _growth(excess: Floats, conditions: Floats, limits: Floats) -> Floats:
-    """For each statistic, the slope against ln S/N of the logarithm of its excesses. Few excesses give the usual one."""
+    """For each statistic, the slope of the logarithm of its excesses against ln S/N. Few give the usual one."""
     over = excess > 0
     depth = np.log(_widening(conditions, limits, np.ones(1)))
     depth = (depth - (depth * over).sum(axis=0) / over.sum(axis=0).clip(1)) * over

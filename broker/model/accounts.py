@@ -16,6 +16,7 @@ from broker.detect.misfit.scan import Scan
 from broker.detect.phenomena.definitions import BROAD_LINES, UNEXPLAINED, WRONG_REDSHIFT, Phenomenon
 from broker.detect.phenomena.searches import is_resolved
 from broker.detect.transients.alone import closest_example
+from broker.detect.transients.hosted import Hosted
 from broker.model import pictures
 from broker.model.evidence import LIKELY, Evidence, examine
 from broker.model.pictures import Picture
@@ -31,6 +32,8 @@ BY_CHANCE = 450.0  # χ² that one ordinary galaxy in ten leaves. A name must ex
 LEAST_GAIN = 2.0  # χ² beyond its cost that a name must explain
 ALSO_THERE, BESIDE = 45.0, 0.2  # χ², and share of the first thing's, that a second thing must explain
 ROUGHNESS = 0.05  # of the best gain: real things miss their examples by about so much
+WORTH_NAMING = 3.5  # the supernova search's statistic at odds of one in fifty
+DOUBTED = 0.85  # how much of "ordinary" an alert rules out
 ODD_STARS = {"white_dwarf": "white_dwarf", "cataclysmic_variable": "white_dwarf", "carbon_star": "carbon_star"}
 BUILT_IN_NAMES = ("tidal_disruption", "white_dwarf", "carbon_star", "active_nucleus", WRONG_REDSHIFT, UNEXPLAINED)
 
@@ -45,7 +48,7 @@ class Account(NamedTuple):
 
 
 def rival_accounts(evidence: Evidence, router: Router) -> list[Account]:
-    """The likeliest first. Each family of accounts takes its share of the probability that those before it have left."""
+    """The likeliest first. Each family takes its share of the probability that those before it have left."""
     accounts, left = [], 1.0
     for family in _families(evidence, router):
         accounts += [each._replace(probability=each.probability * left) for each in family]
@@ -74,7 +77,7 @@ def _families(evidence: Evidence, router: Router) -> Iterator[list[Account]]:
     elif evidence.population.spectral_class == STAR and (star := evidence.likeliest) and star.type in ODD_STARS:
         draw = partial(pictures.as_misfit, evidence, tests, scan, "blue_misfit")
         yield [_odd_star(star, draw)._replace(probability=star.probability)]
-    yield _as_host(evidence, tests, scan)
+    yield [_unexplained(evidence, tests, scan)] if evidence.fits_nothing else _as_host(evidence, tests, scan)
 
 
 def _examined_as(found: Candidate, evidence: Evidence, router: Router) -> Evidence | None:
@@ -87,32 +90,46 @@ def _examined_as(found: Candidate, evidence: Evidence, router: Router) -> Eviden
 
 
 def _as_transient(evidence: Evidence, examiner: Examiner, scan: Scan) -> list[Account]:
-    """Alone or in its host, whichever is surer of its type."""
-    alone, pixels = evidence.transient, partial(native_pixels, evidence.spectrum)
-    match = {name: getattr(alone, name) for name in ("type", "subtype", "phase", "redshift", "redshift_error")}
-    match["confidence"] = alone.confidence / max(alone.probability, 1e-9)
-
-    def draw_alone() -> Picture:
-        return pictures.as_transient(evidence, alone.redshift, closest_example(*pixels(), alone))
-
-    accounts = [Account(alone.name, alone.probability, draw_alone, alone.name.replace("_", " "), match)]
-    is_elsewhere = alone.probability > LIKELY and alone.redshift != evidence.reading.redshift
-    if examiner.supernovae and evidence.spectrum.flux_calibrated and not is_elsewhere:
+    """In its host or alone, whichever is surer of its type."""
+    accounts = [] if evidence.is_mostly_ordinary else [_alone(evidence)]
+    is_elsewhere = (
+        accounts and accounts[0].probability > LIKELY and evidence.transient.redshift != evidence.reading.redshift
+    )
+    if examiner.supernovae and not is_elsewhere and evidence.statistic("search.supernova") > WORTH_NAMING:
         whole = Remainder(evidence.row.flux[0], evidence.row.ivar[0], examiner.misfit, scan)
-        hosted = examiner.supernovae.weigh(whole.flux, whole.ivar)
-        match = {name: getattr(hosted, name) for name in ("type", "phase", "significance")}
-        match |= {
-            "confidence": hosted.confidence / max(hosted.probability, 1e-9),
-            "light_share": whole.share_of(hosted.light),
-        }
+        accounts.append(_hosted(evidence, examiner, whole, examiner.supernovae.weigh(whole.flux, whole.ivar)))
+    return sorted(accounts, key=lambda each: each.probability * each.match["confidence"])[-1:]
 
-        def draw_hosted() -> Picture:
-            host = whole.without(hosted.light)
-            return pictures.with_light(evidence, examiner, scan, examiner.model(host.scan) / host.scale, hosted.light)
 
-        in_place = evidence.reading.found.probability if evidence.reading.found else not evidence.elsewhere
-        accounts.append(Account("supernova", hosted.probability * in_place, draw_hosted, "supernova", match))
-    return [max(accounts, key=lambda each: each.probability * each.match["confidence"])]
+def _alone(evidence: Evidence) -> Account:
+    found = evidence.transient
+
+    def draw() -> Picture:
+        return pictures.as_transient(
+            evidence, found.redshift, closest_example(*native_pixels(evidence.spectrum), found)
+        )
+
+    probability = _given_an_alert(found.probability, (1 - found.probability) * evidence.fits_nothing)
+    match = {name: getattr(found, name) for name in ("type", "subtype", "phase", "redshift", "redshift_error")}
+    match["confidence"] = found.confidence / max(probability, 1e-9)
+    return Account(found.name, probability, draw, found.name.replace("_", " "), match)
+
+
+def _hosted(evidence: Evidence, examiner: Examiner, whole: Remainder, found: Hosted) -> Account:
+    def draw() -> Picture:
+        host = whole.without(found.light)
+        return pictures.with_light(evidence, examiner, whole.scan, examiner.model(host.scan) / host.scale, found.light)
+
+    probability = _given_an_alert(found.probability, found.ordinary)
+    match = {name: getattr(found, name) for name in ("type", "phase", "significance")}
+    match |= {"confidence": found.confidence / max(probability, 1e-9), "light_share": whole.share_of(found.light)}
+    in_place = evidence.reading.found.probability if evidence.reading.found else not evidence.elsewhere
+    return Account("supernova", probability * in_place, draw, "supernova", match)
+
+
+def _given_an_alert(probability: float, ordinary: float) -> float:
+    """A network also weighs that the spectrum is ordinary. That lowers the confidence, but is no rival for the name."""
+    return probability / (1 - DOUBTED * ordinary)
 
 
 def _as_ordinary(other: Evidence, found: Candidate, declared: Evidence) -> Account:

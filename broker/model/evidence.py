@@ -24,7 +24,7 @@ from broker.spectra.spectrum import Spectrum
 from broker.support.errors import Rejection
 
 LIKELY, NO_GUESS = 0.5, 0.3  # probabilities
-PLAIN_LINES = 60.0  # the χ² that a spectrum's own lines must explain, with a third of its misfit, to leave no doubt of its redshift
+PLAIN_LINES = 60.0  # χ² that a spectrum's own lines must explain, beyond a third of its misfit
 # A forgiving population excuses much, so a spectrum must also be unlike a transient, and like some ordinary object.
 TRANSIENT_SHARE = 0.4  # of the alert rate
 DEEP_ENOUGH, SELDOM_UNFIT = 1.5, 0.07  # above this S/N, at most this share of ordinary spectra are like none
@@ -86,6 +86,11 @@ class Evidence:
         """Whether its redshift is the sender's, or is more than a guess."""
         return not self.reading.found or self.reading.found.probability > NO_GUESS
 
+    def statistic(self, name: str) -> float:
+        """It is 0 if the population has none of that name."""
+        statistics = self.measured.examination.statistics if self.measured.examination else {}
+        return float(statistics[name][self.index]) if name in statistics else 0
+
     @cached_property
     def row(self) -> Batch:
         return self.measured.batch[self.index : self.index + 1]
@@ -98,10 +103,15 @@ class Evidence:
 
     @cached_property
     def is_in_place(self) -> bool:
-        """Whether it plainly has the lines of its class at this redshift."""
-        if self.reading.found or self.reading.is_forgiving:  # A forgiving population's lines can bend to fit anything.
-            return bool(self._best_here and self._best_here.probability > SURE)
-        return self.scan is not None and own_lines(self.scan) > PLAIN_LINES + max(leftover(self.scan), 0) / 3
+        """Whether it is surely of this class and at this redshift."""
+        return self.is_mostly_ordinary or bool(self._best_here and self._best_here.probability > SURE)
+
+    @cached_property
+    def is_mostly_ordinary(self) -> bool:
+        """Whether its own lines outweigh its misfit. A forgiving population's lines can bend to fit anything."""
+        if self.reading.found or self.reading.is_forgiving or self.scan is None:
+            return False
+        return own_lines(self.scan) > PLAIN_LINES + max(leftover(self.scan), 0) / 3
 
     @cached_property
     def likeliest(self) -> Candidate | None:

@@ -102,7 +102,7 @@ def as_misfit(evidence: Evidence, tests: MisfitTests, scan: Scan, leading: str) 
         caption = f"a continuum unlike any ordinary {objects}'s"
         maps = {window: values * (abs(values) > BESIDE_A_CONTINUUM) for window, values in maps.items()}
         model, maps[BROAD] = _usual_object(examiner, scan)
-    if evidence.measured.examination and evidence.measured.examination.statistics["featureless"][evidence.index]:
+    if evidence.statistic("featureless"):
         caption = f"none of the lines of a {objects} at this redshift"
     return _of_row(evidence, model, maps, _weights(scan))._replace(caption=caption)
 

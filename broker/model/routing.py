@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import product
 from typing import NamedTuple
 
 from broker.detect.archetypes.finder import Candidate, find
@@ -48,6 +49,10 @@ class Router:
     def __init__(self, populations: Iterable[Population], recipe: Recipe, *, forgiving: bool) -> None:
         self._own = sorted(populations, key=lambda each: -each.summary.training.spectra)
         self._recipe, self._is_forgiving = recipe, forgiving
+        self._by_kind: dict[tuple[str, str | None], list[Population]] = {}
+        for each in self._own:
+            for kind in product(each.summary.classes, each.summary.training.surveys or [None]):
+                self._by_kind.setdefault(kind, []).append(each)
         self._shipped: dict[str, Population] = {}
 
     def first(self, spectrum: Spectrum) -> Reading:
@@ -89,14 +94,18 @@ class Router:
 
     def _reading(self, spectrum: Spectrum, spectral_class: str, z: float, power: float) -> Reading | None:
         survey = survey_name(spectrum.survey)
-        of_class = [each for each in self._own if spectral_class in each.summary.classes]
-        own = [each for each in of_class if survey in each.summary.training.surveys]
-        unnamed = [each for each in of_class if not each.summary.training.surveys]
-        suiting = own or unnamed or ([] if survey else of_class)
+        own, unnamed = self._by_kind.get((spectral_class, survey), []), self._by_kind.get((spectral_class, None), [])
+        suiting = (
+            own or unnamed or ([] if survey else [each for each in self._own if spectral_class in each.summary.classes])
+        )
         if self._is_forgiving:
             suiting = [each for each in suiting if ALIKE <= _sharpness(each, power) <= (math.inf if own else 1 / ALIKE)]
         if near := [each for each in suiting if _suits_redshift(each, z)]:
-            best = min(near, key=lambda each: (_beyond_range(each, z), abs(math.log(_sharpness(each, power)))))
+            best = (
+                near[0]
+                if len(near) == 1
+                else min(near, key=lambda each: (_beyond_range(each, z), abs(math.log(_sharpness(each, power)))))
+            )
             may_be_too_coarse = best.summary.resolving_power is None and power < COARSE_BELOW
             return Reading(best, z, is_tentative=not (own or unnamed) or may_be_too_coarse)
         flag = Flag.UNFAMILIAR_REDSHIFT if suiting else Flag.UNFAMILIAR_SURVEY

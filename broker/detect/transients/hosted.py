@@ -40,6 +40,7 @@ class Bank(NamedTuple):
 
 class Hosted(NamedTuple):
     probability: float  # that a supernova is there, and the spectrum is neither ordinary nor novel in another way
+    ordinary: float  # the probability that nothing is there
     type: str
     confidence: float  # that it is a supernova of that type
     phase: float | None
@@ -114,7 +115,7 @@ class HostedSearch:
 
     def weigh(self, flux: Floats, ivar: Floats) -> Hosted:
         logits, fit, z = self._weighed(flux, ivar)
-        chances, bank = np.exp(logits - np.logaddexp.reduce(logits))[: len(TYPES)], self._filters.bank
+        chances, bank = np.exp(logits - np.logaddexp.reduce(logits)), self._filters.bank
         kind = int(logits[: len(TYPES)].argmax())
         rows = np.where(bank.types == kind, z[: len(bank.types)], -np.inf).argsort()[-BLENDED:]
         amounts, best = self._amounts(rows, fit, flux, ivar), max(float(z[rows[-1]]), 0)
@@ -124,7 +125,8 @@ class HostedSearch:
             float(dated @ np.nan_to_num(bank.phases[rows]) / dated.sum()) if 2 * dated.sum() > amounts.sum() else None
         )
         significance = best / max((fit.chi2 - best**2) / max(fit.bins, 1), 1) ** 0.5
-        return Hosted(min(float(chances.sum()), 1), TYPES[kind], float(chances[kind]), phase, significance, light)
+        probability, ordinary = min(float(chances[: len(TYPES)].sum()), 1), float(chances[len(TYPES)])
+        return Hosted(probability, ordinary, TYPES[kind], float(chances[kind]), phase, significance, light)
 
     def _weighed(self, flux: Floats, ivar: Floats) -> tuple[Floats, HostFit, Floats]:
         """The network's logits, the host's fit and each light's significance."""
