@@ -119,7 +119,12 @@ WRITERS: dict[str, Callable[[Path, Iterable[Any], TableForm], None]] = {
 
 def write_rows(path: Path, rows: Iterable[Any], form: TableForm = SCORES) -> None:
     """Write the file whole or not at all. Whatever is wrong with `path` is said before any row is asked for."""
-    if (write := WRITERS.get(path.suffix.lower())) is None:
-        raise BrokerError(f"cannot tell the format of {path}: end its name in .csv, .parquet, .fits or .jsonl")
+    write = writer_for(path)
     with written_whole(path) as partial:
         write(partial, rows, form)
+
+
+def writer_for(path: Path) -> Callable[[Path, Iterable[Any], TableForm], None]:
+    if (write := WRITERS.get(path.suffix.lower())) is None:
+        raise BrokerError(f"cannot tell the format of {path}: end its name in .csv, .parquet, .fits or .jsonl")
+    return write

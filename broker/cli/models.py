@@ -1,12 +1,13 @@
 """`models`: look at the registry, and choose which version scores."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
 from broker.cli.console import note
 from broker.cli.options import DEFAULT_REGISTRY, RegistryUrl
-from broker.support.errors import BrokerError
+from broker.support.errors import BrokerError, Cause
 from broker.support.text import aligned, printable, tally
 
 if TYPE_CHECKING:
@@ -88,6 +89,7 @@ def describe(manifest: "Manifest") -> str:
         ("Alert rate", f"{recipe.alert_rate:g}, of which {recipe.rare_share:.0%} rare and the rest misfit"),
         ("Expect", f"{1e5 * recipe.alert_rate:,.0f} alerts per 100,000 spectra, with the 95% intervals below"),
     ]
+    rows += _findings(manifest)
     for each in manifest.without_a_model:
         rows.append(("No model", f"{each.name} has {each.objects:,} of the objects it needs: add {each.more_needed}"))
     if few := [each.name for each in manifest.populations if recipe.alert_rate < each.calibration.smallest_measured_p]:
@@ -95,6 +97,25 @@ def describe(manifest: "Manifest") -> str:
     lines = [f"{name:12} {text}" for name, text in rows]
     checked = ["", *report.lines(manifest.check, "checked on spectra held out of its fits")] if manifest.check else []
     return "\n".join(map(printable, [*lines, "", *aligned(list(map(_cells, manifest.populations))), *checked]))
+
+
+def _findings(manifest: "Manifest") -> Iterator[tuple[str, str]]:
+    """What training found out about its spectra."""
+    if found := [(each.name, each.oddities) for each in manifest.populations if each.oddities]:
+        yield "Oddities", f"{sum(count for _, count in found):,}, kept out of the misfit tests: {tally(found)}"
+    if small := [each.name for each in manifest.populations if each.borrows_from]:
+        yield (
+            "Borrowed",
+            f"a shipped shape for {', '.join(small)}: a few hundred objects of each would teach a sharper one",
+        )
+    junk = sum(manifest.training.left_out.get(reason, 0) for reason in ("no signal", *Cause))
+    if junk > manifest.training.spectra:
+        yield (
+            "Warning",
+            f"most of the spectra ({junk:,}) had no signal or could not be used, so the rest may be faulty too",
+        )
+    for each in manifest.populations:
+        yield from (("Warning", f"{each.name}: {why}, and it takes that as ordinary") for why in each.cautions)
 
 
 def _cells(population: "PopulationSummary") -> dict[str, str]:

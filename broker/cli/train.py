@@ -14,11 +14,12 @@ from broker.cli.console import note
 from broker.cli.kafka import topic_range, with_optional_connection
 from broker.cli.models import Force, describe, guarded_promotion
 from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, OptionalPaths, RegistryUrl, Since, Until
-from broker.cli.reading import Refusals, map_files, reads_files
-from broker.support.errors import Rejection
+from broker.cli.reading import Refusals, keep_inputs_safe, map_files, reads_files
+from broker.support.errors import BrokerError, Rejection
 
 if TYPE_CHECKING:
     from broker.model.recipe import Recipe
+    from broker.model.store.registry import Registry
     from broker.model.training.shards import Shard
     from broker.spectra.readers.options import ReadOptions
     from broker.stream.kafka import Connection
@@ -76,6 +77,10 @@ def train(
     seed: Seed = None,
     promote: Annotated[bool, Option("--promote", help="Make the new version current, if it is no worse.")] = False,
     force: Force = False,
+    oddities: Annotated[
+        Path | None,
+        Option(dir_okay=False, help="Write the oddities among the files to a score file, such as odd.jsonl."),
+    ] = None,
     shards: Shards = None,
     cluster: Cluster = None,
     marks: Annotated[
@@ -98,6 +103,8 @@ def train(
     from broker.support.parallel import on_cluster
 
     topic = topic_range(connection, since, until, files=bool(paths))
+    if oddities:
+        _check_can_write(oddities, paths, reading)
     settings = Recipe.read(recipe, components=components, alert_rate=alert_rate, seed=seed)
     gather_phenomena(settings)  # a mistake in the recipe is named before the spectra are read
     marked = list(not_ordinary(read_marks(marks))) if marks else []
@@ -115,9 +122,31 @@ def train(
             prepared = without_objects(prepared, marked, "marked interesting or an artefact", Path(scratch))
         version = models.add(train_on(prepared, settings, check_in_training))
     print(describe(models.manifest(version)), flush=True)
+    if oddities and paths:
+        _write_oddities(oddities, paths, reading, models, version)
     if promote:
         guarded_promotion(models, version, force=force)
     if models.current() == version:
         note(f"{version} is now the current model in {models.name}.")
     else:
         note(f"{models.current()} is still current. To use {version}: novelty-broker models promote {version}")
+
+
+def _check_can_write(output: Path, paths: list[Path] | None, reading: "ReadOptions") -> None:
+    from broker.batch.writers import writer_for
+
+    if not paths:
+        raise BrokerError("--oddities needs files. Those of a stream are among its alerts already")
+    keep_inputs_safe(output, paths, reading)
+    writer_for(output)
+
+
+def _write_oddities(output: Path, paths: list[Path], reading: "ReadOptions", models: "Registry", version: str) -> None:
+    from broker.batch.oddities import strangest
+    from broker.batch.rows import score_chunk
+    from broker.batch.writers import write_rows
+
+    work = partial(score_chunk, registry=models.address, version=version, alert_rate=None)
+    rows = strangest(map_files(work, paths, reading, "Scoring", leave_out=output), models.manifest(version))
+    write_rows(output, rows)
+    note(f"Wrote {len(rows):,} oddities. To look at them: novelty-broker view {output}")

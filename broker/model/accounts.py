@@ -76,7 +76,7 @@ def _families(evidence: Evidence, router: Router) -> Iterator[list[Account]]:
         yield [each._replace(probability=each.probability * share, match={**moved, **each.match}) for each in accounts]
     elif evidence.population.spectral_class == STAR and (star := evidence.likeliest) and star.type in ODD_STARS:
         draw = partial(pictures.as_misfit, evidence, tests, scan, "blue_misfit")
-        yield [_odd_star(star, draw)._replace(probability=star.probability)]
+        yield [_odd_star(star, draw)._replace(probability=_given_an_alert(star.probability, 1 - star.probability))]
     yield [_unexplained(evidence, tests, scan)] if evidence.fits_nothing else _as_host(evidence, tests, scan)
 
 

@@ -92,6 +92,12 @@ class PopulationSummary(Scope):
     search_tests: tuple[SearchTestSummary, ...] = ()
     clusters: list[ClusterSummary]
 
+    @property
+    def oddities(self) -> int:
+        """In the whole training set. Of a large one, calibration has scored only a sample."""
+        found = self.calibration.oddities
+        return round(found * self.training.spectra / (found + self.calibration.spectra))
+
 
 class Shortfall(Section):
     """A population that was seen in training, with too few objects for a model."""

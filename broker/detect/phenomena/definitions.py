@@ -136,7 +136,7 @@ _NEBULAR = _lines(
 )
 
 PROVIDED = (
-    Phenomenon(name="supernova", spectra=SUPERNOVAE, share=0.12, velocities_km_s=(0, 0)),
+    Phenomenon(name="supernova", spectra=SUPERNOVAE, share=0.16, velocities_km_s=(0, 0)),
     Phenomenon(
         name="second_galaxy",
         label="a second galaxy",

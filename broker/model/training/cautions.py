@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from broker.model.forgiving import NAMES, forgiving_name, forgiving_population
-from broker.model.manifest import CalibrationSummary, Scope
+from broker.model.manifest import Scope
 from broker.model.phenomena import Phenomena
 from broker.model.recipe import Recipe
 from broker.model.training.census import on_grid_of
@@ -16,7 +16,7 @@ from broker.spectra.grid import Grid
 
 ASKED = 200  # spectra
 TOO_MANY = 0.2
-STRANGE = 0.02  # a p-value
+STRANGE = 0.01  # a p-value
 _FAULTS = {
     Fault.ARM_STEP: "a step in their flux",
     Fault.DROPOUT: "a dropout",
@@ -24,8 +24,8 @@ _FAULTS = {
 }
 
 
-def cautions(spectra: TrainingSet, scope: Scope, calibration: CalibrationSummary, recipe: Recipe) -> tuple[str, ...]:
-    shares = {"are oddities": calibration.oddities / (calibration.oddities + calibration.spectra)}
+def cautions(spectra: TrainingSet, scope: Scope, recipe: Recipe) -> tuple[str, ...]:
+    shares: dict[str, float] = {}
     name = forgiving_name(scope.classes[0], scope.resolving_power or np.inf)
     if name in NAMES and scope.name not in NAMES and recipe.preprocessing.grid == Grid():
         judge = forgiving_population(name, recipe, Phenomena((), {}))

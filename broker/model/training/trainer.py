@@ -128,7 +128,7 @@ def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> 
         components=len(fisher.weights),
         rare_share=rare_share,
         borrows_from=lender.name if lender else None,
-        cautions=cautions(spectra, scope, calibration, recipe) if misfit else (),
+        cautions=cautions(spectra, scope, recipe) if misfit else (),
         training=_training(spectra),
         calibration=calibration,
         general_test=misfit.tests.general.summary if misfit else None,
