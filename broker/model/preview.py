@@ -11,6 +11,7 @@ from broker.model.evidence import Evidence
 from broker.model.pictures import Picture, as_fitted
 from broker.model.population import Population
 from broker.records.assessment import LeftOut, Preview
+from broker.spectra.classes import GALAXY, class_name
 from broker.spectra.faults import Fault
 from broker.spectra.grid import Grid
 from broker.spectra.instruments import Instrument
@@ -39,7 +40,9 @@ def preview_of(picture: Picture, room: int = MOST_POINTS * 4 * BYTES_PER_NUMBER)
     close_ups = [each.peak for each in picture.departures if not each.is_broad]
     room -= len(to_json([left_out, lines]))
     drawn = preview(picture.flux, picture.ivar, picture.model, grid, close_ups, room, picture.light)
-    return drawn.model_copy(update={"redshift": round(picture.redshift, 7), "left_out": left_out, "lines": lines})
+    drawn_as = judged.population.spectral_class if judged else GALAXY
+    placed = {"redshift": round(picture.redshift, 7), "spectral_class": drawn_as}
+    return drawn.model_copy(update=placed | {"left_out": left_out, "lines": lines})
 
 
 def preview(
@@ -88,7 +91,8 @@ def plain_preview(spectrum: Spectrum, evidence: Evidence | None) -> Preview:
     except Rejection:
         return Preview(wavelength=[], flux=[], model=[], noise=[])
     drawn = preview_of(Picture(grid, redshift or 0, flux, ivar, np.zeros_like(flux), []))
-    return drawn.model_copy(update={"model": [], "frame": "observed" if redshift is None else "rest"})
+    frame = "observed" if redshift is None else "rest"
+    return drawn.model_copy(update={"model": [], "frame": frame, "spectral_class": class_name(spectrum.spectral_class)})
 
 
 def _left_out(spectrum: Spectrum, row: Batch, population: Population) -> list[LeftOut]:

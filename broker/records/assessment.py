@@ -131,7 +131,8 @@ class Judged(Observation):
         return of_population if of_population in CLASSES else class_name(self.spectral_class)
 
     def placed(self, preview: Preview) -> Preview:
-        """One of its previews, with the redshift that was taken out. Release 0.2 left that to the record."""
+        """One of its previews, with the class and redshift that it is drawn at. Release 0.2 left both to the record."""
+        preview = preview.model_copy(update={"spectral_class": preview.spectral_class or self.judged_as})
         if preview.redshift is not None:
             return preview
         if self.redshift is None or (self._told.get("reason") or "").startswith(Cause.BAD_REDSHIFT):
@@ -155,7 +156,7 @@ class Judged(Observation):
             )
         title = f"{self.spectrum_id}: {told['summary']}" if "summary" in told else self.spectrum_id
         names = ("later epoch", "earlier epoch") if told.get("change") else ("spectrum", "model")
-        return plot(self.placed(preview), told.get("features", ()), self.judged_as, title if titled else "", names)
+        return plot(self.placed(preview), told.get("features", ()), title if titled else "", names)
 
     def __repr_args__(self) -> Iterator[tuple[str, Any]]:
         """Only what fits on a line of a notebook."""

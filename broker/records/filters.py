@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from broker.records import filter_values
 from broker.records.alert import Alert, Kind, Member
-from broker.records.assessment import Assessment, Flag, Match, Verdict
+from broker.records.assessment import Assessment, Flag, Judged, Match, Verdict
 from broker.records.filter_values import Cone, Range, as_name
 from broker.spectra.observation import Purpose
 from broker.support.errors import BrokerError, describe
@@ -21,6 +21,7 @@ LOOKS_LIKE = (
     "tidal_disruption",
     "broad_lines",
     "coronal_lines",
+    "active_nucleus",
     "second_galaxy",
     "star",
     "white_dwarf",
@@ -135,7 +136,7 @@ class Filter(Settings):
         )
 
 
-def redshift_of(place: Finding | Member) -> float | None:
+def redshift_of(place: Judged | Member) -> float | None:
     """Its own, or else the one that was found."""
     match = None if isinstance(place, Member) else place.match
     return match.redshift if match and place.redshift is None else place.redshift

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from broker.records.preview import Preview
 from broker.spectra.lines import lines_of
 
 
@@ -12,9 +13,11 @@ class Label(NamedTuple):
     """Whether it is worth naming only in a close view."""
 
 
-def line_labels(spectral_class: str | None) -> list[Label]:
+def line_labels(preview: Preview) -> list[Label]:
     """The most worth naming come first."""
-    lines = lines_of(spectral_class)
+    if preview.frame != "rest":
+        return []
+    lines = lines_of(preview.spectral_class)
     # Of two neighbours, a Balmer line wins over a forbidden one, and else the redder, as in [O III] and [N II].
     narrow = sorted(lines.strong_emission, key=lambda line: (line.name.startswith("["), -line.wavelength))
     strong = (*lines.broad_emission, *narrow, *lines.absorption)

@@ -41,7 +41,6 @@ class Plot(Figure):
 def plot(
     preview: Preview,
     features: Sequence[Feature] = (),
-    spectral_class: str | None = None,
     title: str = "",
     names: tuple[str, str] = ("spectrum", "model"),
 ) -> Plot:
@@ -84,7 +83,7 @@ def plot(
         for feature in features:
             pad = max(0, LEAST_SHADE * np.ptp(wavelength) - np.ptp(feature.rest)) / 2
             panel.axvspan(feature.rest[0] - pad, feature.rest[1] + pad, color=SHADES[feature.sign], linewidth=0)
-    labels = line_labels(spectral_class) if preview.frame == "rest" else []
+    labels = line_labels(preview)
     _name_lines(
         axes[0],
         [*((*line, MATCH) for line in preview.lines), *((name, at, FAINT) for name, at, weak in labels if not weak)],

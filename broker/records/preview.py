@@ -53,6 +53,8 @@ class Preview(Record):
     """The one that was taken out, exactly: `wavelength` times (1 + this) is as observed. Null before release 0.3."""
     frame: Literal["rest", "observed"] = "rest"
     """It is observed where no redshift is known. Then none was taken out."""
+    spectral_class: str | None = None
+    """The class whose lines lie at rest on this axis. For a transient it is its host's. Null before release 0.3."""
     left_out: list[LeftOut] = Field(default_factory=list)
 
     @property

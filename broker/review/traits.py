@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from broker.records.assessment import Judged
 from broker.records.embedding import PEAKS, PROFILE, PROFILE_BINS, SIZE
+from broker.records.filters import redshift_of
 from broker.support.arrays import Floats
 
 Traits = NDArray[np.int8]
@@ -71,7 +72,7 @@ def _residual_parts(records: Sequence[Judged]) -> dict[str, Floats]:
     embedding = np.array([each.embedding if len(each.embedding or ()) == SIZE else [0.0] * SIZE for each in records])
     first, last, pixels = np.array([each.grid or RELEASED_GRID for each in records], float).T[:, :, None]
     wavelength, strength, redshift = np.array(
-        [(each.residual_wavelength or 1, each.residual_strength or 0, each.redshift or 0) for each in records]
+        [(each.residual_wavelength or 1, each.residual_strength or 0, redshift_of(each) or 0) for each in records]
     ).T[:, :, None]
     start, extent, peaks = np.log(first), np.log(last / first), embedding[:, PEAKS]
     rest = np.hstack([np.log(wavelength), start + extent * peaks[:, ::2] / (pixels - 1)])

@@ -108,7 +108,7 @@ def _spectrum(record: Finding, drawn: Finding, preview: Preview) -> dict[str, An
         "spectrum_id": drawn.spectrum_id,
         "preview": preview,
         "doubt": doubt(drawn),
-        "lines": [label._asdict() for label in line_labels(drawn.judged_as) if preview.frame == "rest"],
+        "lines": [label._asdict() for label in line_labels(preview)],
         "whole": whole_view(preview, features)._asdict(),
         "features": [dict(each) | close_view(preview, each)._asdict() for each in features],
         "summary": {"rest": summary, "observed": as_observed(summary) if is_at_rest else summary},

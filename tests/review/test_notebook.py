@@ -33,6 +33,15 @@ def test_a_plot_draws_the_preview_and_a_senders_text_stays_text():
         score("without a preview").plot()
 
 
+def test_lines_are_named_for_the_class_that_is_drawn_and_not_the_one_that_was_declared():
+    (quasar,) = read_spectra(REAL / "spec-8740-57367-0717.fits.gz")
+    assessment = load_model(STARTER).assess(quasar.model_copy(update={"spectral_class": "GALAXY", "redshift": 0.1}))
+    assert (assessment.population, assessment.looks_like) == ("sdss-galaxy", "quasar")
+    assert assessment.explanation.preview.redshift == pytest.approx(quasar.redshift, abs=0.03)
+    unmarked = assessment.explanation.preview.model_copy(update={"lines": []})
+    assert {"C III]", "Mg II"} & {text.get_text() for text in assessment.plot(unmarked).axes[0].texts}
+
+
 def test_a_model_far_from_its_spectrum_is_in_view():
     drawing = preview().model_copy(update={"flux": [1.0] * 50, "model": [3.0] * 50})
     bottom, top = alert("faded", preview=drawing).plot().axes[0].get_ylim()
