@@ -24,11 +24,11 @@ def test_from_files_to_a_shortlist(tmp_path):
     for shown in (
         "supernova  sdss-2744-54272-0561-26",
         "Type Ia supernova",
-        "12 inputs: 7 normal, 3 novel, 2 out_of_scope.",
+        "13 inputs: 8 normal, 4 novel, 1 out_of_scope.",
     ):
         assert shown in GUIDE
         assert shown in printed
-    (line,) = (line for line in (tmp_path / "scores.jsonl").read_text().splitlines() if "Type Ia" in line)
+    (line,) = (line for line in (tmp_path / "scores.jsonl").read_text().splitlines() if "spec-2744" in line)
     alert = Alert.model_validate_json(line)
     MarkFile(tmp_path / "marks.sqlite").add(alert, alert.preview, "interesting", "", "reader")
     run(shortlist)

@@ -136,7 +136,7 @@ def test_changes(follow, site, registry, tmp_path):
     (shown,) = re.findall(r"^    changed .*(z=.*)", (ROOT / "docs/changes.md").read_text(), re.M)
     assert shown in in_files
     assert shown in in_the_stream
-    assert sum(b'"archived":true' in message.value() for message in read_all(site, "epochs")) == 12
+    assert sum(b'"archived":true' in message.value() for message in read_all(site, "epochs")) == 13
 
 
 def test_known(follow, site, registry, tmp_path):

@@ -71,4 +71,4 @@ def test_the_demo_runs_when_installed_from_a_wheel_and_from_git(tmp_path):
     call(sys.executable, "-m", "venv", "env")
     for source in ([*tmp_path.glob("*.whl")], ["--force-reinstall", "--no-deps", f"git+{ROOT.as_uri()}"]):
         call(*pip, *source)
-        assert "Out: 400 scores, 1 rejected." in call(tmp_path / "env/bin/novelty-broker", "demo")
+        assert "Out: 401 scores, 0 rejected." in call(tmp_path / "env/bin/novelty-broker", "demo")

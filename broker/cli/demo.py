@@ -29,7 +29,7 @@ def demo(
 ) -> None:
     """Run the whole broker once, and tell what it found. It needs no Kafka.
 
-    With no PATH, it streams simulated spectra and a dozen real ones. Given files, it trains on two thirds of them and
+    With no PATH, it streams simulated spectra and thirteen real ones. Given files, it trains on two thirds of them and
     streams the rest.
     """
     from broker.demo import cast

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 from heapq import nsmallest
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +15,7 @@ from broker.cli.known import with_known
 from broker.cli.options import DEFAULT_REGISTRY, AlertRate, Cluster, FamiliarOnly, Paths, RegistryUrl
 from broker.cli.reading import Refusals, keep_inputs_safe, map_files, reads_files
 from broker.cli.starter import registry_or_starter
+from broker.support.atomic import written_whole
 from broker.support.errors import BrokerError
 from broker.support.text import printable
 
@@ -42,6 +44,9 @@ def score(
         str | None, Option(metavar="VERSION", help="The model to score with. Default: the current one.")
     ] = None,
     top: Annotated[int, Option(metavar="N", min=0, help="How many of the most novel spectra to print.")] = 10,
+    plot: Annotated[
+        Path | None, Option(dir_okay=False, help="Draw the most novel spectrum in a .png, .svg or .pdf file.")
+    ] = None,
     cluster: Cluster = None,
 ) -> None:
     """Score spectrum files without Kafka, and print the most novel."""
@@ -52,6 +57,10 @@ def score(
 
     if output:
         keep_inputs_safe(output, [*paths, *(known.files if known else ())], reading)
+    if plot:
+        import_module("broker.records.plot")  # A missing extra is said before the work, not after it.
+        if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise BrokerError(f"the name of a plot must end in .png, .svg or .pdf, and {plot} does not")
     models = Registry(registry_or_starter(registry))
     version = models.manifest(model_version).version
     work = partial(
@@ -65,6 +74,19 @@ def score(
         else:
             deque(rows, maxlen=0)
     tally.report(version, output)
+    if plot and tally.ranking:
+        _draw(tally.ranking[0], plot, models.address, reading)
+
+
+def _draw(row: "Row", path: Path, registry: str, reading: "ReadOptions") -> None:
+    """Only an alert carries its own preview. Another spectrum is read again."""
+    from broker.view.spectra import SpectrumFiles
+
+    source, record = row
+    preview = None if record.explanation else SpectrumFiles(registry, reading).preview(record, source)
+    with written_whole(path) as file:
+        file.write_bytes(record.plot(preview).image(path.suffix[1:]))
+    note(f"Drew {record.spectrum_id} in {path}.")
 
 
 class Tally:
@@ -89,7 +111,7 @@ class Tally:
             kept = list(filter(None, map(self._marked, rows)))
             self.left_out += len(rows) - len(kept)
             candidates = (row for row in kept if row.assessment.verdict != "rejected")
-            self.ranking = nsmallest(self.top, [*self.ranking, *candidates], key=_rank)
+            self.ranking = nsmallest(self.top or 1, [*self.ranking, *candidates], key=_rank)
             yield from kept
 
     def _marked(self, row: "Row") -> "Row | None":
@@ -102,7 +124,7 @@ class Tally:
     def report(self, version: str, output: Path | None) -> None:
         from broker.records.printed import forgiving_advice
 
-        for place, row in enumerate(self.ranking, 1):
+        for place, row in enumerate(self.ranking[: self.top], 1):
             print(*map(printable, _lines(place, row)), sep="\n")
         self.refusals.report()
         if self.forgiven:

@@ -18,7 +18,7 @@ def account_of_cast(outcome: Outcome, real: Sequence[Spectrum]) -> Iterator[str]
     """For the demo's own spectra, whose truth is known. A paragraph begins with a line feed."""
     alerts = {alert.spectrum_id: alert for alert in outcome.alerts if not (alert.group or alert.change)}
     scores = {score.spectrum_id: score for score in outcome.scores}
-    yield "\nReal spectra, from SDSS and DESI, judged by the starter model:"
+    yield "\nReal spectra, most from SDSS, judged by the starter model:"
     for spectrum in real:
         score, alert = scores.get(spectrum.spectrum_id), alerts.get(spectrum.spectrum_id)
         story = _headline(alert) if alert else _why_no_alert(score) if score else None
@@ -29,8 +29,6 @@ def account_of_cast(outcome: Outcome, real: Sequence[Spectrum]) -> Iterator[str]
         best = min(raised, key=lambda alert: alert.p_value, default=None)
         story = "About 1% alert by chance" if name.startswith("ordinary") else _headline(best) if best else None
         yield _row(name, f"{len(raised)} of {len(members)}", story)
-    if outcome.verdicts["rejected"]:
-        yield _row("a galaxy sent without a redshift", "rejected", None)
     yield from _groups_and_changes(outcome.alerts)
     yield from _totals(outcome)
 

@@ -24,15 +24,13 @@ def training_spectra() -> list[Spectrum]:
 
 
 def streamed_spectra() -> list[Spectrum]:
-    """401 spectra, mixed as a night is. Twelve are real."""
-    (faulty,) = simulate(1, seed=4)
+    """401 spectra, mixed as a night is. Thirteen are real."""
     spectra = [
         *simulate(66, seed=2, novelties=3, kinds=["unknown_line", "second_redshift", "broad_lines"]),
         *simulate(220, seed=3, novelties=20, kinds=["supernova"]),
         *chain(
             *(simulate(50, seed=5, novelties=1, kinds=["unknown_line"], spectral_class=each) for each in (QSO, STAR))
         ),
-        faulty.model_copy(update={"redshift": None}),
         *_awakening_galaxy(),
         *real_spectra(),
     ]

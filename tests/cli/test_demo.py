@@ -18,7 +18,7 @@ def test_the_demo_finds_what_it_planted_and_shows_it_in_the_viewer(monkeypatch):
             demo.send_signal(signal.SIGINT)
         printed = demo.stdout.read()
     assert demo.returncode == 0
-    assert "In: 401 spectra. Out: 400 scores, 1 rejected." in printed
+    assert "In: 401 spectra. Out: 401 scores, 0 rejected." in printed
     planted = re.findall(r"planted .* in a (\w+) +(\d+) of (\d+)", printed)
     assert {host for host, _, _ in planted} == {"galaxy", "quasar", "star"}
     assert all(found == count for _, found, count in planted)
@@ -26,6 +26,7 @@ def test_the_demo_finds_what_it_planted_and_shows_it_in_the_viewer(monkeypatch):
     assert re.search(r"the real quasar +changed +Broad lines weakened", printed)
     assert re.search(r"simulated\S+ +changed +Broad lines strengthened", printed)
     assert re.search(r"apparent supernova +novel", printed)
+    assert re.search(r"sent with no redshift +novel +Type Ia supernova near peak at z = 0.0[12]", printed)
     assert len(printed.splitlines()) <= 40
 
 

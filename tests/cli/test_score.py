@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from broker import read_spectra
+from broker.demo.cast import REAL
 from broker.model.frozen import Model
 from broker.model.store.registry import Registry, load_model
 from broker.model.training.trainer import train
@@ -28,10 +29,10 @@ def sdss_like(tmp_path_factory):
 
 @pytest.fixture
 def folder(tmp_path):
-    """Forty galaxies, two of them novel; a star; one without a redshift; and a truncated file."""
+    """Forty galaxies, two of them novel; a fibre on the sky; one without a redshift; and a truncated file."""
     folder = tmp_path / "night"
     first, *_ = write_specs(folder, simulate(40, seed=5, novelties=2, snr=20))
-    write_spec(folder / "star.fits", GALAXY, CLASS="STAR")
+    write_spec(folder / "sky.fits", GALAXY, CLASS="SKY")
     write_spec(folder / "no-redshift.fits", GALAXY, Z=float("nan"))
     (folder / "cut.fits").write_bytes(first.read_bytes()[:9000])
     return folder
@@ -57,8 +58,9 @@ def test_every_input_gets_a_row_and_the_novelties_lead_the_ranking(folder, sdss_
     result = run("score", folder, "--registry", sdss_like, "--output", tmp_path / "a.csv", "--top", 2)
     found = rows(tmp_path / "a.csv")
     assert list(found) == sorted(path.name for path in folder.iterdir())
-    verdicts = [found[f"{name}.fits"]["verdict"] for name in ("cut", "no-redshift", "star", "spec-0010", "spec-0030")]
-    assert verdicts == ["rejected", "rejected", "out_of_scope", "novel", "novel"]
+    verdicts = [found[f"{name}.fits"]["verdict"] for name in ("cut", "no-redshift", "sky", "spec-0010", "spec-0030")]
+    assert verdicts == ["rejected", "normal", "out_of_scope", "novel", "novel"]
+    assert float(found["no-redshift.fits"]["match_redshift"]) == pytest.approx(GALAXY.redshift, abs=0.001)
     assert "truncated" in found["cut.fits"]["reason"]
     [expected] = load_model(sdss_like).assess(read_spectra(folder / "spec-0003.fits"))
     assert float(found["spec-0003.fits"]["p_value"]) == pytest.approx(expected.p_value, rel=1e-3)
@@ -66,7 +68,7 @@ def test_every_input_gets_a_row_and_the_novelties_lead_the_ranking(folder, sdss_
     for name in ("spec-0010.fits", "spec-0030.fits"):
         assert name in result.stdout
         assert found[name]["summary"] in result.stdout
-    assert all(said in result.stderr for said in ("cut.fits: unreadable", "Refused 2 in all", "1 out_of_scope"))
+    assert all(said in result.stderr for said in ("cut.fits: unreadable", "Refused 1 in all", "1 out_of_scope"))
 
 
 def test_the_alert_rate_decides_the_verdicts_and_novel_lines_are_alerts(folder, score, tmp_path):
@@ -101,8 +103,28 @@ def test_a_spectrum_that_breaks_the_model_costs_only_its_own_row(folder, score, 
 
 
 def test_a_spectrum_set_aside_is_printed_with_the_reason(folder, score):
-    _, printed, _ = score(folder / "star.fits", folder / "spec-0001.fits")
-    assert printed.index("spec-0001.fits") < printed.index("star.fits") < printed.index("STAR")
+    _, printed, _ = score(folder / "sky.fits", folder / "spec-0001.fits")
+    assert printed.index("spec-0001.fits") < printed.index("sky.fits") < printed.index("SKY")
+
+
+def test_another_class_is_judged_forgivingly_unless_it_is_kept_out(score):
+    star = REAL / "spec-0334-51993-0375.fits.gz"
+    _, printed, said = score(star)
+    assert ("(any-star)" in printed, "1 judged forgivingly" in said, "1 normal" in said) == (True, True, True)
+    assert "1 out_of_scope" in score(star, "--familiar-only")[2]
+
+
+def test_a_transient_with_no_redshift_is_named_and_drawn(tmp_path):
+    printed = call("score", REAL / "transient.txt", "--plot", "top.png", cwd=tmp_path).stdout
+    assert "Type Ia supernova" in printed
+    assert (tmp_path / "top.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_top_spectrum_is_drawn_even_if_it_is_normal_or_not_listed(folder, score, tmp_path):
+    status, _, said = score(folder / "spec-0001.fits", "--top", 0, "--plot", tmp_path / "top.svg")
+    assert (status, "1 normal" in said) == (0, True)
+    assert "Residual" in (tmp_path / "top.svg").read_text()
+    assert "must end in" in score(folder, "--plot", folder / "spec-0001.fits")[2]
 
 
 def test_it_fails_when_nothing_can_be_scored(folder, score):
@@ -168,7 +190,7 @@ def test_known_objects_are_marked_or_left_out_but_still_counted(score, folder, t
 
 
 def test_it_says_which_columns_of_a_catalogue_it_does_not_use(score, folder, tmp_path):
-    (tmp_path / "z.csv").write_text("file,class,typ\nstar.fits,GALAXY,E\n")
-    _, _, err = score(folder / "star.fits", "--catalog", tmp_path / "z.csv")
+    (tmp_path / "z.csv").write_text("file,class,typ\nsky.fits,GALAXY,E\n")
+    _, _, err = score(folder / "sky.fits", "--catalog", tmp_path / "z.csv")
     assert "The catalogue gives spectral_class. Its other columns are not used: typ." in err
     assert "1 normal" in err

@@ -12,7 +12,7 @@ ORDINARY = REAL / "spec-1229-52723-0306.fits.gz"
 
 
 def test_it_is_small_and_tells_the_odd_from_the_ordinary_among_spectra_that_it_has_not_seen():
-    assert sum(path.stat().st_size for path in STARTER.rglob("*")) < 5e6
+    assert sum(path.stat().st_size for path in STARTER.rglob("*")) < 8e6
     verdicts = {each.metadata["real"]: each.verdict for each in starter_model().assess(real_spectra())}
     assert {verdict for about, verdict in verdicts.items() if "ordinary" in about} == {"normal"}
     assert verdicts["a galaxy with an apparent supernova"] == verdicts["a carbon star"] == "novel"
