@@ -37,7 +37,7 @@ def score_chunk(
 ) -> list[Row]:
     model, inputs = model_at(registry, version), list(chunk.read())
     if spectra := [item for _, item in inputs if isinstance(item, Spectrum)]:
-        compile_kernels(partial(model_at, registry, version))
+        compile_kernels()
     assessments = iter(assess_safely(model.familiar_only if familiar_only else model, spectra, alert_rate))
     return [
         Row(source, next(assessments) if isinstance(item, Spectrum) else _rejected(stem(Path(source)), item, model))

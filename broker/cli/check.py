@@ -59,7 +59,8 @@ def check(
         keep_inputs_safe(output, [*paths, *filter(None, [marks])], reading)
     if report:
         import broker.records.plot  # noqa: F401 (a missing extra is named before the work, not after it)
-    compile_kernels(load := partial(model_at, models.address, version := models.manifest(model_version).version))
+    load = partial(model_at, models.address, version := models.manifest(model_version).version)
+    compile_kernels()
     marked = _marked(marks, paths, reading, topic) if marks else None
     inputs = sampled(paths, reading, topic, sample, seed)
     found = measure.check(

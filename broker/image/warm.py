@@ -19,6 +19,7 @@ ALONE = 20
 
 def exercise() -> None:
     """Train and score, since a kernel is compiled only when it is called, for the types that it is called with."""
+    from broker.batch.first_run import run_steps
     from broker.detect.changes.compact import compact
     from broker.detect.changes.warm import warm_up
     from broker.model.store.registry import Registry
@@ -26,6 +27,7 @@ def exercise() -> None:
     from broker.records.wire import decode, encode
     from broker.spectra.simulate import simulate
 
+    run_steps()
     with TemporaryDirectory() as folder:
         registry = Registry(folder)
         model = registry.load(registry.add(train(simulate(GALAXIES))))
