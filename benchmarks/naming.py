@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Figure, cpu_seconds, galaxies
 from broker import read_spectra
+from broker.demo.cast import REAL
 from broker.detect.phenomena.definitions import PROVIDED
 from broker.model.recipe import Recipe
 from broker.model.store.registry import Registry
@@ -62,3 +63,7 @@ def costs(model, in_order):
     alerts = sum(each.verdict == "novel" for each in searching.assess(odd))
     named, unnamed = in_turn(partial(searching.assess, odd), partial(searching.assess, odd, 0), rounds=3)
     yield Figure("naming and explaining one alert", (named - unnamed) / alerts * 1e3, "ms")
+
+    bare = changed(hosts[:20], redshift=None, spectral_class=None)
+    for what, spectra in ("a transient", list(read_spectra(REAL / "transient.txt")) * 20), ("an ordinary galaxy", bare):
+        yield Figure(f"{what} with no redshift", cpu_seconds(partial(searching.assess, spectra)) / 20 * 1e3, "ms")

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Figure, against_baseline, cpu_seconds, galaxies, mixed_galaxies
 from broker import Spectrum
-from broker.model.frozen import ROWS, Model
+from broker.model.frozen import BATCH, Model
 from broker.model.recipe import Recipe
 from broker.model.training.trainer import train
 from broker.spectra.preprocess import Preprocessing, preprocess
@@ -16,8 +16,8 @@ PLAIN = Preprocessing(mask_artefacts=False)
 
 
 def paper_scores(model: Model, spectra: list[Spectrum]) -> None:
-    for start in range(0, len(spectra), ROWS):
-        batch, _ = preprocess(spectra[start : start + ROWS], PLAIN)
+    for start in range(0, len(spectra), BATCH):
+        batch, _ = preprocess(spectra[start : start + BATCH], PLAIN)
         model.population().fisher.score(batch.scale_to(model.population().template).flux)
 
 

@@ -43,7 +43,7 @@ def changed() -> Figure:
 
 
 def p_value() -> Figure:
-    tail = starter_model().populations["sdss-galaxy"].misfit.general_test.tail
+    tail = starter_model().populations["sdss-galaxy"].misfit.general.tail
     beyond = tail.scores[-1] + tail.scale * np.linspace(0, 6)
     example = np.interp(-np.log(0.001), -tail.log_p(beyond), beyond)
     figure, axes = blank(7, 3.6)
