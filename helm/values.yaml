@@ -37,7 +37,7 @@ registry:
 serve:
   replicas: 2
   maxUnavailable: 1  # The disruption budget.
-  options: {}  # Such as {alert-rate: 0.005} or {model-version: v3}.
+  options: {}  # Such as {alert-rate: 0.005}, {model-version: v3} or {familiar-only: true}.
   kafkaSecret: ""
   scratch: 256Mi
   resources:

@@ -99,7 +99,7 @@ groups:
           summary: '{{ $value | printf "%.0f" }} inputs were rejected in an hour, over a quarter of all.'
 
       - alert: NoveltyBrokerManyUnjudged
-        # Blank sky and targets of other classes are a normal part of a night, but not most of it.
+        # Blank sky and faint targets are a normal part of a night, but not most of it.
         expr: |
           sum by (namespace, job) (increase(novelty_broker_unjudged_total{job="novelty-broker-serve"}[1h])) > 50
           > 0.5 * sum by (namespace, job) (increase(novelty_broker_inputs_total{job="novelty-broker-serve"}[1h]))
@@ -107,6 +107,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: '{{ $value | printf "%.0f" }} inputs could not be judged in an hour, over half of all. None of them could alert.'
+
+      - alert: NoveltyBrokerManyUnfamiliar
+        # watch sets these spectra aside, so a survey that moves beyond the model's redshifts shows here and not as drift.
+        expr: |
+          sum by (namespace, job) (increase(novelty_broker_artefacts_total{job="novelty-broker-serve",flag="forgiving"}[1h])) > 50
+          > 0.25 * sum by (namespace, job) (increase(novelty_broker_inputs_total{job="novelty-broker-serve"}[1h]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value | printf "%.0f" }} inputs were judged forgivingly in an hour, over a quarter of all. The model has no population for them.'
 
       - alert: NoveltyBrokerTopicMissing
         expr: max by (namespace, job, role) (novelty_broker_topic_missing{job=~"novelty-broker-(serve|watch|track)"}) == 1

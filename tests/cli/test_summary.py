@@ -12,7 +12,7 @@ from broker.spectra.simulate import simulate
 from tests.parts import run
 from tests.rig.alerts import HOSTILE, preview, score
 from tests.rig.kafka import produce
-from tests.rig.service import drain, send
+from tests.rig.service import drain, masked, send
 
 WHY = Explanation(summary="odd", features=[], preview=preview())
 NOVEL = {"verdict": "novel", "kind": "misfit", "p_value": 1e-5, "looks_like": "star", "explanation": WHY}
@@ -25,9 +25,7 @@ SCORES = [
 
 def test_a_night_on_kafka_adds_up_to_what_was_sent(kafka, registry):
     spectra = [
-        each.model_copy(
-            update={"spectrum_id": f"s{n}", "exposure_id": f"e{n % 2}"} | ({"redshift": None} if n == 3 else {})
-        )
+        (masked(each) if n == 3 else each).model_copy(update={"spectrum_id": f"s{n}", "exposure_id": f"e{n % 2}"})
         for n, each in enumerate(simulate(23, novelties=3))
     ]
     send(kafka, spectra[:20])
@@ -38,8 +36,8 @@ def test_a_night_on_kafka_adds_up_to_what_was_sent(kafka, registry):
     night = json.loads(run("summary", "--since", "1h", "--json").stdout)
     assert (night["inputs"], night["waiting"], night["verdicts"]) == (21, 3, verdicts)
     assert {name: sum(row.values()) for name, row in night["by_exposure"].items()} == {"e0": 10, "e1": 10, "(none)": 1}
-    assert night["rejections"] == {"bad_redshift": 1, "unreadable": 1}
-    assert "s3  rejected  bad_redshift" in run("summary", "--id", "s3").stdout
+    assert night["rejections"] == {"no_good_pixels": 1, "unreadable": 1}
+    assert "s3  rejected  no_good_pixels" in run("summary", "--id", "s3").stdout
     assert "Still waiting for serve: 1" in run("summary", "--id", "s21").stderr
     assert "no record of s1 from that time" in run("summary", "--id", "s1", "--until", "1h", check=False).stderr
 

@@ -107,6 +107,10 @@ def test_retraining_promotes_only_when_told_to():
     assert "--promote" in arguments({"retrain": {"enabled": True, "options": {"promote": True}}}, "retrain")
 
 
+def test_serve_can_keep_to_familiar_spectra():
+    assert arguments({"serve": {"options": {"familiar-only": True}}}, "serve") == ["serve", "--familiar-only"]
+
+
 def test_options_arrive_as_they_were_written():
     options = {"a": 1_000_000, "b": 0.00001, "c": ["x y", "$(HOME)"], "d": 0, "e": None}
     expected = ["serve", "--a=1000000", "--b=0.00001", "--c=x y", "--c=$$(HOME)", "--d=0"]

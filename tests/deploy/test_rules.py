@@ -34,11 +34,11 @@ class Instance:
             quiet += [DRIFT, 'watched_records_total{outcome="counted"}']
         self.series |= dict.fromkeys(quiet, lambda minute: 0)
 
-    def scores(self, spectra, alerts=0.01, rejected=0.02, no_signal=0.15):
+    def scores(self, spectra, alerts=0.01, rejected=0.02, no_signal=0.15, forgiving=0.1):
         shares = {'inputs_total{verdict="normal"}': 1 - rejected, 'inputs_total{verdict="rejected"}': rejected}
         shares |= {'alerts_total{kind="misfit"}': alerts, "expected_alerts_total": 0.01 * (1 - rejected)}
         shares |= {'unjudged_total{reason="rejected"}': rejected, 'unjudged_total{reason="no_signal"}': no_signal}
-        self.counts(spectra, shares)
+        self.counts(spectra, shares | {'artefacts_total{flag="forgiving"}': forgiving})
 
     def population(self, name, spectra, alerts=0.01, looks_like="unexplained"):
         label = f'population="{name}"'
@@ -146,7 +146,7 @@ def test_one_odd_exposure_at_dawn_is_no_drift(watch, expect):
 
 
 def test_a_few_spectra_make_no_storm_and_no_wave_of_rejections(serve, expect):
-    serve.scores(burst(40), alerts=0.5, rejected=0.5, no_signal=0.5)
+    serve.scores(burst(40), alerts=0.5, rejected=0.5, no_signal=0.5, forgiving=0.5)
     expect(2 * HOUR)
 
 
@@ -203,6 +203,7 @@ def test_expired_spectra(serve, expect, at_start):
         ("Silent", {"alerts": 0}),
         ("ManyRejections", {"rejected": 0.3}),
         ("ManyUnjudged", {"no_signal": 0.98}),
+        ("ManyUnfamiliar", {"forgiving": 0.3}),
     ],
 )
 def test_a_burst_that_goes_wrong(serve, expect, name, shares):

@@ -134,10 +134,15 @@ def metric(service, name, **labels):
     return service.metrics.registry.get_sample_value(f"novelty_broker_{name}", labels)
 
 
+def masked(spectrum):
+    """With no good pixels, so that it is rejected."""
+    return spectrum.model_copy(update={"ivar": 0 * spectrum.ivar})
+
+
 class Ledger:
     """Inside `running` it sends numbered spectra and reads what becomes of them. Then it checks the books.
 
-    One in ten is a planted novelty, and one in fifty has no good pixel, so that all three outputs are in use.
+    One in ten is a planted novelty, and one in fifty has no good pixels, so that all three outputs are in use.
     """
 
     def __init__(self, connection, per_second=100):
@@ -180,9 +185,8 @@ class Ledger:
                 while self.sent - self._settled > MOST_BACKLOG:
                     if stop.wait(0.05):
                         return
-                template = templates[number % len(templates)]
-                changes = {"spectrum_id": str(number)} | ({"ivar": 0 * template.ivar} if number % 50 == 7 else {})
-                publisher.send(template.model_copy(update=changes))
+                spectrum = templates[number % len(templates)].model_copy(update={"spectrum_id": str(number)})
+                publisher.send(masked(spectrum) if number % 50 == 7 else spectrum)
                 self.sent += 1
 
     def _read(self, stop):

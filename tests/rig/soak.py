@@ -15,14 +15,14 @@ from broker.spectra.simulate import simulate
 from broker.stream.kafka.reader import Reader
 from tests.rig.epochs import visits
 from tests.rig.kafka import wait_until
-from tests.rig.service import in_background
+from tests.rig.service import in_background, masked
 
 FIBRES, REVISITED = 500, 10
 MOST_WAITING = 10_000
 
 
 class Survey:
-    """Exposures of new galaxies, numbered in `spectrum_id`. One in fifty has no good pixel, and is rejected.
+    """Exposures of new galaxies, numbered in `spectrum_id`. One in fifty has no good pixels, and is rejected.
 
     Ten galaxies of each exposure are seen again in the next, and one of those has changed.
     """
@@ -46,7 +46,7 @@ class Survey:
                 fields = {"spectrum_id": str(number), "exposure_id": str(exposure), "fiber": fibre}
                 fields |= {"ra": rng.uniform(0, 360), "dec": rng.uniform(-30, 60)}
                 if fibre % 50 == 7 and fibre < len(galaxies):
-                    fields["ivar"] = 0 * seen.ivar
+                    seen = masked(seen)
                 elif seen is not galaxy:
                     self.spoilt.setdefault(name, set()).add(number)
                 if galaxy is changed:

@@ -23,7 +23,6 @@ class StreamWindow(Sample):
     exposure: Ints
     population: Ints  # of one model version. Embeddings are comparable only within it.
     p_value: Floats
-    familiar: Bools  # of a survey and redshift that the model was calibrated on
     wrong_redshift: Bools  # it alerted, and looks like an ordinary object at another redshift
 
     @property

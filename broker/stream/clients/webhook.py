@@ -16,6 +16,7 @@ from urllib3 import BaseHTTPResponse, PoolManager, ProxyManager, Retry, make_hea
 from urllib3.exceptions import InvalidHeader, LocationParseError, MaxRetryError
 from urllib3.util import parse_url
 
+from broker.records.assessment import Flag
 from broker.records.filters import Finding
 from broker.records.printed import one_line
 from broker.support.errors import BrokerError
@@ -126,9 +127,9 @@ def _pool(url: str) -> PoolManager:
 def messages(records: Sequence[Finding], *, in_order: bool = False) -> list[str]:
     """The records as one message, or as several if one would be too long. Every record is named.
 
-    Notices come first. The rest follow by p-value, unless they are `in_order` already.
+    Notices come first. The rest follow by strength, unless they are `in_order` already.
     """
-    by_strength = records if in_order else sorted(records, key=lambda each: (each.p_value is None, each.p_value))
+    by_strength = records if in_order else sorted(records, key=_weakness)
     ranked = sorted(by_strength, key=lambda record: record.kind != "instrument")
     texts = [""]
     for whole in map(_inert, _digest(ranked)):
@@ -137,6 +138,11 @@ def messages(records: Sequence[Finding], *, in_order: bool = False) -> list[str]
             texts.append("")
         texts[-1] += part
     return [text.strip() for text in texts]
+
+
+def _weakness(record: Finding) -> tuple[bool, bool, float | None]:
+    """A flood from a survey that the model does not know must not push the others out of the lines in full."""
+    return record.p_value is None, Flag.FORGIVING in record.flags, record.p_value
 
 
 def _digest(ranked: Sequence[Finding]) -> list[str]:

@@ -21,7 +21,7 @@ class RejectedHeaders(Record):
 
     schema_version: Literal["1"] = "1"
     reason: str
-    """Such as bad_redshift. The set is open."""
+    """Such as no_good_pixels. The set is open."""
     detail: str
     model_version: str
     origin_topic: str

@@ -6,6 +6,7 @@ from typing import get_args
 
 from confluent_kafka import Message
 
+from broker.model import forgiving
 from broker.model.frozen import Model
 from broker.records.assessment import Flag, Verdict
 from broker.stream.runtime.metrics import ServeMetrics
@@ -14,7 +15,7 @@ from broker.stream.service.scoring import Result, Summary
 
 def start_at_zero(metrics: ServeMetrics, model: Model) -> None:
     """Make a model's series before their first event, which `rate` would otherwise miss."""
-    for name in model.populations:
+    for name in (*model.populations, *forgiving.NAMES):
         metrics.population_expected_alerts.labels(name)
         for verdict in set(get_args(Verdict)) - {"rejected"}:
             metrics.population_inputs.labels(name, verdict)

@@ -54,7 +54,7 @@ class Fibres:
 
     def add(self, arrival: Arrival) -> None:
         record = arrival.record
-        if record.fiber is None or record.p_value is None or not arrival.is_familiar:
+        if record.fiber is None or record.p_value is None:
             return
         survey = survey_name(record.survey)
         history = _latest(self._histories, (survey, record.fiber), _new_history, MOST_FIBRES)

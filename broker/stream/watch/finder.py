@@ -14,15 +14,17 @@ from broker.model.store.registry import Registry
 from broker.records.assessment import Assessment, Flag
 from broker.spectra.observation import Purpose
 from broker.stream.watch.monitor import WindowMonitor
-from broker.stream.watch.recent import UNFAMILIAR, Arrival, is_comparable
+from broker.stream.watch.recent import Arrival, is_comparable
 from broker.stream.watch.references import References
 from broker.stream.watch.report import GroupReport
 
 DRIFT_SPAN, FEWEST_FOR_DRIFT = 2_000, 100
-EXPECTED_TO_DIFFER = {"broad_lines_expected", Flag.UNCALIBRATED, Flag.REDSHIFT_CORRECTED, Flag.REDSHIFT_FOUND}
-"""Such spectra's shapes are not compared, since they are alike for a known reason, or not at their redshift.
+UNFAMILIAR = {Flag.UNFAMILIAR_SURVEY, Flag.UNFAMILIAR_REDSHIFT}
+"""No reference says how such spectra usually arrive."""
+EXPECTED_TO_DIFFER = {"broad_lines_expected", Flag.UNCALIBRATED, Flag.REDSHIFT_CORRECTED, Flag.FORGIVING}
+"""Such spectra count towards faults, but their shapes are not compared. Only records of release 0.2 have the first.
 
-Only records of release 0.2 have the first.
+A familiar survey's spectrum is judged forgivingly if it is far too short or faint, as after a dead arm or a wrong unit.
 """
 
 Outcome = Literal["counted", "repeat", "set_aside", "no_reference", "unreadable"]
@@ -53,13 +55,13 @@ class GroupFinder:
 
     def add(self, record: Assessment, time: datetime | None = None) -> Outcome:
         """Take a record that was written at `time`, or else now."""
-        if Flag.FORGIVING in record.flags:  # No reference says how such spectra usually arrive.
+        if not UNFAMILIAR.isdisjoint(record.flags):
             return "set_aside"
         if record.verdict == "artefact" and record.p_value is None:
             population: int | None = NO_POPULATION
-        elif record.p_value is None or (record.verdict == "out_of_scope" and UNFAMILIAR.isdisjoint(record.flags)):
+        elif record.p_value is None or record.verdict == "out_of_scope":
             return "set_aside"
-        elif not EXPECTED_TO_DIFFER.isdisjoint(record.flags):
+        elif not record.has_redshift or not EXPECTED_TO_DIFFER.isdisjoint(record.flags):
             population = NO_POPULATION
         else:
             population = self._references.number(record)

@@ -64,7 +64,6 @@ class WindowMonitor:
             self._waiting_since = monotonic()
         self._first_unsearched = max(self._first_unsearched, centres.stop)
         window = self.recent.window()
-        window = window.where(window.familiar)
         for found in self._search(window, centres):
             self._open.add(found, window)
         closed = list(self._open.close(window, now=final))

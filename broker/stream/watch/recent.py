@@ -12,7 +12,7 @@ import numpy as np
 from broker.detect.groups.candidate import STRANGE
 from broker.detect.groups.window import NO_EXPOSURE, NO_POPULATION, StreamWindow
 from broker.detect.phenomena.definitions import WRONG_REDSHIFT
-from broker.records.assessment import Assessment, Flag
+from broker.records.assessment import Assessment
 from broker.records.embedding import SIZE
 from broker.spectra.faults import Fault
 from broker.spectra.instruments import survey_name
@@ -22,7 +22,6 @@ from broker.stream.watch.references import References
 LARGEST = 1e6  # no number of a record that `serve` wrote comes near this
 
 _FAULTS: dict[str, int] = {str(fault.name).lower(): int(fault) for fault in Fault}
-UNFAMILIAR = {Flag.UNFAMILIAR_SURVEY, Flag.UNFAMILIAR_REDSHIFT}
 _NO_EMBEDDING = [0.0] * SIZE
 
 
@@ -39,17 +38,13 @@ class Arrival(NamedTuple):
     def is_strange(self) -> bool:
         return self.record.p_value is not None and self.record.p_value <= STRANGE
 
-    @property
-    def is_familiar(self) -> bool:
-        return UNFAMILIAR.isdisjoint(self.record.flags)
-
 
 def is_comparable(record: Assessment) -> bool:
     """Whether the record has all that the tests need, in numbers that make sense."""
-    numbers = (record.residual_wavelength, record.snr, record.coverage, 1 + (record.redshift or 0))
+    numbers = (record.residual_wavelength, record.snr, record.coverage)
     return (
         len(record.embedding or ()) == SIZE
-        and None not in (record.residual_strength, record.cluster, record.p_value, record.redshift)
+        and None not in (record.residual_strength, record.cluster, record.p_value)
         and all(number is not None and 0 < number < LARGEST for number in numbers)
         and sum(map(abs, [*(record.embedding or ()), record.residual_strength or 0, record.cluster or 0])) < LARGEST
     )
@@ -115,7 +110,6 @@ class RecentRecords:
             exposure=np.array([*map(_exposure_number, records)], int),
             population=population,
             p_value=np.array([*map(_p_value, records)], float),
-            familiar=np.array([each.is_familiar for each in arrivals], bool),
             wrong_redshift=np.array([record.looks_like == WRONG_REDSHIFT for record in records], bool),
         )
 

@@ -122,10 +122,7 @@ def test_false_groups_are_rare_by_simulation(survey):
     unseen = Sample(**{field.name: getattr(unseen, field.name) for field in fields(Sample)})
     pool, rng, false = Sample.join([population_tests(survey).reference, unseen]), np.random.default_rng(0), 0
     rows = np.arange(1000)
-    plain = dict.fromkeys(("survey", "exposure", "population"), 0 * rows) | {
-        "familiar": rows >= 0,
-        "wrong_redshift": rows < 0,
-    }
+    plain = dict.fromkeys(("survey", "exposure", "population"), 0 * rows) | {"wrong_redshift": rows < 0}
     for _ in range(100):
         dealt = pool[rng.permutation(len(pool))]
         search = GroupSearch({0: PopulationTests(dealt[1000:], grid, population_tests(survey).lines)})

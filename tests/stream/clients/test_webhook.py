@@ -83,6 +83,11 @@ def test_a_digest_leads_with_notices_and_the_strongest_and_names_all():
     assert all(each.spectrum_id in "".join(texts) for each in burst)
 
 
+def test_a_flood_of_forgiving_alerts_leaves_room_for_the_others():
+    flood = [alert(f"flood{n}", p_value=1e-9, flags=["forgiving"]) for n in range(30)]
+    assert "excess in own" in messages([*flood, alert("own")])[0].splitlines()[1]
+
+
 def test_unscored_records_rank_last():
     (text,) = messages([score("unscored", p_value=None), score("also", p_value=None), score("scored")])
     assert "  scored" in text.splitlines()[0]

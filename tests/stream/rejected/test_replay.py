@@ -10,7 +10,7 @@ from broker.stream.service import scoring
 from broker.support.errors import Cause, Rejection
 from tests.parts import run
 from tests.rig.kafka import produce, read_all, recreate_topic
-from tests.rig.service import drain
+from tests.rig.service import drain, masked
 
 SPECTRA = list(simulate(3))
 
@@ -36,7 +36,7 @@ def test_list_by_reason_and_time(kafka, registry):
     produce(kafka, "spectra", [b"junk"], key=b"evil\x1b[2J\nname")
     drain(kafka, registry)
     between = datetime.now(UTC).isoformat()
-    produce(kafka, "spectra", [encode(SPECTRA[0].model_copy(update={"ivar": 0 * SPECTRA[0].ivar}))])
+    produce(kafka, "spectra", [encode(masked(SPECTRA[0]))])
     produce(kafka, "rejected", [b"from a stranger"])
     drain(kafka, registry)
 

@@ -179,7 +179,7 @@ def test_offsets_that_really_expire_before_the_spectra_do(registry):
 
 
 def test_every_readable_spectrum_leaves_an_epoch_whatever_its_verdict(kafka, registry):
-    changes = [{}, {"redshift": None}, {"spectral_class": "STAR"}]
+    changes = [{}, {"redshift": None}, {"spectral_class": "SKY"}]
     spectra = [each.model_copy(update=change) for each, change in zip(numbered(0, 3), changes, strict=True)]
     produce(kafka, "spectra", [b"junk", *map(encode, spectra)])
     drain(kafka, registry)

@@ -6,7 +6,9 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from broker import BrokerError, load_model, read_spectra
+from broker.demo.cast import REAL
 from broker.demo.embedded import embedded_cluster
+from broker.model import forgiving
 from broker.model.frozen import Model
 from broker.records.alert import Alert
 from broker.records.heartbeat import Heartbeat
@@ -15,8 +17,9 @@ from broker.spectra.simulate import simulate
 from broker.stream.kafka import Connection
 from broker.stream.kafka.topics import create_topics
 from tests.parts import ROOT, program, run, shared
+from tests.rig.groups import changed
 from tests.rig.kafka import create_topic, produce, read_all, wait_until
-from tests.rig.service import Serve, drain, metric, send, serving
+from tests.rig.service import Serve, drain, masked, metric, send, serving
 
 SPECTRA = list(simulate(100, seed=3, novelties=10))
 
@@ -65,10 +68,11 @@ def test_the_command_reports_on_itself_and_stops_cleanly(kafka, registry, model)
         assert serve.metric("alerts_total") == serve.metric("inputs_total", verdict="novel") == len(alerts) > 0
         judged = len(alerts) + serve.metric("inputs_total", verdict="normal")
         assert serve.metric("expected_alerts_total") == pytest.approx(0.05 * judged)
-        population = {"population": model.population().name}
-        assert serve.metric("population_inputs_total", verdict="novel", **population) == len(alerts)
-        assert serve.metric("named_alerts_total", **population) == len(alerts)
-        assert serve.metric("population_expected_alerts_total", **population) == pytest.approx(0.05 * judged)
+        for name, inputs in (model.population().name, judged - 5), ("any-galaxy", 5):
+            own = sum(alert.population == name for alert in alerts)
+            assert serve.metric("population_inputs_total", verdict="novel", population=name) == own
+            assert serve.metric("named_alerts_total", population=name) == own
+            assert serve.metric("population_expected_alerts_total", population=name) == pytest.approx(0.05 * inputs)
         assert serve.metric("unjudged_total") == 101 - judged
         assert serve.metric("rejections_total", reason="unreadable") == 1
         assert serve.metric("artefacts_total", flag="redshift_warning") == 5
@@ -82,13 +86,36 @@ def test_the_command_reports_on_itself_and_stops_cleanly(kafka, registry, model)
     assert (heartbeat.role, heartbeat.model_version) == ("serve", model.version)
 
 
+def test_a_transient_with_no_redshift_alerts_with_its_type_and_redshift(kafka, registry):
+    send(kafka, [*read_spectra(REAL / "transient.txt"), *changed(simulate(1, seed=9, snr=20), redshift=None)])
+    assert drain(kafka, registry).verdicts == {"novel": 1, "normal": 1}
+    (alert,) = map(Alert.model_validate, records(kafka, "alerts"))
+    assert (alert.redshift, alert.looks_like, alert.match.type) == (None, "supernova", "Ia")
+    assert alert.preview.redshift == pytest.approx(alert.match.redshift, abs=1e-4)
+    assert alert.match.redshift == pytest.approx(0.0172, abs=0.01)
+    assert all("redshift_found" in score["flags"] for score in records(kafka, "scores"))
+
+
+@pytest.mark.parametrize(("familiar_only", "forgiven"), [(False, 20), (True, 0)])
+def test_another_survey_is_counted_from_zero_unless_it_is_kept_out(kafka, registry, familiar_only, forgiven):
+    with serving(kafka, registry, familiar_only=familiar_only) as service:
+        wait_until(lambda: service.health.ready)
+        for name in forgiving.NAMES:
+            assert metric(service, "named_alerts_total", population=name, looks_like="tidal_disruption") == 0
+        send(kafka, changed(simulate(20, seed=9), survey="another"))
+        wait_until(lambda: service.verdicts.total() == 20)
+    assert metric(service, "artefacts_total", flag="forgiving") == forgiven
+    assert metric(service, "population_expected_alerts_total", population="any-galaxy") == pytest.approx(forgiven / 100)
+    assert metric(service, "unjudged_total", reason="out_of_scope") == 20 - forgiven
+
+
 def test_bad_messages_are_kept_with_their_reasons_and_their_neighbours_are_scored(kafka, registry):
     bad = {
         None: "unreadable",
         b"": "unreadable",
         b"\xff\x00foreign": "unreadable",
         b'{"schema_version": 9}': "unknown_schema",
-        encode(SPECTRA[0].model_copy(update={"redshift": -9999})): "bad_redshift",
+        encode(masked(SPECTRA[0])): "no_good_pixels",
     }
     example = (ROOT / "schemas/examples/spectrum.json").read_bytes()
     produce(kafka, "spectra", [encode(SPECTRA[1]), *bad, example], partition=1, key=b"\xff", timestamp=2**62)

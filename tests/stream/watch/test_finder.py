@@ -73,13 +73,19 @@ def test_spectra_that_are_alike_for_a_declared_reason_are_no_family(registry, or
     assert watched(registry, shuffled(ordinary[:1000] + changed(hosts[:25], flags=[flag]))) == []
 
 
-def test_unfamiliar_redshifts_count_towards_drift_and_nothing_else(registry, model):
-    far, announcements = model.assess(simulate(150, seed=17, redshift=0.5)), Announcements()
-    finder = GroupFinder(Registry(registry), announcements.report)
-    assert {(each.verdict, finder.add(each)) for each in far} == {("out_of_scope", "counted")}
-    finder.finish()
-    assert announcements.outbox == []
-    assert next(finder.populations()).drift["redshift"] > 0.5
+def test_unfamiliar_spectra_take_no_place_in_the_window(registry, model, ordinary):
+    far = model.assess(simulate(50, seed=17, redshift=0.5))
+    of_an_earlier_release = changed(ordinary[:50], flags=["unfamiliar_survey"])
+    finder = GroupFinder(Registry(registry), Announcements().report)
+    assert {finder.add(each) for each in far + of_an_earlier_release} == {"set_aside"}
+    assert finder.monitors == {}
+
+
+def test_records_with_no_redshift_are_counted_and_can_make_a_notice(registry, ordinary, hosts):
+    finder, bare = GroupFinder(Registry(registry), Announcements().report), changed(hosts, redshift=None)
+    assert {finder.add(each) for each in bare} == {"counted"}
+    (notice,) = watched(registry, ordinary[:1000] + changed(bare, exposure_id="spoilt"))
+    assert (notice.kind, notice.group.exposure_id, notice.group.redshift_range) == ("instrument", "spoilt", None)
 
 
 def test_a_placeholder_position_is_no_object(registry, ordinary, hosts):
@@ -155,7 +161,7 @@ def test_says_what_it_cannot_use(registry, ordinary, caplog):
         {"model_version": "v9-00000000"},
         {"embedding": [1.0]},
         {"embedding": [float("nan")] * len(record.embedding)},
-        {"redshift": -1.0},
+        {"coverage": -1.0},
         {"snr": None},
     ]
     outcomes = Counter(finder.add(record.model_copy(update=fields)) for fields in odd)

@@ -62,6 +62,19 @@ def test_from_spectra_to_a_subscriber(kafka, registry):
     assert marked == {each["spectrum_id"] for each in heard if not each["group"]} & ids(storm)
 
 
+def test_a_flood_from_an_unknown_survey_raises_no_group_and_hides_none(kafka, registry, ordinary, hosts):
+    """The flood is larger than the window, is full of supernovae, and parts the members of a real group."""
+    flood = changed(simulate(1100, seed=26, novelties=100, kinds=["supernova"]), survey="another")
+    alerts.publish(kafka, *shuffled(ordinary[:300] + hosts[:3]))
+    send(kafka, flood)
+    assert drain(kafka, registry).verdicts["novel"] > 50
+    watch = catch_up(kafka, registry, window=1000)
+    assert (list(watch.alerts), watch.records) == ([], {"counted": 303, "set_aside": 1100})
+    alerts.publish(kafka, *shuffled(ordinary[300:600] + hosts[3:25]))
+    (alert,) = catch_up(kafka, registry, window=1000).alerts
+    assert ids(hosts[:25]) <= ids(alert.group.members) <= ids(ordinary + hosts)
+
+
 def test_a_restart_rebuilds_the_window_and_repeats_nothing(kafka, registry, ordinary, hosts):
     alerts.publish(kafka, *shuffled(ordinary[:300] + hosts[:3]))
     assert not catch_up(kafka, registry).alerts
