@@ -59,12 +59,12 @@ def check(
         keep_inputs_safe(output, [*paths, *filter(None, [marks])], reading)
     if report:
         import broker.records.plot  # noqa: F401 (a missing extra is named before the work, not after it)
-    load = partial(model_at, models.address, version := models.manifest(model_version).version)
+    model = model_at(models.address, version := models.manifest(model_version).version)
     compile_kernels()
     marked = _marked(marks, paths, reading, topic) if marks else None
     inputs = sampled(paths, reading, topic, sample, seed)
     found = measure.check(
-        load(), inputs, alert_rate=alert_rate, plantings=plantings, seed=seed, marked=marked, progress=progress
+        model, inputs, alert_rate=alert_rate, plantings=plantings, seed=seed, marked=marked, progress=progress
     )
     subject = f"{version} on {'a sample of ' * (found.spectra >= sample)}{found.spectra:,} spectra"
     if as_json:

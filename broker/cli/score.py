@@ -4,7 +4,6 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 from heapq import nsmallest
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -58,7 +57,8 @@ def score(
     if output:
         keep_inputs_safe(output, [*paths, *(known.files if known else ())], reading)
     if plot:
-        import_module("broker.records.plot")  # A missing extra is said before the work, not after it.
+        import broker.records.plot  # noqa: F401 (a missing extra is named before the work, not after it)
+
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise BrokerError(f"the name of a plot must end in .png, .svg or .pdf, and {plot} does not")
     models = Registry(registry_or_starter(registry))
