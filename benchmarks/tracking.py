@@ -40,11 +40,14 @@ def measure() -> Iterator[Figure]:
 
 
 def detection() -> Iterator[Figure]:
-    ordinary = rig.pairs(*rig.ORDINARY)
+    ordinary, rng = rig.pairs(*rig.ORDINARY), np.random.default_rng(11)
     for what, pairs in {
         "changing-look quasars": rig.pairs("changing_look"),
         "ordinary repeats": ordinary,
         "  resampled as DESI's and tilted": [(a, rig.as_desi(b, tilt)) for a, b in ordinary for tilt in (-0.2, 0.2)],
+        "  with one at R = 100": [(a, rig.coarse(b, 100, rng)) for a, b in ordinary],
+        "  with one at R = 350": [(a, rig.coarse(b, 350, rng)) for a, b in ordinary],
+        "  with telluric bands kept in one": [(a, rig.kept_bands(b, rng)) for a, b in ordinary],
         "steps of the monitored quasar": rig.pairs("monitored_quasar"),
     }.items():
         yield Figure(f"{what} that alert, of {len(pairs)}", sum(bool(rig.alert_of(*pair)) for pair in pairs), "")

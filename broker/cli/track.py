@@ -127,8 +127,8 @@ def _track_files(
 
     if output:
         keep_inputs_safe(output, paths, reading)
-    manifest = Registry(registry_or_starter(registry)).manifest(None)
-    tracker = FileTracker(judge_of(manifest, alert_rate), manifest.version)
+    model = Registry(registry_or_starter(registry)).load()
+    tracker = FileTracker(judge_of(model, alert_rate), model.version)
     strongest: list[ChangeRow] = []
     changed = 0
 

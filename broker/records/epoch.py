@@ -17,7 +17,7 @@ import struct
 from typing import NamedTuple, Self
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from broker.spectra.observation import Observation
 from broker.support.arrays import Floats
@@ -42,6 +42,8 @@ class EpochHeader(Observation):
 
     flux_calibrated: bool = True
     """If not, only its narrow features can be compared."""
+    resolving_power: float | None = Field(default=None, ge=1)
+    """The most that it can be, by the spectrum's pixels and its declared `resolution`. Release 0.2.0 gave none."""
     archived: bool = False
     """Whether it was loaded as history, and so raises no alert when it arrives."""
 

@@ -55,7 +55,8 @@ def mask_fills(flux: Floats, ivar: Floats) -> bool:
     rough, quiet = np.empty_like(a), np.empty(len(a), np.bool_)
     for i in range(len(a)):  # The third difference is zero on a line, and all but zero on a spline.
         third = d[i] - a[i] + np.float32(3) * (b[i] - c[i])
-        rough[i] = third * third * np.float32(1 / 20) * _precision(weight[i], b[i])  # 1 on average, for pure noise
+        # It is 1 for pure noise. An object's own structure is smooth, so less of it shows here than between pixels.
+        rough[i] = third * third * np.float32(1 / 20) * _precision(weight[i], np.float32(0.3) * b[i])
         quiet[i] = (rough[i] < np.float32(FILL_NOISE**2)) & (weight[i] > 0)
     fours = places_of(quiet[: len(a) // 4 * 4].view(np.uint32) == np.uint32(0x01010101))
     if not len(fours):

@@ -13,7 +13,7 @@ from broker import read_spectra
 from broker.detect.changes.alerts import changed_alert
 from broker.detect.changes.compact import compact
 from broker.detect.changes.history import Judge
-from broker.detect.changes.shapes import Shapes
+from broker.detect.changes.shapes import shapes_of
 from broker.detect.phenomena.library import shipped_library
 from broker.records.epoch import Epoch
 from broker.spectra.lines import LIGHT_KM_S
@@ -149,7 +149,7 @@ def planted_supernovae(count, share, snr):
 @cache
 def _judge_without(supernova):
     examples = shipped_library()["supernovae"]
-    return Judge(0.01, shapes=Shapes([each for each in examples if each.source != supernova]))
+    return Judge(0.01, shapes=shapes_of((), {"supernovae": [each for each in examples if each.source != supernova]}))
 
 
 def cosmic_ray(spectrum, rng):
@@ -186,4 +186,36 @@ def lower_resolution(spectrum, rng):
     return edited(spectrum, flux=flux, wavelength=spectrum.wavelength * (1 + rng.uniform(-150, 150) / LIGHT_KM_S))
 
 
-HARMLESS = (cosmic_ray, sky_residual, arm_step, dropout, smaller_fibre, lower_resolution)
+def coarse(spectrum, power, rng, *, pixels=3, even=False, declared=False):
+    """Through a spectrograph of this resolving power, with so many pixels to an element and noise of its own.
+
+    If `even`, elements and pixels have one width in Å, and the power is that at 6000 Å.
+    """
+    good, axis = spectrum.ivar > 0, (lambda at: at / 6000) if even else np.log
+    old = axis(spectrum.wavelength)[good]
+    fine, new = np.arange(old[0], old[-1], 1e-4), np.arange(old[0] + rng.random() / power, old[-1], 1 / power / pixels)
+    flux = np.interp(new, fine, gaussian_filter1d(np.interp(fine, old, spectrum.flux[good]), 1e4 / power / 2.355))
+    sigma = np.interp(new, old, spectrum.ivar[good] ** -0.5) * (power * pixels / 4343) ** 0.5
+    pixels = {"wavelength": 6000 * new if even else np.exp(new), "flux": rng.normal(flux, sigma), "ivar": sigma**-2}
+    return edited(spectrum, **pixels, resolution=power if declared else None)
+
+
+@cache
+def _transmission():
+    """The sky's, from a reported pair of which one kept its bands."""
+    clear, kept = (next(iter(read_spectra(shared(f"data/reports/0.2.0/epochs/telluric-{n}.txt")))) for n in (1, 2))
+    ratio = gaussian_filter1d(kept.flux / np.interp(kept.wavelength, clear.wavelength, clear.flux), 3)
+    ratio /= median_filter(ratio, 901, mode="mirror")
+    return kept.wavelength, np.where(kept.wavelength > 6800, ratio.clip(0.05, 1), 1)
+
+
+def kept_bands(spectrum, rng):
+    return times(spectrum, np.interp(spectrum.wavelength, *_transmission()) ** rng.uniform(0.5, 1.5))
+
+
+def bridged_gap(spectrum, rng):
+    gap = abs(spectrum.wavelength / (1 + spectrum.redshift) - rng.choice([3950, 5175, 6570])) < rng.uniform(15, 60)
+    return edited(spectrum, flux=np.interp(spectrum.wavelength, spectrum.wavelength[~gap], spectrum.flux[~gap]))
+
+
+HARMLESS = (cosmic_ray, sky_residual, arm_step, dropout, smaller_fibre, lower_resolution, kept_bands, bridged_gap)

@@ -6,11 +6,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from broker.detect.changes.comparison import Comparison
-from broker.detect.changes.features import line_features, runs, window_features
 from broker.detect.changes.history import Judgement
-from broker.detect.changes.naming import Explanation, explain
+from broker.detect.changes.naming import Explanation, explain, features_of
 from broker.detect.changes.pair import pair_up
-from broker.detect.changes.shapes import SUPERNOVA
 from broker.detect.phenomena.definitions import BROAD_LINES, UNEXPLAINED
 from broker.records.alert import Alert, alert_id
 from broker.records.assessment import Feature, LeftOut, Match, Preview
@@ -22,6 +20,7 @@ from broker.support.arrays import Floats
 
 MOST_VISITS = 12
 MOST_POINTS, MOST_GAPS = 600, 16
+"""These three keep an alert under 30 kB."""
 NOTABLE_FACTOR = 1.3
 """A smaller change in brightness is within what calibration and the fibre's place do, and is not mentioned."""
 
@@ -37,11 +36,8 @@ def changed_alert(
     """`epochs` is the object's history."""
     earlier, later, comparison = judgement.earlier.header, judgement.later.header, judgement.comparison
     explanation, ratio = explain(comparison), comparison.pair.brightness_ratio
-    in_flux = explanation.in_flux if explanation else judgement.test == "brightness"
-    if in_flux:
-        features = line_features(comparison, explanation) if explanation else []
-    else:
-        features = window_features(comparison)
+    in_flux = bool(explanation.in_flux) if explanation else judgement.test == "brightness"
+    features = [] if in_flux and not explanation else features_of(comparison, explanation)
     preview, earlier_flux = _preview(comparison, explanation, in_flux=in_flux)
     change = Change(
         earlier=_visit(judgement.earlier, judgement.earlier),
@@ -61,7 +57,7 @@ def changed_alert(
         summary=_summary(judgement, explanation, features),
         issued_at=datetime.now(UTC),
         received_at=received_at,
-        looks_like=explanation.shape.name if explanation else UNEXPLAINED,
+        looks_like=explanation.phenomenon.name if explanation else UNEXPLAINED,
         match=explanation and _match(explanation, comparison),
         features=features,
         preview=preview,
@@ -87,15 +83,15 @@ def _visit(epoch: Epoch, reference: Epoch) -> Visit:
 
 
 def _match(explanation: Explanation, comparison: Comparison) -> Match:
-    seen = comparison.residual.weight > 0
+    seen, example = comparison.residual.weights > 0, explanation.example
     light, later = abs(float(explanation.light[seen].mean())), float(comparison.pair.later[seen].mean())
     whole = later if explanation.significance > 0 else later + light
     return Match(
         significance=round(abs(explanation.significance), 1),
         light_share=round(light / whole, 3) if whole > 0 else None,
         runner_up=explanation.runner_up,
-        type=explanation.shape.type,
-        phase=explanation.shape.phase,
+        type=(example.type or None) if example else None,
+        phase=example.known_phase if example else None,
     )
 
 
@@ -104,13 +100,16 @@ def _preview(
 ) -> tuple[Preview, list[float | None]]:
     """The preview, and the earlier flux as it was observed. Long spectra are thinned to keep the alert small."""
     pair = comparison.pair
-    seen, ratio = comparison.residual.weight > 0, pair.brightness_ratio or 1
+    seen, ratio = comparison.residual.weights > 0, pair.brightness_ratio or 1
     earlier = pair.earlier / ratio
     if in_flux:
         difference, noise = pair.later - earlier, np.hypot(pair.later_noise, pair.earlier_noise / ratio)
     else:
         light = explanation.light if explanation else np.zeros_like(pair.later)
-        difference, noise = comparison.residual.left_beside(light), pair.noise
+        difference, noise = (
+            comparison.residual.left_beside(light),
+            np.where(seen, comparison.residual.weights, 1) ** -0.5,
+        )
     inside = np.flatnonzero(seen)
     points = np.arange(inside[0], inside[-1] + 1, 1 + (inside[-1] - inside[0]) // MOST_POINTS)
 
@@ -134,11 +133,12 @@ def _preview(
 
 def _gaps(comparison: Comparison) -> list[LeftOut]:
     """The widest stretches that were not compared, with the later epoch's flux where both epochs have pixels."""
-    pair, compared, gaps = comparison.pair, comparison.residual.weight > 0, []
+    pair, compared, gaps = comparison.pair, comparison.residual.weights > 0, []
     wavelength = (pair.wavelength / (1 + (comparison.redshift or 0))).round(1)
-    for start, stop in sorted(sorted(runs(~compared), key=lambda run: run[0] - run[1])[:MOST_GAPS]):
+    runs = np.flatnonzero(np.diff(compared, prepend=True, append=True)).reshape(-1, 2).tolist()
+    for start, stop in sorted(sorted(runs, key=lambda run: run[0] - run[1])[:MOST_GAPS]):
         shared = start + np.flatnonzero(pair.later_noise[start:stop])
-        reason = "a sky line, or a fault in one epoch" if len(shared) else "one epoch has no good pixels"
+        reason = "a sky line or band, or a fault in one epoch" if len(shared) else "one epoch has no good pixels"
         gaps.append(
             LeftOut(
                 span=(wavelength[max(start - 1, 0)], wavelength[min(stop, len(compared) - 1)]),
@@ -173,11 +173,11 @@ def _summary(judgement: Judgement, explanation: Explanation | None, features: li
 
 
 def _named(explanation: Explanation) -> str:
-    shape, appeared = explanation.shape, explanation.significance > 0
-    if shape.name == SUPERNOVA:
-        kind = "superluminous" if shape.type == "SLSN" else f"type {shape.type}"
-        return f"A {kind} supernova {'appeared' if appeared else 'faded'}"
-    if shape.name == BROAD_LINES:
+    phenomenon, example, appeared = explanation.phenomenon, explanation.example, explanation.significance > 0
+    if phenomenon.name == BROAD_LINES:
         # Only the difference is measured, so the weaker epoch may have broad lines too.
         return f"Broad lines {'strengthened' if appeared else 'weakened'}"
-    return f"{shape.name.replace('_', ' ').capitalize()} {'appeared' if appeared else 'faded'}"
+    words = phenomenon.words
+    if phenomenon.is_learnt and example:
+        words = f"a {'superluminous' if example.type == 'SLSN' else f'type {example.type}'} {words}"
+    return f"{words[:1].upper()}{words[1:]} {'appeared' if appeared else 'faded'}"

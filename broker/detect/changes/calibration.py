@@ -8,16 +8,21 @@ from typing import Protocol, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from broker.detect.calibration import TAIL_INDEX
+from broker.detect.calibration import Tail, combined
 from broker.spectra.classes import GALAXY, QSO, STAR
 
 LEVEL_SHARE, FAR_SHARE = 0.1, 0.03
 """A tail is measured where these shares of ordinary pairs lie above it. Real changes are rarer, so do not move it."""
 FEWEST_PAIRS = 50
+"""With fewer, hardly one pair lies above the farther share."""
 DEFAULT_PAIRS = 100
 """The default tails count for as much as this many pairs."""
 LEEWAY = 0.25
 """The share of its scale by which a tail may move down from the default."""
+
+_RISES = np.arange(-8, 0.1, 0.5)
+_STANDARD = Tail(_RISES, -np.log1p((1 / LEVEL_SHARE - 1) * np.exp(_RISES)), np.array(1.0))
+"""That of every statistic, once it is counted in scales above its level."""
 
 
 class Measured(Protocol):
@@ -29,8 +34,8 @@ class Measured(Protocol):
     def statistics(self) -> dict[str, float]: ...
 
 
-class Tail(BaseModel):
-    """How one test's statistic is spread among ordinary pairs."""
+class Spread(BaseModel):
+    """Where one test's statistic lies among ordinary pairs."""
 
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
@@ -41,14 +46,7 @@ class Tail(BaseModel):
     share: float = Field(gt=0, le=1)
     """The test's share of the alerts."""
 
-    def p_value(self, statistic: float) -> float:
-        """On the scale of all the tests together (Šidák)."""
-        rise = (statistic - self.level) / self.scale
-        rise = math.log1p(TAIL_INDEX * rise) / TAIL_INDEX if rise > 0 else rise
-        odds = LEVEL_SHARE / (1 - LEVEL_SHARE) * math.exp(-rise)
-        return -math.expm1(-math.log1p(odds) / self.share)
-
-    def refitted(self, statistics: list[float]) -> "Tail":
+    def refitted(self, statistics: list[float]) -> "Spread":
         if len(statistics) < FEWEST_PAIRS:
             return self
         level, far = np.quantile(statistics, [1 - LEVEL_SHARE, 1 - FAR_SHARE]).tolist()
@@ -57,11 +55,11 @@ class Tail(BaseModel):
         level, scale = self.level + trust * (level - self.level), self.scale + trust * (scale - self.scale)
         # A training set's repeats may be quieter than a survey's: copies of one spectrum, or only days apart.
         least_level, least_scale = self.level - LEEWAY * self.scale, (1 - LEEWAY) * self.scale
-        return Tail(level=max(level, least_level), scale=max(scale, least_scale), share=self.share)
+        return Spread(level=max(level, least_level), scale=max(scale, least_scale), share=self.share)
 
 
-def _tails(**tests: tuple[float, float, float]) -> dict[str, Tail]:
-    return {name: Tail(level=level, scale=scale, share=share) for name, (level, scale, share) in tests.items()}
+def _tails(**tests: tuple[float, float, float]) -> dict[str, Spread]:
+    return {name: Spread(level=level, scale=scale, share=share) for name, (level, scale, share) in tests.items()}
 
 
 DEFAULT_TAILS = {
@@ -78,7 +76,7 @@ class ChangeCalibration(BaseModel):
 
     pairs: dict[str, int] = Field(default_factory=dict)
     """How many pairs of epochs each class had."""
-    tails: dict[str, dict[str, Tail]] = Field(default_factory=dict)
+    tails: dict[str, dict[str, Spread]] = Field(default_factory=dict)
     """By class and test."""
 
     @classmethod
@@ -99,5 +97,7 @@ class ChangeCalibration(BaseModel):
     def p_value(self, comparison: Measured) -> tuple[float, str]:
         """The share of ordinary pairs that differ at least as much, and the test that set it."""
         statistics, name = comparison.statistics, comparison.spectral_class
-        tails = self.tails.get(name) or DEFAULT_TAILS[name]
-        return min((tail.p_value(statistics[test]), test) for test, tail in tails.items() if test in statistics)
+        tests = [each for each in (self.tails.get(name) or DEFAULT_TAILS[name]).items() if each[0] in statistics]
+        log_p = _STANDARD.log_p(np.array([(statistics[test] - tail.level) / tail.scale for test, tail in tests]))
+        best = int(np.argmin(log_p - np.log([tail.share for _, tail in tests])))
+        return float(combined(log_p[[best]], tests[best][1].share)[0]), tests[best][0]

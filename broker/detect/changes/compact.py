@@ -6,20 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
-from broker.detect.changes.single import ONE, ZERO
 from broker.jit import kernel
 from broker.records.epoch import END_BIN, FIRST_BIN, FORMAT, STEPS_PER_NOISE, bin_wavelength
+from broker.spectra.cleaning import mask_below_zero, mask_fills
+from broker.spectra.resolution import resolving_power
 from broker.spectra.spectrum import Spectrum
 from broker.support.arrays import Floats
 
 FEWEST_BINS = 16
 """With fewer good bins than this, there is nothing to compare."""
-MOST_STEPS = 32_000
+MOST_STEPS = 32_000  # of flux, which is stored in 16 bits
 SAMPLING = 61  # every so many pixels tell the typical noise
 
 _EDGES = bin_wavelength(np.arange(FIRST_BIN, END_BIN + 1.0)).astype(np.float32)
 _MIDDLE_OCTAVE = 16  # of the 32 that the noise codes span
-_HUGE = np.float32(1e12)
+_ZERO, _ONE, _HUGE = np.float32(0), np.float32(1), np.float32(1e12)  # keep the loops in single precision
 
 
 def compact(spectrum: Spectrum, *, archived: bool = False) -> bytes | None:
@@ -33,6 +34,7 @@ def compact(spectrum: Spectrum, *, archived: bool = False) -> bytes | None:
     if not len(body):
         return None
     header = {name: value for name, value in spectrum.observation().items() if value is not None}
+    header["resolving_power"] = math.ceil(resolving_power(spectrum))
     if not spectrum.flux_calibrated:
         header["flux_calibrated"] = False
     if archived:
@@ -55,14 +57,16 @@ def _binned(wavelength: Floats, flux: Floats, ivar: Floats, edges: Floats) -> tu
         return np.empty(0, np.uint8), size < FEWEST_BINS
     octave = _typical_octave(ivar)
     values, weights = _scaled(flux, ivar, math.ldexp(1.0, -octave))
+    mask_fills(values, weights)
+    mask_below_zero(values, weights)
     first = max(np.searchsorted(edges, places[0], side="right") - 1, 0)
     count = max(min(np.searchsorted(edges, places[-1], side="right"), len(edges) - 1) - first, 0)
     means, noises = np.zeros(count, np.float32), np.zeros(count, np.float32)
     i, last = np.uint64(np.searchsorted(places, edges[first])), np.uint64(size)
-    value_before = weight_before = ZERO
+    value_before = weight_before = _ZERO
     for n in range(count):
         start, edge = i, edges[first + n + 1]
-        good, weight, total, roughness = np.uint64(0), ZERO, ZERO, ZERO
+        good, weight, total, roughness = np.uint64(0), _ZERO, _ZERO, _ZERO
         while i < last and places[i] < edge:
             step, least = values[i] - value_before, weights[i] if weights[i] < weight_before else weight_before
             value_before, weight_before = values[i], weights[i]
@@ -70,8 +74,8 @@ def _binned(wavelength: Floats, flux: Floats, ivar: Floats, edges: Floats) -> tu
             total, roughness = total + weights[i] * values[i], roughness + least * step * step
             i += np.uint64(1)
         if good + good > i - start:
-            excess = roughness / np.float32(good + good) - ONE
-            means[n], noises[n] = total / weight, np.sqrt((excess if excess > ONE else ONE) / weight)
+            excess = roughness / np.float32(good + good) - _ONE
+            means[n], noises[n] = total / weight, np.sqrt((excess if excess > _ONE else _ONE) / weight)
     if np.count_nonzero(noises) < FEWEST_BINS:
         return np.empty(0, np.uint8), True
     return _packed(means, noises, FIRST_BIN + first, octave - _MIDDLE_OCTAVE), True
@@ -96,8 +100,8 @@ def _scaled(flux: Floats, ivar: Floats, scale: float) -> tuple[Floats, Floats]:
     factor, inverse = flux.dtype.type(scale), ivar.dtype.type(1 / scale)
     for i in range(len(flux)):
         value, weight = np.float32(flux[i] * factor), np.float32(ivar[i] * inverse * inverse)
-        usable = (value != 0) & (abs(value) < _HUGE) & (weight > ONE / _HUGE) & (weight < _HUGE)
-        values[i], weights[i] = value if usable else ZERO, weight if usable else ZERO
+        usable = (value != 0) & (abs(value) < _HUGE) & (weight > _ONE / _HUGE) & (weight < _HUGE)
+        values[i], weights[i] = value if usable else _ZERO, weight if usable else _ZERO
     return values, weights
 
 

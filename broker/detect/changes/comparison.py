@@ -1,14 +1,16 @@
 """How much two epochs of an object differ, by each of a few tests."""
 
 import math
+from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from broker.detect.changes.forgiving import directions_of, weights_of
 from broker.detect.changes.pair import FEWEST_SHARED, Pair, pair_up
-from broker.detect.changes.residual import MOST_STEPS, Residual, residual_of
-from broker.detect.changes.scans import NARROW, scan_shapes, scan_windows, strongest_step
-from broker.detect.changes.shapes import Placed, Shape, Shapes
+from broker.detect.changes.residual import WINDOWS, Residual, scan_shapes, scan_windows, strongest_step
+from broker.detect.changes.shapes import Shapes
 from broker.records.epoch import Epoch, EpochHeader
 from broker.spectra.classes import GALAXY, QSO, STAR, class_name
 from broker.spectra.instruments import survey_name
@@ -19,23 +21,14 @@ VARIABILITY = {GALAXY: 0.015, STAR: 0.03, QSO: 0.08}
 """The share of its flux by which an ordinary object seems to vary in a window, however well it is measured."""
 SHAPE_ALLOWANCE = 0.006
 """The same for the amplitude of a known shape, as a share of the mean flux."""
-STEP_SIGMA = 4.5
+MOST_STEPS, STEP_SIGMA = 2, 4.5
+"""Three arms have two joins. A weaker step is within the reach of noise, and raises no alert."""
 LARGEST_FACTOR = 7
+"""Between surveys, a greater change in brightness is more likely a unit that is off by ten."""
 EXTENDED_BELOW, EXTENDED_TRUST = 0.2, 0.65
-"""Below this redshift a quasar's host is wider than a fibre, and gives much of the light."""
+"""Below this redshift a quasar's host is wider than a fibre, and gives much of the light. It must triple."""
 STARS_BELOW, QUASARS_ABOVE = 0.002, 0.8
 """The redshifts that give an object a class when no pipeline has."""
-
-
-class Search(NamedTuple):
-    """How well each of some known shapes fits."""
-
-    shapes: list[Shape]
-    placed: Placed
-    amplitude: Floats
-    significance: Floats
-    """Signed."""
-    statistic: float
 
 
 class Comparison(NamedTuple):
@@ -44,38 +37,48 @@ class Comparison(NamedTuple):
     pair: Pair
     residual: Residual
     windows: Floats
-    """The rows of `scan_windows`."""
-    searches: dict[str, Search]
+    """The signed significance under each of `WINDOWS`, one a row."""
+    possible: list[Shapes]
+    """The phenomena that the two could show."""
     statistics: dict[str, float]
     """By the name of the test."""
 
 
-def compare(earlier: Epoch, later: Epoch, shapes: Shapes) -> Comparison | None:
+def compare(earlier: Epoch, later: Epoch, known: Sequence[Shapes]) -> Comparison | None:
     """None if the two cannot be compared."""
-    if (pair := pair_up(earlier, later)) is None:
+    if (pair := pair_up(earlier, later)) is None or 2 * np.count_nonzero(weights := weights_of(pair)) < FEWEST_SHARED:
         return None
     calibrated = earlier.header.flux_calibrated and later.header.flux_calibrated
     redshift = _redshift(earlier.header, later.header)
     spectral_class = _class(earlier.header, later.header, redshift)
+    possible = [each for each in known if calibrated and redshift is not None and each.can_show(spectral_class, pair)]
+    searched = [(each.test, each.on(pair, redshift or 0)) for each in possible if each.test]
     steps: list[int] = []
     while True:
-        residual = residual_of(pair, np.array(steps, np.int64))
-        if 2 * np.count_nonzero(residual.weight) < FEWEST_SHARED:  # Most of them were masked as faults.
-            return None
-        windows = scan_windows(*residual, pair.common, VARIABILITY[spectral_class])
-        searches = _searches(pair, residual, shapes, spectral_class, redshift) if calibrated else {}
+        residual = Residual.of(pair.difference, weights, directions_of(pair, weights, steps))
+        windows, allowed = windows_of(pair, residual, VARIABILITY[spectral_class])
+        found = [(test, *scan_shapes(*residual, shapes)) for test, shapes in searched]
         place, step = strongest_step(*residual, pair.common)
-        if step < STEP_SIGMA or len(steps) == MOST_STEPS or step < _strongest(windows, searches):
+        rivals = (abs(each).max() for each in chain([windows], (score / info**0.5 for _, score, info in found)))
+        if step < STEP_SIGMA or len(steps) == MOST_STEPS or step < max(rivals):
             break
         steps.append(place)  # A sharp step explains more than anything in the object does, so it is a fault.
-    narrow, significance = np.searchsorted(windows[1], NARROW, side="right"), abs(windows[3])
-    statistics = {"narrow": float(significance[:narrow].max()), "broad": float(significance[narrow:].max())}
-    statistics |= {name: search.statistic for name, search in searches.items()}
-    if not calibrated:
-        del statistics["broad"]
+        weights[place - 1 : place + 1] = 0
+    peaks = abs(allowed).max(axis=1).tolist()
+    statistics = {"narrow": max(peaks[:2])} | ({"broad": max(peaks[2:])} if calibrated else {})
+    for test, score, information in found:
+        chi_squared = score**2 / (information + (SHAPE_ALLOWANCE * information) ** 2)
+        statistics[test] = max(math.sqrt(chi_squared.max()), statistics.get(test, 0))
     if spectral_class == QSO and (ratio := pair.brightness_ratio):
         statistics["brightness"] = _brightness_change(pair, residual, ratio) * _trust(earlier, later, ratio, redshift)
-    return Comparison(spectral_class, redshift, pair, residual, windows, searches, statistics)
+    return Comparison(spectral_class, redshift, pair, residual, windows, possible, statistics)
+
+
+def windows_of(pair: Pair, residual: Residual, variability: float) -> Floats:
+    """The tables of `scan_windows`. A window that is under half as wide as a line can be is not tested."""
+    tables = scan_windows(*residual, variability * pair.common)
+    tables[:, : sum(2 * window.width < pair.line_width for window in WINDOWS)] = 0
+    return tables
 
 
 def _redshift(earlier: EpochHeader, later: EpochHeader) -> float | None:
@@ -99,27 +102,6 @@ def _class(earlier: EpochHeader, later: EpochHeader, redshift: float | None) -> 
     return STAR if redshift < STARS_BELOW else QSO
 
 
-def _searches(
-    pair: Pair, residual: Residual, shapes: Shapes, spectral_class: str, redshift: float | None
-) -> dict[str, Search]:
-    if redshift is None or spectral_class == STAR:
-        return {}
-    place = pair.first, len(pair.later), redshift
-    searches = {"lines": _search(residual, shapes.lines, shapes.lines_at(*place))}
-    if spectral_class == GALAXY and shapes.supernovae:
-        searches["supernova"] = _search(residual, shapes.supernovae, shapes.supernovae_at(*place))
-    return searches
-
-
-def _search(residual: Residual, shapes: list[Shape], placed: Placed) -> Search:
-    found = scan_shapes(*residual, *placed, SHAPE_ALLOWANCE)
-    return Search(shapes, placed, found[0], found[1], float(abs(found[2]).max()))
-
-
-def _strongest(windows: Floats, searches: dict[str, Search]) -> float:
-    return max(float(abs(row).max()) for row in (windows[2], *(each.significance for each in searches.values())))
-
-
 def _trust(earlier: Epoch, later: Epoch, ratio: float, redshift: float | None) -> float:
     """How much a change in brightness counts. Between surveys, it may be a change of unit or of the fibre's size."""
     if survey_name(earlier.header.survey) == survey_name(later.header.survey):
@@ -135,6 +117,6 @@ def _brightness_change(pair: Pair, residual: Residual, ratio: float) -> float:
     It is shrunk for an epoch so faint that the subtraction of the sky decides its brightness.
     """
     blue = slice(len(pair.later) // 2)
-    earlier, later = (float(flux[blue] @ residual.weight[blue]) for flux in (pair.earlier, pair.later))
+    earlier, later = (float(flux[blue] @ residual.weights[blue]) for flux in (pair.earlier, pair.later))
     in_blue = ratio * later / earlier if min(earlier, later) > 0 else ratio
     return max(abs(math.log(ratio)), abs(math.log(in_blue))) / math.hypot(1, 1 / pair.signal)

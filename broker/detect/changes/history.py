@@ -89,7 +89,7 @@ class Judge:
 
     alert_rate: float
     calibration: ChangeCalibration = field(default_factory=ChangeCalibration)
-    shapes: Shapes = field(default_factory=shipped_shapes)
+    shapes: Sequence[Shapes] = field(default_factory=shipped_shapes)
 
     def judge(self, later: Epoch, before: Sequence[Epoch]) -> Judgement | None:
         """Against the latest that can be compared, and against the first, which shows a slow change.

@@ -1,75 +1,109 @@
-"""What a change looks like."""
+"""What a change looks like, and where it lies."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from broker.detect.changes.comparison import Comparison, Search
+from broker.detect.accounts.departures import Departure, departures
+from broker.detect.changes.comparison import Comparison, windows_of
 from broker.detect.changes.pair import legendre
-from broker.detect.changes.shapes import SUPERNOVA, Shape
-from broker.detect.phenomena.definitions import BROAD_LINES
+from broker.detect.changes.residual import WINDOWS, Residual, scan_shapes
+from broker.detect.changes.shapes import Shapes
+from broker.detect.phenomena.definitions import BROAD_LINES, Phenomenon
+from broker.detect.phenomena.library import Example
+from broker.records.assessment import Feature
+from broker.records.epoch import bin_wavelength
 from broker.spectra.classes import QSO
+from broker.spectra.lines import lines_of
 from broker.support.arrays import Floats
 
 LEAST_SIGMA = 3.5
-AGAINST_WINDOW = 0.75
-"""A known shape must reach this share of the significance of the best window, which assumes nothing."""
-SUPERNOVA_LEAD = 1.03
-"""Type II supernovae have broad Hα too, so a supernova must beat broad lines by this factor."""
+"""Noise alone fits the best of the shapes about this well."""
+AGAINST_WINDOW, UNSOUGHT = 0.75, 0.95
+"""A shape must reach this share of the best window's significance. One that no test seeks is rarer, and needs more."""
 CONTINUUM_TERMS = 7
+"""Enough to follow a quasar's continuum, and too few to follow its lines."""
 
 
 class Explanation(NamedTuple):
-    shape: Shape
+    phenomenon: Phenomenon
+    example: Example | None
     significance: float
     """Positive if it appeared, and negative if it faded."""
     light: Floats
     """What it adds to the later epoch in each bin."""
     runner_up: str | None = None
-    in_flux: bool = False
-    """Whether it was found in the fluxes as they were given, with no calibration fitted."""
+    in_flux: Residual | None = None
+    """What it was found in, if that is the fluxes as they were given, with no calibration fitted."""
 
 
 def explain(comparison: Comparison) -> Explanation | None:
     """None if no known shape accounts for the change."""
     if comparison.spectral_class == QSO and (broad := _broad_lines_in_flux(comparison)):
         return broad
-    size = len(comparison.pair.later)
-    fits = [fit for search in comparison.searches.values() for fit in _best_of_each_name(search, size)]
-    fits.sort(key=lambda fit: -abs(fit.significance) / (SUPERNOVA_LEAD if fit.shape.name == SUPERNOVA else 1))
-    least = max(LEAST_SIGMA, AGAINST_WINDOW * float(abs(comparison.windows[2]).max()))
-    if not fits or abs(fits[0].significance) < least:
+    fits, window = [], abs(comparison.windows).max()
+    for shapes in comparison.possible:
+        fit = _best_fit(shapes, comparison, comparison.residual)
+        if abs(fit.significance) >= max(LEAST_SIGMA, window * (AGAINST_WINDOW if shapes.test else UNSOUGHT)):
+            fits.append(fit)
+    if not fits:
         return None
-    return fits[0]._replace(runner_up=fits[1].shape.name if len(fits) > 1 else None)
+    fits.sort(key=lambda fit: -abs(fit.significance))
+    others = (fit.phenomenon.name for fit in fits if fit.phenomenon.name != fits[0].phenomenon.name)
+    return fits[0]._replace(runner_up=next(others, None))
 
 
-def _best_of_each_name(search: Search, size: int) -> list[Explanation]:
-    best = {search.shapes[row].name: row for row in np.argsort(abs(search.significance)).tolist()}
-    return [
-        Explanation(
-            search.shapes[row],
-            float(search.significance[row]),
-            search.amplitude[row] * search.placed.on_bins(row, size),
-        )
-        for row in best.values()
-    ]
+def _best_fit(shapes: Shapes, comparison: Comparison, residual: Residual) -> Explanation:
+    rows = np.vstack([shapes.on(comparison.pair, comparison.redshift or 0, km_s) for km_s in shapes.velocities])
+    score, information = scan_shapes(*residual, rows)
+    best = int((score**2 / information).argmax())
+    light = np.repeat(rows[best], shapes.span)[: len(residual.weights)] * float(score[best] / information[best])
+    example = shapes.examples[best % len(shapes.examples)] if shapes.examples else None
+    return Explanation(shapes.phenomenon, example, float(score[best] / np.sqrt(information[best])), light)
 
 
 def _broad_lines_in_flux(comparison: Comparison) -> Explanation | None:
     """A quasar's lines fade with its continuum, which a fitted calibration hides. So fluxes are taken as given."""
-    pair, search, ratio = comparison.pair, comparison.searches.get("lines"), comparison.pair.brightness_ratio
-    if not (search and ratio):
+    pair, ratio, seen = comparison.pair, comparison.pair.brightness_ratio, comparison.residual.weights > 0
+    broad = next((each for each in comparison.possible if each.phenomenon.name == BROAD_LINES), None)
+    if not (broad and ratio):
         return None
-    seen = comparison.residual.weight > 0
-    noise = np.hypot(pair.later_noise, pair.earlier_noise / ratio)[seen]
-    continuum = np.linalg.qr((legendre(CONTINUUM_TERMS, len(seen))[:, seen] / noise).T)[0]
-    rows = np.vstack([pair.later - pair.earlier / ratio, search.placed.values])[:, seen] / noise
-    difference, *shapes = rows - rows @ continuum @ continuum.T
-    fits = []
-    for shape, values, projected in zip(search.shapes, search.placed.values, shapes, strict=True):
-        if shape.name == BROAD_LINES and (information := float(projected @ projected)) > 0:
-            amplitude = float(projected @ difference) / information
-            scatter = max(float(np.std(difference - amplitude * projected)), 1)
-            fits.append(Explanation(shape, amplitude * information**0.5 / scatter, amplitude * values, in_flux=True))
-    best = max(fits, key=lambda fit: abs(fit.significance), default=None)
-    return best if best and abs(best.significance) >= LEAST_SIGMA else None
+    difference, continuum = pair.later - pair.earlier / ratio, legendre(CONTINUUM_TERMS, len(seen)) / min(ratio, 1)
+    weights = np.where(seen, np.hypot(pair.later_noise, pair.earlier_noise / ratio), np.inf) ** -2
+    rough = Residual.of(difference, weights, continuum)
+    light = _best_fit(broad, comparison, rough).light
+    chi_squared = float(np.nanmean((rough.left_beside(light) - light) ** 2 * weights))
+    residual = Residual.of(difference, weights / max(chi_squared, 1), continuum)
+    best = _best_fit(broad, comparison, residual)
+    return best._replace(in_flux=residual) if abs(best.significance) >= LEAST_SIGMA else None
+
+
+def features_of(comparison: Comparison, explanation: Explanation | None) -> list[Feature]:
+    """The ranges that changed most. For a quasar, whose whole continuum changes, they are its lines."""
+    residual, windows = comparison.residual, comparison.windows
+    if explanation and explanation.in_flux:
+        residual, drawn = explanation.in_flux, explanation.light
+        windows = windows_of(comparison.pair, residual, 0)[0]
+    else:
+        drawn = residual.left_beside(explanation.light if explanation else np.zeros_like(residual.weights))
+    maps = {window: row[: -(-len(row) // window.width)] for window, row in zip(WINDOWS, windows, strict=True)}
+    return [_feature(each, comparison) for each in departures(maps, drawn, residual.weights)]
+
+
+def _feature(departure: Departure, comparison: Comparison) -> Feature:
+    bins, (weighted, weights, _) = np.arange(departure.start, departure.stop), comparison.residual
+    if 2 * len(seen := bins[weights[bins] > 0]) < len(bins) and len(seen):  # Its evidence is from beside a gap.
+        sides = np.split(seen, np.flatnonzero(np.diff(seen) > 1) + 1)
+        bins = max(sides, key=lambda side: departure.strength * weighted[side].sum())
+    observed = bin_wavelength(comparison.pair.first + np.array([bins[0], bins[-1] + 1], float))
+    first, last = (observed / (1 + (comparison.redshift or 0))).round(1).tolist()
+    lines, middle, reach = lines_of(comparison.spectral_class), (first + last) / 2, max((last - first) / 4, last / 1000)
+    # A line that fades leaves a deficit, so the sign is no guide to whether it is one of emission.
+    near = (line.name for line in (*lines.emission, *lines.absorption) if abs(line.wavelength - middle) <= reach)
+    return Feature(
+        rest=(first, last),
+        observed=tuple(observed.round(1).tolist()),
+        sign="excess" if departure.strength > 0 else "deficit",
+        strength=round(abs(departure.strength), 1),
+        line=None if comparison.redshift is None else next(near, None),
+    )

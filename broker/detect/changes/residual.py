@@ -1,129 +1,104 @@
-"""What is left of a difference once everything that is not the object has been fitted.
+"""What a fit leaves of the difference between two epochs, under the score tests that one spectrum gets."""
 
-The covariance of an ordinary difference d is C = diag(noise²) + Σ uuᵀ, with one direction u for each thing that is
-forgiven. The significance of a change of shape t is then tᵀC⁻¹d / √(tᵀC⁻¹t), as in the tests of one spectrum.
-"""
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from broker.detect.changes.pair import Pair, inverse_root, legendre
-from broker.detect.changes.single import HALF, ONE, ZERO
+from broker.detect.misfit import scan
+from broker.detect.misfit.basis import Basis, fit_row
+from broker.detect.misfit.windows import Slack, gaussian, group_sums, significance
 from broker.jit import kernel
-from broker.records.epoch import END_BIN, bin_wavelength
-from broker.spectra.instruments import BRIGHT_SKY_LINES, SKY_LINES, TELLURIC_BANDS
-from broker.support.arrays import Bools, Floats, Ints
+from broker.support.arrays import Floats
 
-CALIBRATION = np.array([0.3, 0.3, 0.2, 0.1, *(0.05 * (4 / np.arange(4, 18)) ** 1.6)], np.float32)
-"""The usual size of each Legendre term in the ratio of two flux calibrations."""
-SKY_TERMS, SKY_ERROR = 4, 0.7
-"""Smooth errors of sky subtraction, in units of a bin's noise."""
-SHIFT, BLUR = 0.3, 0.2
-"""Errors of wavelength, in bins, and differences of resolution, in bins squared."""
-TELLURIC_ERROR = 0.05
-FLOOR = 0.004
-"""Of the flux: what two reductions agree to in one bin, however bright the object."""
-EDGE_BINS = 5
-"""Left out at each end, where an instrument's response falls away."""
+WINDOWS = (gaussian(0.35), *(gaussian(0.9, width) for width in (1, 2, 4, 8, 16)))
+"""From one bin, which holds a narrow line, to a σ of 8,000 km/s, beyond which the calibration could be the cause."""
+STEP_MARGIN = 15
+"""Bins. Nearer to an end, a step is no different from a window."""
 
-MOST_STEPS = 2
-DIRECTIONS = 32
-"""Room for all of these, the five telluric bands and the steps. Loops of this length vectorise with no remainder."""
-
-
-def _bins_within(ranges: list[tuple[float, float]]) -> Bools:
-    edges = bin_wavelength(np.arange(END_BIN + 1.0))
-    return np.asarray(np.any([(edges[1:] > low) & (edges[:-1] < high) for low, high in ranges], axis=0))
-
-
-_BRIGHT_SKY = _bins_within([(line - 4, line + 4) for line in BRIGHT_SKY_LINES])
-_SKY = _bins_within([(line - 1, line + 1) for line in SKY_LINES] + list(TELLURIC_BANDS))
-_TELLURIC = np.array([_bins_within([band]) for band in TELLURIC_BANDS], np.float32)
+_FINEST, _WINDOW, _LEVELS, _PADDING = WINDOWS[0], WINDOWS[1], len(WINDOWS), 2 * WINDOWS[-1].width
 
 
 class Residual(NamedTuple):
-    """C⁻¹ is diag(weight) − forgiven forgivenᵀ."""
+    """As `scan.score_test` takes it. The inverse covariance is diag(weights) − absorbableᵀ absorbable."""
 
-    pull: Floats
-    """C⁻¹d."""
-    weight: Floats
-    forgiven: Floats
-    """A row for each bin."""
+    weighted: Floats
+    weights: Floats
+    absorbable: Floats
 
-    def left_beside(self, shape: Floats) -> Floats:
-        """The difference, less what is forgiven when `shape` is taken out first. It is NaN in gaps."""
-        pull = self.pull - self.weight * shape + self.forgiven @ (shape @ self.forgiven)
-        return np.asarray(shape + pull / np.where(self.weight > 0, self.weight, np.nan))
+    @classmethod
+    def of(cls, difference: Floats, weights: Floats, directions: Floats) -> Self:
+        return cls(*_fitted(difference, weights, directions))
 
-
-def residual_of(pair: Pair, steps: Ints) -> Residual:
-    """The calibration may also jump at each of the bins `steps`, as it does between a spectrograph's arms."""
-    bins = slice(pair.first, pair.first + len(pair.noise))
-    sky = _BRIGHT_SKY[bins], _SKY[bins], _TELLURIC[:, bins].copy()
-    return Residual(*_fitted(pair.difference, pair.common, pair.noise, steps, *sky))
+    def left_beside(self, light: Floats) -> Floats:
+        """The difference, less what is forgiven when `light` is taken out first. It is NaN in gaps."""
+        absorbable = self.absorbable[:, : len(light)]
+        weighted = self.weighted - self.weights * light + (absorbable @ light) @ absorbable
+        return np.asarray(light + weighted / np.where(self.weights > 0, self.weights, np.nan))
 
 
 @kernel
-def _fitted(
-    difference: Floats, common: Floats, noise: Floats, steps: Ints, bright_sky: Bools, sky: Bools, telluric: Floats
-) -> tuple[Floats, Floats, Floats]:
-    size = len(noise)
-    root_weight = np.zeros(size, np.float32)
-    for n in range(EDGE_BINS, size - EDGE_BINS):
-        if noise[n] > 0 and not bright_sky[n]:
-            lone = difference[n] - HALF * (difference[n - 2] + difference[n + 2])
-            doubt = max(lone * lone - 6 * noise[n] * noise[n], ZERO) if sky[n] else ZERO
-            root_weight[n] = 1 / np.sqrt(noise[n] * noise[n] + (FLOOR * common[n]) ** 2 + doubt)
-    for step in steps:
-        root_weight[step - 1 : step + 1] = 0
-    directions = _directions(common, noise, steps, telluric)
-    for k in range(len(directions)):
-        for n in range(size):
-            directions[k, n] *= root_weight[n]
-    forgiven = directions.T @ inverse_root(directions @ directions.T).T
-    for n in range(size):
-        for k in range(len(directions)):
-            forgiven[n, k] *= root_weight[n]
-    pull, weight = forgiven @ (difference @ forgiven), np.empty(size, np.float32)
-    for n in range(size):
-        weight[n] = root_weight[n] * root_weight[n]
-        pull[n] = weight[n] * difference[n] - pull[n]
-    return pull, weight, forgiven
+def _fitted(difference: Floats, weights: Floats, directions: Floats) -> tuple[Floats, Floats, Floats]:
+    """The absorbable rows end in enough zeros that even the widest window does not reach from one to the next."""
+    basis = Basis(np.zeros_like(difference), directions)
+    fit = fit_row(basis, difference, weights)
+    weighted = weights * (difference - fit.model)
+    used = scan.absorbable(basis, scan.Residual(fit, weighted, weights))
+    padded = np.zeros((len(used), (len(weights) // _PADDING + 2) * _PADDING), np.float32)
+    for k in range(len(used)):
+        for n in range(len(weights)):
+            padded[k, n] = used[k, n]
+    return weighted, weights, padded
 
 
 @kernel
-def _directions(common: Floats, noise: Floats, steps: Ints, telluric: Floats) -> Floats:
-    """Each thing that is forgiven, at its usual size, one a row."""
-    size, shapes = len(noise), legendre(len(CALIBRATION), len(noise))
-    rows = np.zeros((DIRECTIONS, size), np.float32)
-    level, at = _typical(noise), 0
-    for k in range(len(shapes)):
-        for n in range(size):
-            rows[k, n] = CALIBRATION[k] * shapes[k, n] * common[n]
-    at += len(shapes)
-    for k in range(SKY_TERMS):
-        for n in range(size):
-            rows[at + k, n] = np.float32(SKY_ERROR) * level * shapes[k, n]
-    at += SKY_TERMS
-    for k in range(len(telluric)):
-        for n in range(size):
-            rows[at + k, n] = np.float32(TELLURIC_ERROR) * telluric[k, n] * common[n]
-    at += len(telluric)
-    for n in range(1, size - 1):
-        if noise[n - 1] > 0 and noise[n + 1] > 0:
-            rows[at, n] = SHIFT * HALF * (common[n + 1] - common[n - 1])
-            rows[at + 1, n] = BLUR * (common[n + 1] - 2 * common[n] + common[n - 1])
-    for k in range(len(steps)):
-        for n in range(steps[k], size):
-            rows[at + 2 + k, n] = common[n]
-    return rows
+def _halved(weighted: Floats, weights: Floats, used: Floats) -> tuple[Floats, Floats, Floats]:
+    rows = group_sums(used.ravel(), (0, 1)).reshape(len(used), -1)
+    return group_sums(weighted, (0, 1)), group_sums(weights, (0, 1)), rows
 
 
 @kernel
-def _typical(noise: Floats) -> float:
-    """The harmonic mean, which the noisiest bins hardly move."""
-    count = total = ZERO
-    for value in noise:
-        count, total = (count + ONE, total + ONE / value) if value > 0 else (count, total)
-    return count / total if count else ZERO
+def scan_windows(weighted: Floats, weights: Floats, used: Floats, allowance: Floats) -> Floats:
+    """The signed significance of each window at each of its places. The second table allows for so much in each bin."""
+    found = np.zeros((2, _LEVELS, len(weights)), np.float32)
+    for level in range(_LEVELS):
+        if level > 1:
+            weighted, weights, used = _halved(weighted, weights, used)
+            allowance = group_sums(allowance, (0, 1)) * np.float32(0.5)
+        if level:
+            evidence = scan.evidence_left(_WINDOW, weighted, weights, used)
+        else:
+            evidence = scan.evidence_left(_FINEST, weighted, weights, used)
+        slack = Slack(np.zeros_like(weights), allowance * allowance)
+        for allowed in range(2):
+            row = significance(evidence, slack, float(allowed))
+            for n in range(len(row)):
+                found[allowed, level, n] = row[n]
+    return found
+
+
+@kernel
+def scan_shapes(weighted: Floats, weights: Floats, used: Floats, shapes: Floats) -> tuple[Floats, Floats]:
+    """The score and the information of each row. A shorter row has a value for every two, or four, bins."""
+    while len(weights) > shapes.shape[1]:
+        weighted, weights, used = _halved(weighted, weights, used)
+    scores, information = np.empty(len(shapes)), np.empty(len(shapes))
+    for row in range(len(shapes)):
+        scores[row], left = scan.score_test(shapes[row], weighted, weights, used)
+        information[row] = max(left, 0) + 1  # A shape with almost no bins stays quiet.
+    return scores, information
+
+
+@kernel
+def strongest_step(weighted: Floats, weights: Floats, used: Floats, common: Floats) -> tuple[int, float]:
+    """The bin at which a jump in the calibration would explain the most, and its significance."""
+    score = information = best = 0.0
+    overlaps, place = np.zeros(len(used)), 0
+    for n in range(len(weights) - 1, STEP_MARGIN, -1):
+        score, information = score + common[n] * weighted[n], information + common[n] ** 2 * weights[n]
+        left = information
+        for k in range(len(used)):
+            overlaps[k] += common[n] * used[k, n]
+            left -= overlaps[k] ** 2
+        if n < len(weights) - STEP_MARGIN and score**2 > best * (max(left, 0) + 1):
+            place, best = n, score**2 / (max(left, 0) + 1)
+    return place, np.sqrt(best)

@@ -1,86 +1,86 @@
-"""The known kinds of change, as shapes on the bins of an epoch."""
+"""A model's phenomena, as shapes on the bins of an epoch."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Iterable
+from functools import cache, cached_property
 
 import numpy as np
 
-from broker.detect.phenomena.definitions import BROAD_LINES, PROVIDED
-from broker.detect.phenomena.library import Example, shipped_library
-from broker.records.epoch import BIN_DEX, END_BIN, bin_wavelength
+from broker.detect.changes.blurring import BIN
+from broker.detect.changes.pair import Pair
+from broker.detect.phenomena.definitions import BROAD_LINES, PROVIDED, PatternLine, Phenomenon
+from broker.detect.phenomena.library import Library, shipped_library
+from broker.detect.phenomena.patterns import WIDTH_STEP, Pattern, draw
+from broker.detect.phenomena.searches import FWHM, is_resolved
+from broker.detect.phenomena.templates import Templates, running_mean
+from broker.records.epoch import BIN_DEX, END_BIN, FIRST_BIN, bin_wavelength
+from broker.spectra.classes import QSO
+from broker.spectra.grid import Grid
 from broker.spectra.lines import LIGHT_KM_S
 from broker.support.arrays import Floats
 
-SUPERNOVA, CORONAL_LINES = "supernova", "coronal_lines"
-SUPERNOVA_BINS = 4
-"""A supernova's features are so broad that each value of its shape may span this many bins."""
-LINE_STEPS = 4
-"""Lines are placed to this fraction of a bin."""
-BROAD_PROFILES = ((900, 0), (1800, 0), (3600, 0), (2400, -2000), (2400, 2000))  # σ and velocity, in km/s
-NARROW_WIDTH = 250  # σ in km/s, with that of a bin
-ULTRAVIOLET_HEIGHTS = {1215.7: 3, 1399.4: 0.6, 1549.5: 2, 1908.7: 0.7}
+PIXELS = 4
+"""Each value of a shape is the mean of so many pixels of its grid, so it is placed to a quarter of its width."""
+ULTRAVIOLET = (("Lyα", 1215.7, 3), ("Si IV", 1399.4, 0.6), ("C IV", 1549.5, 2), ("C III]", 1908.7, 0.7))
 """The broad lines of a distant quasar, beside an Hα of 1. The provided list is for galaxies, and lacks them."""
 
-
-class Shape(NamedTuple):
-    name: str
-    """As in `looks_like`."""
-    type: str | None = None
-    phase: float | None = None
-
-
-class Placed(NamedTuple):
-    """Shapes at one redshift, one a row. Each value spans `width` bins, and the first begins `lead` bins early."""
-
-    values: Floats
-    lead: int
-    width: int
-
-    def on_bins(self, row: int, size: int) -> Floats:
-        return np.repeat(self.values[row], self.width)[self.lead : self.lead + size]
+_ENDS = FIRST_BIN - 1200, END_BIN + 100  # the bins at rest that any redshift and velocity can bring into view
 
 
 class Shapes:
-    """Some example supernovae, and the provided broad and coronal lines."""
+    """One phenomenon: a row for each of its examples, or for each width of its lines."""
 
-    def __init__(self, supernovae: Sequence[Example]) -> None:
-        spans = END_BIN // SUPERNOVA_BINS + 15  # with room for a blueshift
-        rest = bin_wavelength(0.5 + np.arange(spans * SUPERNOVA_BINS))
-        self.supernovae = [Shape(SUPERNOVA, each.type or None, each.known_phase) for each in supernovae]
-        fluxes = [np.interp(rest, each.wavelength, each.flux / np.quantile(each.flux, 0.9)) for each in supernovae]
-        self._supernovae = np.reshape(fluxes, (-1, spans, SUPERNOVA_BINS)).mean(axis=2, dtype=np.float32)
-        self.lines = [Shape(BROAD_LINES)] * len(BROAD_PROFILES) + [Shape(CORONAL_LINES)]
-        rest = bin_wavelength(0.5 + np.arange(len(rest) * LINE_STEPS) / LINE_STEPS)
-        heights = ULTRAVIOLET_HEIGHTS | _provided_heights(BROAD_LINES)
-        broad = [_lines(rest / (1 + shift / LIGHT_KM_S), heights, width) for width, shift in BROAD_PROFILES]
-        self._lines = np.array([*broad, _lines(rest, _provided_heights(CORONAL_LINES), NARROW_WIDTH)], np.float32)
+    def __init__(self, phenomenon: Phenomenon, library: Library) -> None:
+        if phenomenon.name == BROAD_LINES and phenomenon.lines:
+            lines = (*phenomenon.lines, *(PatternLine(*line) for line in ULTRAVIOLET))
+            phenomenon = phenomenon.model_copy(update={"lines": lines})
+        self.phenomenon, self.examples = phenomenon, library[phenomenon.spectra] if phenomenon.spectra else []
+        self.span = 1 if phenomenon.lines or phenomenon.sharp_features else 4
+        """The bins in one value. Smooth examples need fewer values, which saves most of a comparison's time."""
+        self.test = (
+            "supernova" if phenomenon.is_learnt else "lines" if phenomenon.lines and phenomenon.is_at_rest else ""
+        )
+        """The test that searches for it, at the object's redshift. Without one, it only names what others find."""
+        low, high = phenomenon.velocities_km_s
+        every = np.linspace(low, high, 1 + 2 * math.ceil((high - low) / LIGHT_KM_S / BIN))
+        self.velocities: list[float] = every[abs(every) >= phenomenon.least_velocity_km_s].tolist()
+        """Those that it may have, about half a bin apart."""
 
-    def supernovae_at(self, first: int, size: int, redshift: float) -> Placed:
-        start, lead = divmod(round(first - _bins_of(redshift)), SUPERNOVA_BINS)
-        spans = -(-(lead + size) // SUPERNOVA_BINS)
-        return Placed(self._supernovae[:, start : start + spans].copy(), lead, SUPERNOVA_BINS)
+    def can_show(self, spectral_class: str, pair: Pair) -> bool:
+        """Whether it is a change of such an object itself, and the coarser epoch could tell it from any other."""
+        it, element = self.phenomenon, max(FWHM * pair.line_width, 1) * BIN
+        is_own = it.frame == "object" and not it.has_own_redshift
+        suits = spectral_class in it.classes or (spectral_class == QSO and it.name == BROAD_LINES and bool(it.lines))
+        is_apart = bool(self.velocities) and not 0 < it.least_velocity_km_s < element * LIGHT_KM_S
+        return is_own and suits and is_apart and is_resolved(it, 1 / element)
 
-    def lines_at(self, first: int, size: int, redshift: float) -> Placed:
-        start = round(LINE_STEPS * (first - _bins_of(redshift)))
-        return Placed(self._lines[:, start : start + LINE_STEPS * size : LINE_STEPS].copy(), 0, 1)
+    def on(self, pair: Pair, redshift: float, km_s: float = 0) -> Floats:
+        first = pair.first - _ENDS[0] - (math.log1p(redshift) + km_s / LIGHT_KM_S) / BIN
+        start = round(first * PIXELS / self.span) + PIXELS // 2
+        return self._pixels[start::PIXELS][: math.ceil(len(pair.later) / self.span)].T.copy()
+
+    @cached_property
+    def _pixels(self) -> Floats:
+        """A row for each pixel."""
+        first, last = bin_wavelength(np.array(_ENDS) + self.span / PIXELS / 2).tolist()
+        grid = Grid(first=first, last=last, step=BIN_DEX * self.span / PIXELS)
+        if self.examples:
+            templates = Templates(self.phenomenon, self.examples, grid)
+            rows = [templates.light(n, 0) for n in range(len(self.examples))]
+        else:
+            pattern = Pattern.of(self.phenomenon, grid)
+            widths = np.geomspace(*pattern.widths, 1 + round(math.log(np.divide(*pattern.widths[::-1]), WIDTH_STEP)))
+            rows = [draw(pattern.centres, pattern.heights, width, grid.size) for width in widths]
+        return running_mean(np.array(rows), PIXELS).T.copy()
+
+
+def shapes_of(phenomena: Iterable[Phenomenon], library: Library) -> tuple[Shapes, ...]:
+    """With those provided phenomena that are missing, since the calibration counts on their tests."""
+    phenomena, library = list(phenomena), {**shipped_library(), **library}
+    missing = (each for each in PROVIDED if all(each.name != other.name for other in phenomena))
+    return tuple(Shapes(each, library) for each in (*phenomena, *missing))
 
 
 @cache
-def shipped_shapes() -> Shapes:
-    return Shapes(shipped_library()["supernovae"])
-
-
-def _provided_heights(name: str) -> dict[float, float]:
-    return {line.wavelength: line.height for each in PROVIDED if each.name == name for line in each.lines}
-
-
-def _bins_of(redshift: float) -> float:
-    return math.log10(1 + redshift) / BIN_DEX
-
-
-def _lines(rest: Floats, heights: Mapping[float, float], km_s: float) -> Floats:
-    """Wings are cut, so that a line beyond the end of a spectrum leaves nothing in it."""
-    distances = np.log(rest[:, None] / np.array(list(heights))) * LIGHT_KM_S / km_s
-    return np.asarray(np.where(abs(distances) < 3.5, np.exp(-0.5 * distances**2), 0) @ np.array(list(heights.values())))
+def shipped_shapes() -> tuple[Shapes, ...]:
+    return shapes_of((), {})

@@ -3,9 +3,9 @@
 import numpy as np
 
 from broker.detect.changes.alerts import changed_alert
+from broker.detect.changes.blurring import blur
 from broker.detect.changes.compact import compact
 from broker.detect.changes.history import Judge
-from broker.detect.changes.pair import legendre
 from broker.records.epoch import Epoch
 from broker.spectra.spectrum import Spectrum
 
@@ -21,4 +21,4 @@ def warm_up() -> None:
     )
     if judgement := Judge(alert_rate=1).judge(later, [earlier]):
         changed_alert(judgement, [earlier, later], "")
-    legendre(2, 2)  # Python calls it only to name a quasar's change.
+    blur(np.ones((4, 2), np.float32), 1)  # These two have one resolution.

@@ -6,7 +6,16 @@ import numpy as np
 
 from broker.detect.misfit.basis import Basis, Fit, add_vectors, fit_row
 from broker.detect.misfit.split import BIN, SHAPE_KNEE, Broad, Narrow, Splitter, split
-from broker.detect.misfit.windows import Evidence, Slack, by_fours, convolve, evidence_under, gaussian, significance
+from broker.detect.misfit.windows import (
+    Evidence,
+    Slack,
+    Window,
+    by_fours,
+    convolve,
+    evidence_under,
+    gaussian,
+    significance,
+)
 from broker.jit import kernel, summing_kernel
 from broker.support.arrays import Floats
 
@@ -92,15 +101,21 @@ def shape_residual(basis: Basis, scatter: Floats, broad: Broad) -> tuple[Residua
     fit = fit_row(basis, values, weights)
     for b in range(len(values)):
         weighted[b] = weights[b] * (values[b] - fit.model[b])
-    residual, (score, information) = Residual(fit, weighted, weights), evidence_under(BROAD, weighted, weights)
-    # The fit has already used part of a wide window's information, which the test must not count again.
+    residual = Residual(fit, weighted, weights)
     used = absorbable(basis, residual)
-    spent = convolve(used.ravel(), BROAD.taps).reshape(used.shape)
+    return residual, used, evidence_left(BROAD, weighted, weights, used)
+
+
+@kernel
+def evidence_left(window: Window, weighted: Floats, weights: Floats, used: Floats) -> Evidence:
+    """A fit has already used part of a window's information, which the test must not count again."""
+    score, information = evidence_under(window, weighted, weights)
+    spent = convolve(used.ravel(), window.taps).reshape(used.shape)
     for k in range(len(spent)):
-        for b in range(len(values)):
+        for b in range(len(weights)):
             left = information[b] - spent[k, b] * spent[k, b]
             information[b] = left if left > 0 else np.float32(0)
-    return residual, used, Evidence(score, information)
+    return Evidence(score, information)
 
 
 @kernel

@@ -126,12 +126,19 @@ def fit(pattern: Pattern, residual: Floats, weights: Floats, redshift: float, sh
                     best, shift, width, amplitudes = gain, trial_shift, trial_width, found
         step, factor = width / 2**turn, WIDTH_STEP ** (0.5 / 2**turn)
         shifts, widths = [shift - step, shift + step, shift, shift], [width, width, width / factor, width * factor]
-    light = np.zeros(len(residual), np.float32)
-    for k in range(len(centres)):
-        start, profile = _profile(centres[k] + shift, width, len(light))
-        for j in range(len(profile)):
-            light[start + j] += np.sign(pattern.heights[k]) * amplitudes[k] * profile[j]
+    light = draw(centres + shift, np.sign(pattern.heights) * amplitudes, width, len(residual))
     return PatternFit(shift, width, amplitudes, light)
+
+
+@kernel
+def draw(centres: Floats, heights: Floats, width: float, size: int) -> Floats:
+    """The light of lines of one width, on so many pixels."""
+    light = np.zeros(size, np.float32)
+    for k in range(len(centres)):
+        start, profile = _profile(centres[k], width, size)
+        for j in range(len(profile)):
+            light[start + j] += heights[k] * profile[j]
+    return light
 
 
 @kernel

@@ -97,10 +97,10 @@ class Track:
             for batch in self._relay.batches(self.stop, self._exit_when_idle):
                 if self.stop.is_set():  # It may have cut short the reading of `alerts`.
                     break
-                manifest = self._follower.model.manifest
+                model = self._follower.model
                 with explaining(self._path):
-                    self._read(batch, judge_of(manifest, self._alert_rate), manifest.version)
-                if self._publish(batch, manifest.version) and time.monotonic() >= self._save_due:
+                    self._read(batch, judge_of(model, self._alert_rate), model.version)
+                if self._publish(batch, model.version) and time.monotonic() >= self._save_due:
                     self._save()
             if self._index and not self._outbox:
                 self._save()

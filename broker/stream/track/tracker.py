@@ -1,10 +1,12 @@
 """What becomes of each epoch, whether it comes from a file or from Kafka."""
 
+from functools import lru_cache
 from itertools import islice
 from typing import Literal, NamedTuple
 
 from broker.detect.changes.history import History, Judge, Judgement
-from broker.model.manifest import Manifest
+from broker.detect.changes.shapes import shapes_of
+from broker.model.frozen import Model
 from broker.records.epoch import Epoch
 from broker.spectra.objects import Identity
 from broker.stream.track.index import MOST_EPOCHS, Index
@@ -19,9 +21,12 @@ class Tracked(NamedTuple):
     """The object's history, with the new epoch."""
 
 
-def judge_of(manifest: Manifest, alert_rate: float | None) -> Judge:
-    """A model gives only the alert rate and the calibration, so any survey's spectra can be compared."""
-    return Judge(manifest.recipe.alert_rate if alert_rate is None else alert_rate, manifest.changes)
+@lru_cache(1)
+def judge_of(model: Model, alert_rate: float | None) -> Judge:
+    """A model gives only the alert rate, the calibration and the phenomena, so any survey's spectra can be compared."""
+    manifest, phenomena = model.manifest, next(iter(model.populations.values())).phenomena
+    rate = manifest.recipe.alert_rate if alert_rate is None else alert_rate
+    return Judge(rate, manifest.changes, shapes_of(*phenomena))
 
 
 def track_epoch(epoch: Epoch, index: Index, judge: Judge) -> Tracked:

@@ -1,6 +1,8 @@
 """Which epochs are compared, and how their p-value is calibrated."""
 
+import json
 from datetime import timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,9 +13,9 @@ from broker.detect.changes.alerts import changed_alert
 from broker.detect.changes.calibration import DEFAULT_TAILS, ChangeCalibration
 from broker.detect.changes.compact import compact
 from broker.detect.changes.comparison import compare
+from broker.detect.changes.forgiving import directions_of
 from broker.detect.changes.history import History, Judge
-from broker.detect.changes.residual import residual_of
-from broker.detect.changes.scans import scan_windows
+from broker.detect.changes.residual import WINDOWS
 from broker.detect.changes.shapes import shipped_shapes
 from broker.records.alert import Alert
 from broker.records.epoch import Epoch
@@ -84,14 +86,16 @@ def test_a_blank_fibre_is_no_change_and_hides_none():
 
 
 def test_the_window_scan_agrees_with_its_definition():
-    pair = compare(epoch(VISIT(1)), epoch(VISIT(2, broad=True)), shipped_shapes()).pair
-    residual = residual_of(pair, np.array([200]))
-    middles, halves, significance, _ = scan_windows(*residual, pair.common, 0.0)
-    shapes = np.maximum(1 - abs(np.arange(len(pair.common)) - middles[:, None]) / halves[:, None], 0)
-    inverse = np.diag(residual.weight) - residual.forgiven.astype(float) @ residual.forgiven.T
-    information = np.einsum("wi,wi->w", shapes @ inverse, shapes)
-    expected = shapes @ inverse @ pair.difference / np.sqrt(np.maximum(information, 1e-30))
-    assert significance == pytest.approx(expected, abs=0.05)
+    found = compare(epoch(VISIT(1)), epoch(VISIT(2, broad=True)), shipped_shapes())
+    weights, bins = found.residual.weights.astype(float), np.arange(len(found.pair.common))
+    forgiven = directions_of(found.pair, found.residual.weights, []).astype(float)
+    inverse = np.linalg.inv(np.diag(1 / weights.clip(1e-9)) + forgiven.T @ forgiven)
+    for window, significance in zip(WINDOWS, found.windows, strict=True):
+        cells = bins // window.width
+        apart, reach = cells - np.unique(cells)[:, None], len(window.taps) // 2
+        shapes = np.take(window.taps, apart + reach, mode="clip") * (abs(apart) <= reach)
+        expected = shapes @ inverse @ found.pair.difference / np.sqrt(1 + ((shapes @ inverse) * shapes).sum(axis=1))
+        assert significance[: len(expected)] == pytest.approx(expected, abs=0.05)
 
 
 def test_repeats_that_vary_more_than_the_default_recalibrate_their_class():
@@ -113,8 +117,18 @@ def test_repeats_that_vary_more_than_the_default_recalibrate_their_class():
 
 @given(st.floats(0, 1e6), st.floats(0, 10))
 def test_a_p_value_falls_as_its_statistic_rises(statistic, rise):
-    for tail in (tail for tails in DEFAULT_TAILS.values() for tail in tails.values()):
-        assert 0 < tail.p_value(statistic + rise) <= tail.p_value(statistic) <= 1
+    for name, test in ((name, test) for name, tails in DEFAULT_TAILS.items() for test in tails):
+        low, high = (SimpleNamespace(spectral_class=name, statistics={test: statistic + more}) for more in (0, rise))
+        assert 0 < ChangeCalibration().p_value(high)[0] <= ChangeCalibration().p_value(low)[0] <= 1
+
+
+def test_a_calibration_of_release_0_2_keeps_its_meaning():
+    stored = '{"pairs": {"STAR": 60}, "tails": {"STAR": {"narrow": {"level": 4.0, "scale": 0.5, "share": 0.5}}}}'
+    calibration = ChangeCalibration.model_validate_json(stored)
+    assert json.loads(calibration.model_dump_json()) == json.loads(stored)
+    for statistic, then in ((3, 0.698), (4, 0.19), (6, 0.0058)):
+        pair = SimpleNamespace(spectral_class="STAR", statistics={"narrow": statistic})
+        assert calibration.p_value(pair)[0] == pytest.approx(then, rel=0.11)
 
 
 @settings(max_examples=300)

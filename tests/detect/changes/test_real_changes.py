@@ -1,9 +1,17 @@
 """Real objects that changed, real ones that did not, and changes planted in real repeats."""
 
+import re
+
 import numpy as np
 import pytest
 
-from broker import Filter
+from broker import Filter, read_spectra
+from broker.detect.changes.history import Judge
+from broker.detect.changes.shapes import shapes_of
+from broker.detect.phenomena.definitions import Phenomenon
+from broker.detect.phenomena.library import Example
+from broker.records.epoch import Epoch
+from tests.parts import shared
 from tests.rig import epochs as rig
 from tests.rig.epochs import alert_of, edited, pairs, share
 
@@ -91,3 +99,46 @@ def test_a_change_beside_a_gap_is_placed_where_there_are_pixels():
     (gap,) = (each for each in alert.preview.left_out if each.span[0] < 4123 < each.span[1])
     assert gap.reason == "one epoch has no good pixels"
     assert any(each.flux and each.span[0] < 5579 < each.span[1] for each in alert.preview.left_out)
+
+
+@pytest.mark.parametrize("name", ["lowres", "telluric"])
+def test_the_reported_repeats_are_no_change_also_as_release_0_2_stored_them(name):
+    spectra = (each for n in (1, 2) for each in read_spectra(shared(f"data/reports/0.2.0/epochs/{name}-{n}.txt")))
+    epochs = [rig.epoch(edited(each, redshift=0.0187 if name == "lowres" else 0.0216)) for each in spectra]
+    stored = [Epoch.decode(re.sub(rb',"resolving_power":\d+', b"", each.message)) for each in epochs]
+    assert stored[1].header.resolving_power is None
+    for earlier, later in (epochs, epochs[::-1], stored):
+        assert Judge(0.01).judge(later, [earlier]).p_value > 0.05
+
+
+@pytest.mark.parametrize("power", [100, 350])
+@pytest.mark.parametrize("how", [{}, {"even": True}, {"pixels": 20}, {"pixels": 20, "declared": True}])
+def test_a_coarser_epoch_is_no_change(power, how):
+    rng = np.random.default_rng(2)
+    repeats = [(a, rig.coarse(b, power, rng, **how)) for a, b in pairs(*rig.ORDINARY)]
+    assert share([alert_of(*pair[:: rng.choice([-1, 1])]) for pair in repeats]) <= 0.045
+
+
+def test_a_coarse_epoch_shows_a_supernova_but_no_narrow_lines():
+    rng, supernovae, coronal = np.random.default_rng(3), [], []
+    for a, b in pairs("galaxy"):
+        _, *supernova = rig.supernovae()[rng.integers(len(rig.supernovae()))]
+        supernovae.append(alert_of(a, rig.coarse(rig.with_supernova(b, *supernova, 0.2), 100, rng, pixels=20)))
+        lines = dict.fromkeys((3760, 4687, 5304.3, 5722.3, 6088.7, 6376.3), rig.level(a))
+        coronal.append(alert_of(rig.with_lines(a, lines, 250), rig.coarse(b, 100, rng, pixels=20)))
+    assert share(supernovae, looks_like="supernova") >= 0.85
+    assert share(coronal) >= 0.9
+    assert share(coronal, looks_like="coronal_lines") == 0
+
+
+def test_a_recipes_phenomena_name_a_change():
+    rest = np.arange(3000.0, 9500, 10)
+    ripples = Example("made up", "", np.nan, rest, 1 + np.sin(rest / 40))
+    jet = {"lines": [("a", 5400, 1), ("b", 6100, 1)], "widths_km_s": (300, 900), "velocities_km_s": (-5000, -2000)}
+    own = Phenomenon(name="jet", label="a jet", **jet), Phenomenon(name="ripples", spectra="waves", share=0)
+    judge = Judge(0.01, shapes=shapes_of(own, {"waves": [ripples]}))
+    for a, b in pairs("galaxy")[:5]:
+        with_jet = rig.with_lines(b, dict.fromkeys((5400 * 0.99, 6100 * 0.99), 0.3 * rig.level(b)), 500)
+        assert alert_of(a, with_jet).looks_like == "unexplained"
+        assert alert_of(a, with_jet, judge).summary.startswith("A jet appeared")
+        assert alert_of(rig.with_supernova(a, rest, ripples.flux, 0.2), b, judge).summary.startswith("Ripples faded")

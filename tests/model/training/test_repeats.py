@@ -13,7 +13,10 @@ def test_each_repeated_object_gives_one_pair_and_track_uses_the_result(tmp_path)
     firsts, seconds = ([visit(day) for visit in objects] for day in (1, 2))
     redone = [edited(each, spectrum_id=f"redone-{each.spectrum_id}") for each in firsts[60:]]
     spectra = [*firsts, *simulate(300, seed=6), *seconds[:60], objects[0](3), *redone]
-    Registry(tmp_path).add(train(spectra, Recipe(rare_share=1)))
-    calibration = judge_of(Registry(tmp_path).manifest(None), None).calibration
+    helium = {"name": "helium", "lines": [("He II", 4687)], "one_line_is_enough": True, "share": 0}
+    Registry(tmp_path).add(train(spectra, Recipe(rare_share=1, phenomena=[helium])))
+    judge = judge_of(Registry(tmp_path).load(), None)
+    assert "helium" in {each.phenomenon.name for each in judge.shapes}
+    calibration = judge.calibration
     assert calibration.pairs == {"GALAXY": 60}
     assert calibration.tails.keys() == {"GALAXY"}
