@@ -22,7 +22,7 @@ FAR_FOR_A_STAR = 0.01  # 3,000 km/s, which no star of the Milky Way reaches
 ALIKE = 0.7  # the least ratio of two resolving powers that may be one instrument's
 COARSEST, SHORTEST = 30, 0.16  # a resolving power and a span, below which no feature can be told from the continuum
 # Where a spectrum that declares no class is tried as each. Nearer quasars are galaxies with broad lines.
-USUAL_REDSHIFTS = {GALAXY: (-0.01, 2.0), QSO: (0.3, 6.5), STAR: (-0.01, 0.005)}
+USUAL_REDSHIFTS = {GALAXY: (-0.01, 2.0), QSO: (0.3, 6.5), STAR: (-0.01, 0.0025)}
 
 
 class OutOfScope(Exception):
