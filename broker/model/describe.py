@@ -18,6 +18,7 @@ AT_THE_PEAK = 2.5  # pixels within which a line must lie to give its name to a n
 WINGS = 25  # pixels from a strong line within which an excess is said to be beside it
 NEAR_PEAK = 7  # days
 WORTH_SAYING = {"velocity": 150, "light_share": 0.05}
+WITHOUT_A_REDSHIFT = ("star", "white_dwarf", "carbon_star", UNEXPLAINED)  # in the summary
 DIGITS = {"significance": 1, "light_share": 3, "confidence": 3, "phase": 1, "redshift": 5, "redshift_error": 5}
 
 
@@ -55,11 +56,8 @@ def _headline(account: Account, match: Match, evidence: Evidence) -> str:
     if match.phase is not None:
         days, side = abs(round(match.phase)), "after" if match.phase > 0 else "before"
         words += " near peak" if days <= NEAR_PEAK else f" about {days} days {side} peak"
-    if (
-        match.redshift is not None
-        and abs(match.redshift - (evidence.spectrum.redshift or 0)) > 1e-5
-        and "star" not in words
-    ):
+    is_news = match.redshift is not None and abs(match.redshift - (evidence.spectrum.redshift or 0)) > 1e-5
+    if is_news and account.name not in WITHOUT_A_REDSHIFT:
         words += f" at z = {match.redshift:.{3 if (match.redshift_error or 0) > 0.001 else 4}f}"
     if abs(match.velocity or 0) >= WORTH_SAYING["velocity"]:
         words += f" at {round(match.velocity or 0, -1):+,.0f} km/s"
