@@ -24,7 +24,7 @@ from broker.spectra.spectrum import Spectrum
 from broker.support.errors import Rejection
 
 LIKELY, NO_GUESS = 0.5, 0.3  # probabilities
-PLAIN_LINES = 60.0  # χ² that a spectrum's own lines must explain, beyond a third of its misfit
+PLAIN_LINES = 60.0  # χ² that a spectrum's own lines must explain, beyond as much as its misfit
 # A forgiving population excuses much, so a spectrum must also be unlike a transient, and like some ordinary object.
 TRANSIENT_SHARE = 0.4  # of the alert rate
 DEEP_ENOUGH, SELDOM_UNFIT = 1.5, 0.07  # above this S/N, at most this share of ordinary spectra are like none
@@ -111,7 +111,7 @@ class Evidence:
         """Whether its own lines outweigh its misfit. A forgiving population's lines can bend to fit anything."""
         if self.reading.found or self.reading.is_forgiving or self.scan is None:
             return False
-        return own_lines(self.scan) > PLAIN_LINES + max(leftover(self.scan), 0) / 3
+        return own_lines(self.scan) > PLAIN_LINES + max(leftover(self.scan), 0)
 
     @cached_property
     def likeliest(self) -> Candidate | None:
