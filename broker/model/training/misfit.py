@@ -64,12 +64,13 @@ def train_misfit(spectra: TrainingSet, folds: Ints, scope: Scope, known: KnownTh
         misfit = learn_misfit(batch, scope.grid, scope.lines, template, rank, recipe.seed, quantile)
         return Examiner(misfit, scope.lines, spectra.settings, known, learn_searches(known, scope.lines, misfit, batch))
 
-    fitted = (folds != SPARE) & ~alerted
-    first = learn(fitted, STRICT_QUANTILE)
+    is_spare = folds == SPARE
+    first = learn(~is_spare & ~alerted, STRICT_QUANTILE)
+    fitted = ~alerted & (np.cumsum(is_spare) * is_spare <= most_fitted(spectra))  # Spare ones stand in for a fold.
     fitted[fitted] = ~_beyond(
         Examination.join([first(each) for each in spectra.where(fitted).batches()]), plan, SUSPECT
     )
-    final, chosen = learn(fitted), _to_hold_out(folds, ~alerted, recipe.seed)
+    final, chosen = learn(fitted & ~is_spare), _to_hold_out(folds, ~alerted, recipe.seed)
     held_out = {fold: final if fold == SPARE else learn(fitted & (folds != fold)) for fold in np.unique(folds[chosen])}
     unseen = _examine_unseen(spectra, folds, chosen, held_out, recipe.seed)
     is_odd = _beyond(unseen.found, plan, max(ODD, LOST / chosen.sum()))
