@@ -133,7 +133,9 @@ def _has_emission(flux: Floats, ivar: Floats, grid: Grid) -> bool:
     centres = grid.pixels_of(QUASAR_LINES.emission)
     pixels = centres[grid.holds(centres, LINE_PIXELS)][:, None] + np.arange(LINE_PIXELS) - LINE_PIXELS // 2
     excess = np.nan_to_num(flux[pixels] - median(flux)) * ivar[pixels]
-    return bool((excess.sum(axis=1) > LINE_SIGNAL * np.sqrt(ivar[pixels].sum(axis=1))).any())
+    stands_out = (excess.sum(axis=1) > LINE_SIGNAL * np.sqrt(ivar[pixels].sum(axis=1))).any()
+    # No continuum is not a negative one, which a faulty subtraction leaves.
+    return bool(stands_out and np.nanquantile(flux * np.sqrt(ivar), 0.1) > -LINE_SIGNAL / 2)
 
 
 def on_lattice(cleaned: Cleaned, lattice: Grid) -> tuple[int, Floats, Floats]:
