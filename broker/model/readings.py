@@ -6,6 +6,7 @@ from broker.detect.misfit.blur import is_blurred
 from broker.model.evidence import Evidence, examine
 from broker.model.routing import OutOfScope, Reading, Router
 from broker.records.assessment import SURE
+from broker.spectra.classes import QSO
 from broker.spectra.instruments import doubts_redshift
 from broker.spectra.resolution import resolving_power
 from broker.spectra.spectrum import Spectrum
@@ -31,8 +32,8 @@ def settle(spectra: Sequence[Spectrum], router: Router, rate: float) -> list[Out
             try:
                 if better := _better_reading(spectra[position], reading, outcome, router, rate):
                     readings[position] = better
-            except OutOfScope as refusal:
-                outcomes[position] = refusal
+            except OutOfScope as refusal:  # What a version's own population has judged stays judged.
+                outcomes[position] = outcome if isinstance(outcome, Evidence) else refusal
     return [outcomes[position] for position in range(len(spectra))]
 
 
@@ -49,7 +50,8 @@ def _better_reading(
         is_misplaced = reading.is_forgiving and outcome.elsewhere and outcome.elsewhere.probability > SURE
         return router.as_found(spectrum, outcome.elsewhere) if is_misplaced and outcome.elsewhere else None
     if reading.is_forgiving:
-        return router.forgivingly(spectrum, reading, 0) if outcome.scan and is_blurred(outcome.scan) else None
+        scan = None if reading.population.spectral_class == QSO else outcome.scan  # Its lines are wide anyway.
+        return router.forgivingly(spectrum, reading, 0) if scan and is_blurred(scan) else None
     is_far_fainter = (outcome.scores.snr or 0) < min(1, reading.population.summary.training.snr_range[0] / 2)
     return (
         router.forgivingly(spectrum, reading, resolving_power(spectrum))
