@@ -13,7 +13,7 @@ from broker.detect.accounts.proposals import A_COLOUR, ONE_FEATURE, Proposer
 from broker.detect.archetypes.finder import Candidate
 from broker.detect.examination import Examiner
 from broker.detect.misfit.scan import Scan
-from broker.detect.phenomena.definitions import BROAD_LINES, UNEXPLAINED, WRONG_REDSHIFT, Phenomenon
+from broker.detect.phenomena.definitions import BROAD_LINES, PROVIDED, UNEXPLAINED, WRONG_REDSHIFT, Phenomenon
 from broker.detect.phenomena.searches import is_resolved
 from broker.detect.transients.alone import closest_example
 from broker.detect.transients.hosted import Hosted
@@ -25,6 +25,7 @@ from broker.model.routing import OutOfScope, Router
 from broker.spectra.classes import QSO, STAR
 from broker.spectra.native import native_pixels
 from broker.spectra.resolution import resolving_power
+from broker.support.arrays import Floats
 
 STILL_NOVEL = 0.002  # a p-value that a spectrum must be above at another redshift, to count as ordinary there
 SETTLED = 0.9  # once the accounts so far have this much probability, no more are sought
@@ -67,6 +68,9 @@ def _families(evidence: Evidence, router: Router) -> Iterator[list[Account]]:
     if not ((tests := evidence.population.misfit) and (scan := evidence.scan)):
         yield [Account(UNEXPLAINED, 1, partial(pictures.as_rare, evidence))]
         return
+    own = {each.name for each in evidence.population.phenomena.definitions} - {each.name for each in PROVIDED}
+    if own:  # No network has learnt to tell a recipe's own phenomena from transients.
+        yield [each for each in _as_host(evidence, tests, scan) if each.name in own]
     yield _as_transient(evidence, tests.examiner, scan)
     if (found := evidence.elsewhere) and (other := _examined_as(found, evidence, router)):
         is_ordinary = other.p_value > STILL_NOVEL
@@ -112,6 +116,8 @@ def _alone(evidence: Evidence) -> Account:
     probability = _given_an_alert(found.probability, (1 - found.probability) * evidence.fits_nothing)
     match = {name: getattr(found, name) for name in ("type", "subtype", "phase", "redshift", "redshift_error")}
     match["confidence"] = found.confidence / max(probability, 1e-9)
+    if evidence.reading.found and not found.redshift_error:  # It was typed at its host's redshift.
+        match["redshift_error"] = evidence.reading.found.redshift_error
     return Account(found.name, probability, draw, found.name.replace("_", " "), match)
 
 
@@ -165,7 +171,7 @@ def _as_host(evidence: Evidence, tests: MisfitTests, scan: Scan) -> list[Account
         first = chain[0].proposal.phenomenon
         others = [each for each in wanted if each.lines and each is not first] + [first] * (first.blended > 1)
         while len(chain) < max(first.blended, 2) and (more := contest(allowing_for(chain[-1], examiner), others)):
-            if more[0].gain < max(ALSO_THERE, BESIDE * chain[0].gain):
+            if more[0].gain < max(ALSO_THERE, _error_of(chain[0], more[0].light)):
                 break
             chain.append(more[0])
     gains = np.array(
@@ -174,6 +180,12 @@ def _as_host(evidence: Evidence, tests: MisfitTests, scan: Scan) -> list[Account
     odds = np.exp((gains - gains.max()) / max(2, ROUGHNESS * gains.max()))
     accounts = [*(_with_things(evidence, tests, scan, chain) for chain in chains), _unexplained(evidence, tests, scan)]
     return [each._replace(probability=float(share)) for each, share in zip(accounts, odds / odds.sum(), strict=True)]
+
+
+def _error_of(first: Contender, light: Floats) -> float:
+    """The χ² that a second light may explain because the first is not exact. Far from that, it is only chance."""
+    overlap = abs(light) @ abs(first.light) / (abs(light).sum() * abs(first.light).max())
+    return min(BESIDE * first.gain, BY_CHANCE + BESIDE * first.gain * float(overlap))
 
 
 def _possible(evidence: Evidence, examiner: Examiner) -> list[Phenomenon]:
