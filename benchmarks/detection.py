@@ -6,7 +6,7 @@ from benchmarks.seeds import print_for_each_seed
 from tests.rig import changes
 from tests.rig.detection import alerted, below, cross_fitted, honesty, yardstick
 
-print_for_each_seed(yardstick)
+print_for_each_seed("Galaxies", yardstick)
 
 found = cross_fitted()
 print("Ordinary galaxies at p ≤ 0.05, cross-fitted")

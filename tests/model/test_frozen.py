@@ -29,7 +29,8 @@ def with_hit(spectrum):
 
 def test_no_assessment_depends_on_its_batch(model):
     spectra = list(simulate(150, seed=5, novelties=8))
-    spectra[3:3] = [GALAXY.model_copy(update=change) for change in ({"redshift": None}, {"spectral_class": "STAR"})]
+    declared = [{"redshift": None}, {"spectral_class": "STAR"}, {"spectral_class": "SKY"}, {"ivar": 0 * GALAXY.ivar}]
+    spectra[3:3] = [GALAXY.model_copy(update=change) for change in declared]
     spectra += [change(GALAXY, np.random.default_rng(0)) for change in changes.FAULTS]
     together = model.assess(spectra)
     assert {each.verdict for each in together} >= {"normal", "novel", "rejected", "out_of_scope"}
@@ -41,8 +42,8 @@ def test_no_assessment_depends_on_its_batch(model):
 def test_a_single_spectrum_gets_an_assessment_to_plot_whatever_its_verdict(model):
     for change, verdict, has_model in (
         ({}, "normal", True),
-        ({"spectral_class": "STAR"}, "out_of_scope", False),
-        ({"redshift": None}, "rejected", False),
+        ({"redshift": None}, "normal", True),
+        ({"spectral_class": "SKY", "redshift": None}, "out_of_scope", False),
     ):
         found = model.assess(GALAXY.model_copy(update=change))
         preview = found.explanation.preview
@@ -131,19 +132,16 @@ def test_the_rim_of_a_masked_fault_is_an_artefact(model):
     assert "masked fault" in found.reason
 
 
-@pytest.mark.parametrize("declared", ["STAR", "qso", "SKY"])
-def test_another_class_is_out_of_scope_whatever_its_redshift(model, declared):
-    (found,) = model.assess([SUPERNOVA.model_copy(update={"spectral_class": declared, "redshift": 3.0})])
+def test_an_unknown_class_is_out_of_scope_whatever_its_redshift(model):
+    (found,) = model.assess([SUPERNOVA.model_copy(update={"spectral_class": "SKY", "redshift": 3.0})])
     assert (found.verdict, found.p_value) == ("out_of_scope", None)
-    assert declared in found.reason
+    assert "SKY" in found.reason
 
 
-def test_another_survey_is_scored_and_flagged_but_raises_no_alert(model):
+def test_another_survey_is_judged_forgivingly_and_flagged(model):
     ordinary, odd = model.assess(s.model_copy(update={"survey": "LAMOST"}) for s in (GALAXY, SUPERNOVA))
-    assert (ordinary.verdict, odd.verdict) == ("out_of_scope", "out_of_scope")
-    assert odd.p_value < 0.01 < ordinary.p_value
-    assert "unfamiliar_survey" in ordinary.flags
-    assert "not LAMOST" in odd.reason
+    assert (ordinary.verdict, odd.verdict) == ("normal", "novel")
+    assert (ordinary.population, ordinary.flags) == ("any-galaxy", ["forgiving", "unfamiliar_survey"])
     for survey in (None, "Simulated"):
         assert model.assess([SUPERNOVA.model_copy(update={"survey": survey})])[0].verdict == "novel"
 
@@ -153,10 +151,10 @@ def test_other_spellings_of_a_survey_are_the_same_survey():
     assert list(map(survey_name, spellings)) == ["SDSS", "SDSS", "SDSS", "DESI", "DESIRE", ""]
 
 
-def test_a_far_redshift_is_flagged_and_raises_no_alert(model):
-    far = model.assess(simulate(30, seed=8, redshift=0.6, novelties=10), alert_rate=0.05)
-    assert all("unfamiliar_redshift" in each.flags for each in far)
-    assert {each.verdict for each in far} == {"out_of_scope"}
+def test_a_far_redshift_is_judged_forgivingly_and_flagged(model):
+    far = model.assess(simulate(30, seed=8, redshift=0.6))
+    assert all({"forgiving", "unfamiliar_redshift"} <= set(each.flags) for each in far)
+    assert np.mean([each.verdict == "normal" for each in far]) >= 0.9
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(-300, 300), st.integers(-300, 300), st.sampled_from([0.001, 0.1, 1]))
@@ -194,7 +192,7 @@ def test_the_papers_method_alone_ranks_by_the_printed_equation_14_and_matches_fl
 
 def test_a_spectrum_that_is_masked_away_has_no_numbers_rather_than_nan():
     among_sky_lines = Recipe(preprocessing={"grid": {"first": 6900, "last": 7900}})
-    model = train(simulate(100, redshift=0.06), among_sky_lines)
+    model = train(simulate(100, redshift=0.06), among_sky_lines).familiar_only
     noises = np.random.default_rng(0).standard_normal((40, len(GALAXY.flux)))
     smooth = [np.convolve(each, np.hanning(7), "same") for each in noises]
     found = model.assess([plus(GALAXY, 30 * noise(GALAXY) * each) for each in smooth])

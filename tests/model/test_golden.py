@@ -1,25 +1,53 @@
-"""Fifty varied spectra, judged by a stored model of format 2.
+"""Varied spectra with their results: simulated ones by a stored model of format 2, and real ones by the starter.
 
-The model is never made again: it is also the sample that every later release must open. After a change that is meant
-to move the results, `python -m tests.model.test_golden` writes them anew, and the diff shows what moved.
+The stored model is never made again: it is also the sample that every later release must open. After a change that is
+meant to move the results, `python -m tests.model.test_golden` writes them anew, and the diff shows what moved.
 """
 
+import ast
 import json
+import math
+import sys
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
 
-from broker import load_model
+from broker import load_model, planting
+from broker.detect.accounts import contest, proposals
+from broker.model import accounts, evidence, judge, readings
+from broker.model.store.starter import starter_model
+from broker.records.assessment import Verdict
 from broker.spectra.simulate import simulate
-from tests.rig import changes
+from tests.rig import changes, real
+from tests.rig.groups import changed
 
 FOLDER = Path(__file__).with_name("golden")
 EXPECTED = FOLDER / "expected.json"
+SWITCHED_OFF = {
+    accounts: {
+        **{"STILL_NOVEL": 0, "SETTLED": 1, "BY_CHANCE": 0, "LEAST_GAIN": -math.inf, "ALSO_THERE": 0, "BESIDE": 0},
+        **{"ROUGHNESS": 0, "WORTH_NAMING": 0, "DOUBTED": 0, "ODD_STARS": {}},
+    },
+    contest: {
+        **{"NOISE": 1, "MOST_TAKEN": 0.99, "UNNAMED_CREDIT": 1, "WORTH_REFITTING": 0, "NEARBY": 0, "SMOOTH": 1},
+        **{"FEATURE_ERROR": 0, "LEVEL_ERRORS": dict.fromkeys(contest.LEVEL_ERRORS, 0)},
+    },
+    proposals: {"CHANCE": 1, "COMPANIONS": 0, "BEYOND_THE_STARS": 0, "SEEN": 0, "SAME_LINE": 0},
+    evidence: {
+        **{"LIKELY": 0, "NO_GUESS": 0, "PLAIN_LINES": 0, "TRANSIENT_SHARE": 1, "DEEP_ENOUGH": 0, "SELDOM_UNFIT": 1},
+        **{"EJECTA": 0, "SAME_REDSHIFT": {False: 0, True: 0}},
+    },
+    readings: {},
+    judge: {"LEAST_LEFT": 0, "MAIN_SHARE": 0, "RIM": 0, "LOCAL": 0, "DISTORTING": 0},
+}
+NO_SETTINGS = {"BUILT_IN_NAMES", "ONE_FEATURE", "A_COLOUR"}
 
 
-def spectra():
+def simulated():
     rng, hosts = np.random.default_rng(0), simulate(99, seed=50, snr=30)
     yield from (change(next(hosts), rng) for change in changes.FAULTS + changes.NOVELTIES)
     yield from simulate(8, seed=51, novelties=8)
@@ -33,51 +61,108 @@ def spectra():
         yield host.model_copy(update={"redshift": host.redshift + error, "redshift_warning": warning})
 
 
-def judged(model):
-    return [
-        {
-            "words": [each.verdict, each.population, each.kind, each.looks_like, each.cluster, *each.flags]
-            + [f"{f.sign} {f.line}" for f in (each.explanation.features if each.explanation else [])],
-            "numbers": [round(number or 0, 3) for number in _numbers(each)],
-        }
-        for each in model.assess(spectra())
-    ]
+def observed():
+    rng, hosts, quasars = np.random.default_rng(0), real.unseen("galaxy", 64), real.unseen("quasar", 12)
+    yield from real.made_odd(hosts[:48])
+    yield from (planting.noisier(s, 6, rng) for s in real.made_odd(hosts[16:], seed=1))
+    yield from real.made_odd(real.made_odd(hosts[:21], seed=2)[5:], seed=3)
+    yield from (change(s, rng) for s, change in zip(hosts, changes.FAULTS * 2, strict=False))
+    yield from (changes.wide_hit(real.with_rim(s), rng) for s in hosts[:4])
+    yield from changed(hosts[:2], spectral_class="SKY") + changed(hosts[:1], ivar=0 * hosts[0].ivar)
+    yield from changed(real.sdss("sky", 3), spectral_class="GALAXY")
+    yield from changed(hosts[:4] + quasars + real.unseen("star", 3), **real.NOTHING_DECLARED)
+    yield from changed(real.unseen("star", 3) + quasars[:3], spectral_class="GALAXY")
+    yield from (planting.wrong_redshift(s, rng) for s in quasars)
+    yield from (planting.bump(s, 1, rng) for s in quasars[:6])
+    yield from real.spread(real.odd_stars("white_dwarf"), 6) + real.odd_stars("carbon_star")[:4]
+    yield from (real.with_coronal_lines(s, height=0) for s in real.sdss("galaxy", 8, real.is_a_starburst))
+    for kind in ("Ia", "II", "Ibc", "SLSN", "TDE"):
+        yield from (spectra := real.transients(kind, 4))
+        yield from changed(spectra[:2], redshift=None) + changed(spectra[2:3], redshift=2.2, spectral_class="QSO")
+    for survey in ("DESI", "GAMA", "LAMOST"):
+        yield from (spectra := real.spread(real.surveyed(survey), 8))
+        yield from changed(spectra[:4], **real.NOTHING_DECLARED)
+    yield from (planting.through_instrument(s, rng) for s in real.made_odd(hosts[:16], seed=4))
 
 
-def _numbers(found):
-    logarithms = (np.log(value or 1) for value in (found.p_value, found.fisher_score))
+@cache
+def cases():
+    """Each spectrum with the model that judges it."""
+    stored, starter = load_model(FOLDER), starter_model()
+    return [(stored, each) for each in simulated()] + [(starter, each) for each in observed()]
+
+
+def result(model, spectrum):
+    (found,) = model.assess([spectrum])
+    match = found.match.model_dump(exclude_none=True) if found.match else {}
     features = found.explanation.features if found.explanation else []
-    return [
-        *logarithms,
-        found.snr,
-        found.coverage,
-        *(value for f in features for value in (f.rest[0] / 100, f.strength)),
-    ]
+    marked = [name for name, _ in found.explanation.preview.lines] if found.explanation else []
+    words = [found.verdict, found.looks_like, found.population, found.kind, found.cluster, *found.flags]
+    words += [value if isinstance(value, str) else name for name, value in match.items()]
+    numbers = [np.log(found.p_value or 1), np.log(found.fisher_score or 1), found.snr, found.coverage]
+    numbers += [10 * value for value in match.values() if not isinstance(value, str)]
+    numbers += [value for each in features for value in (each.rest[0] / 100, each.strength)]
+    return {
+        "words": [*words, *(f"{each.sign} {each.line}" for each in features), " ".join(marked)],
+        "numbers": [round(float(number or 0), 3) for number in numbers],
+    }
 
 
-def differing(model):
-    expected = json.loads(EXPECTED.read_text("utf-8"))
-    return [
-        (n, found)
-        for n, (found, kept) in enumerate(zip(judged(model), expected, strict=True))
-        if found["words"] != kept["words"] or found["numbers"] != pytest.approx(kept["numbers"], rel=0.01, abs=0.11)
-    ]
+def expected():
+    return json.loads(EXPECTED.read_text("utf-8"))
+
+
+def differing(cases):
+    for n, (case, kept) in enumerate(zip(cases, expected(), strict=True)):
+        found = result(*case)
+        if found["words"] != kept["words"] or found["numbers"] != pytest.approx(kept["numbers"], rel=0.01, abs=0.11):
+            yield n, found
 
 
 def test_the_results_have_not_moved():
-    assert len(list(spectra())) == 50
-    assert differing(load_model(FOLDER)) == []
+    assert list(differing(cases())) == []
 
 
-@pytest.mark.parametrize(("setting", "least"), [("mask_artefacts", 12), ("fit_velocity", 1)])
-def test_switching_a_step_off_would_be_noticed(setting, least):
+def test_they_hold_every_verdict_and_every_name(starter):
+    assert {each["words"][0] for each in expected()} == set(get_args(Verdict))
+    assert {each["words"][1] for each in expected()} == {None, *starter.phenomena_names}
+
+
+@pytest.mark.parametrize("setting", ["mask_artefacts", "fit_velocity"])
+def test_switching_a_step_off_would_be_noticed(setting):
     model = load_model(FOLDER)
-    recipe = model.manifest.recipe
-    recipe = recipe.model_copy(update={"preprocessing": recipe.preprocessing.model_copy(update={setting: False})})
-    populations = {name: replace(each, recipe=recipe) for name, each in model.populations.items()}
-    assert len(differing(replace(model, populations=populations))) >= least
+    (name, own), *_ = model.populations.items()
+    settings = own.preprocessing.model_copy(update={setting: False})
+    old = own.misfit.examiner
+    misfit = replace(own.misfit, examiner=type(old)(old.misfit, old.lines, settings, old.known, old.search_model))
+    model = replace(model, populations=model.populations | {name: replace(own, preprocessing=settings, misfit=misfit)})
+    assert next(differing([(model, spectrum) for _, spectrum in cases()]))[0] < len(list(simulated()))
+
+
+@pytest.mark.parametrize("module", SWITCHED_OFF, ids=lambda module: module.__name__)
+def test_every_constant_of_the_judge_has_a_switch(module):
+    statements = [each for each in ast.parse(Path(module.__file__).read_text("utf-8")).body if type(each) is ast.Assign]
+    names = {node.id for each in statements for node in ast.walk(each.targets[0]) if isinstance(node, ast.Name)}
+    assert {name for name in names if name.isupper() and name[0] != "_"} - NO_SETTINGS == set(SWITCHED_OFF[module])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for constants in SWITCHED_OFF.values() for name in constants])
+def test_switching_a_constant_off_would_be_noticed(monkeypatch, name):
+    def everywhere(home, name, value):
+        usual = getattr(home, name)
+        for module in [each for key, each in sys.modules.items() if key.startswith("broker.")]:
+            if vars(module).get(name) is usual:
+                monkeypatch.setattr(module, name, value)
+
+    judged = cases()
+    (home,) = (module for module, constants in SWITCHED_OFF.items() if name in constants)
+    everywhere(home, name, SWITCHED_OFF[home][name])
+    if name == "NOISE":  # Compiled code holds a copy of it.
+        everywhere(contest, "leftover", contest.leftover.function)
+    assert next(differing(judged), None)
 
 
 if __name__ == "__main__":
-    rows = (json.dumps(row, ensure_ascii=False) for row in judged(load_model(FOLDER)))
+    rows = (json.dumps(result(*case), ensure_ascii=False) for case in cases())
     EXPECTED.write_text("[\n" + ",\n".join(rows) + "\n]\n", "utf-8")

@@ -10,6 +10,7 @@ from broker.model.training.trainer import train
 from broker.spectra.classes import class_name
 from broker.spectra.simulate import simulate
 from tests.rig.groups import changed
+from tests.rig.real import unseen
 
 CLASSES = {"GALAXY": "simulated-galaxy", "QSO": "simulated-quasar", "STAR": "simulated-star"}
 
@@ -33,7 +34,7 @@ def test_each_population_is_found_and_gets_a_grid_from_its_data(mixed):
     assert grids["simulated-galaxy"] == pytest.approx((3700, 8000), abs=3)
     assert grids["simulated-star"] == pytest.approx((3802, 9200), abs=10)
     assert grids["simulated-quasar"][0] < 1216 < 2799 < grids["simulated-quasar"][1]
-    assert [tuple(dict(each).values()) for each in mixed.manifest.without_a_model] == [("lamost-galaxy", 1, 49)]
+    assert [tuple(dict(each).values()) for each in mixed.manifest.without_a_model] == [("lamost-galaxy", 1, 19)]
 
 
 @pytest.mark.parametrize(
@@ -51,16 +52,20 @@ def test_a_class_in_any_spelling_or_none_finds_its_population(mixed, name, spell
         assert np.mean([each.verdict == "normal" for each in found]) >= 0.85
 
 
-def test_a_spectrum_with_no_class_at_redshift_zero_goes_where_it_fits(mixed):
-    spectra = [*simulate(10, 6, redshift=0.001), *some("STAR", 10, 6)]
-    found = mixed.assess(changed(spectra, spectral_class=None))
-    assert [each.population for each in found] == ["simulated-galaxy"] * 10 + ["simulated-star"] * 10
+def test_a_spectrum_with_no_class_at_redshift_zero_goes_where_it_fits(real):
+    near = [
+        s.model_copy(update={"wavelength": s.wavelength * 1.001 / (1 + s.redshift), "redshift": 0.001})
+        for s in unseen("galaxy", 30)
+    ]
+    for spectra, name in ((near, "GALAXY"), (unseen("star", 30), "STAR")):
+        found = real.assess(changed(spectra, spectral_class=None))
+        assert np.mean([each.judged_as == name for each in found]) >= 0.9
 
 
 def test_a_survey_has_its_own_model_and_one_stray_spectrum_makes_none_familiar(mixed):
     desi, lamost = mixed.assess(some("GALAXY", 1, 7, survey="desi_main") + some("GALAXY", 1, 7, survey="LAMOST"))
     assert (desi.population, desi.verdict) == ("desi-galaxy", "normal")
-    assert (lamost.verdict, "unfamiliar_survey" in lamost.flags) == ("out_of_scope", True)
+    assert (lamost.population, "unfamiliar_survey" in lamost.flags) == ("any-galaxy", True)
 
 
 def test_a_mixed_batch_is_judged_as_its_spectra_are_alone(mixed):
@@ -77,6 +82,7 @@ def test_each_specimen_can_raise_an_alert_in_its_own_population(mixed):
 
 def test_a_wide_range_of_redshifts_is_split_when_there_are_spectra_enough(monkeypatch):
     monkeypatch.setattr("broker.model.training.census.ENOUGH_TO_SPLIT", 60)
+    monkeypatch.setattr("broker.model.training.census.ENOUGH_ALONE", 0)
     near, far = (
         [next(simulate(1, seed + n, redshift=z)) for n, z in enumerate(np.linspace(*span, 80))]
         for seed, span in ((0, (0.02, 0.2)), (100, (0.6, 0.8)))
@@ -98,8 +104,8 @@ def test_a_recipe_can_name_its_populations_and_their_grids():
 
 
 def test_too_few_of_every_kind_is_refused_with_the_counts():
-    with pytest.raises(BrokerError, match=r"at least 50 objects.* 40 simulated-galaxy, 30 simulated-star"):
-        train(some("GALAXY", 40, 1) + some("STAR", 30, 1))
+    with pytest.raises(BrokerError, match=r"at least 20 objects.* 19 simulated-galaxy, 12 simulated-star"):
+        train(some("GALAXY", 19, 1) + some("STAR", 12, 1))
 
 
 def test_a_stored_recipe_is_the_one_that_was_given(mixed):

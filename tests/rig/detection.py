@@ -2,10 +2,7 @@
 
 import csv
 import json
-import sys
 from collections import defaultdict
-from contextlib import redirect_stdout
-from io import StringIO
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +11,7 @@ from broker import read_spectra
 from broker.model.training.trainer import train
 from tests.parts import run, shared
 from tests.rig import changes
+from tests.rig.night import graded, trained, yardstick_module
 
 FOLDS = 3
 PLANTED = 50  # of each kind, in each fold
@@ -21,16 +19,11 @@ PLANTED = 50  # of each kind, in each fold
 
 def yardstick(folder, seed):
     """The yardstick's figures for a model of default settings, with those of the far tail and of explanations."""
-    sys.path.append(str(shared("tools")))
-    import challenge
-
+    challenge, lines = yardstick_module("challenge"), folder / "scores.jsonl"
     challenge.make(folder, seed)
-    registry, table, lines = folder / "registry", folder / "scores.csv", folder / "scores.jsonl"
-    run("train", folder / "train", "--registry", registry, "--shards", folder / "shards")
-    for output in (table, lines):
-        run("score", folder / "stream", "--registry", registry, "--alert-rate", 0.02, "--output", output)
-    with redirect_stdout(StringIO()):
-        figures = challenge.grade(folder, table)
+    options = *trained(folder, folder / "train"), "--alert-rate", 0.02
+    figures = graded(challenge, folder, *options)
+    run("score", folder / "stream", "--output", lines, *options)
     rows = {Path(row["source"]).name: row for row in map(json.loads, lines.read_text().splitlines())}
     far, located = defaultdict(list), []
     for truth in challenge.read_rows(folder / "truth.csv"):

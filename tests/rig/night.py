@@ -1,24 +1,59 @@
-"""Measure a mixed night on the shared yardstick, through the command line."""
+"""Run the shared yardsticks through the command line, as a user would. Each gives its figures by name."""
 
 import sys
+from collections import defaultdict
 from contextlib import redirect_stdout
+from importlib import import_module
 from io import StringIO
+from pathlib import Path
+
+import numpy as np
 
 from tests.parts import run, shared
 
 
-def yardstick_module():
-    sys.path.append(str(shared("tools")))
-    import night
+def yardstick_module(name="night"):
+    if (tools := str(shared("tools"))) not in sys.path:
+        sys.path.append(tools)
+    return import_module(name)
 
-    return night
+
+def trained(folder, *inputs):
+    """The options that make `score` use a model of some inputs."""
+    run("train", *inputs, "--registry", folder / "registry", "--shards", folder / "shards")
+    return "--registry", folder / "registry"
 
 
-def night_figures(folder, seed):
-    """The search may have learnt from the supernovae planted here. benchmarks.completeness plants others."""
-    night, registry, table = yardstick_module(), folder / "registry", folder / "scores.csv"
-    night.make(folder, seed)
-    run("train", folder / "train", "--registry", registry, "--shards", folder / "shards")
-    run("score", folder / "stream", "--registry", registry, "--output", table)
+def graded(tool, folder, *options):
+    """Score the folder's stream into scores.csv, with the starter model unless the options name a registry."""
+    run("score", folder / "stream", "--output", folder / "scores.csv", *options, cwd=folder)
     with redirect_stdout(StringIO()):
-        return night.grade(folder, table)
+        return tool.grade(folder, folder / "scores.csv")
+
+
+def night_figures(folder, seed, soiled=False):
+    """With the share of each kind that alerts. The supernova search has learnt those that this yardstick plants."""
+    night, inputs = yardstick_module(), [folder / "train"]
+    night.make(folder, seed)
+    if soiled:
+        chosen = [(path, group) for path, group, _ in night.training_files() if (inputs[0] / path.name).exists()]
+        night.write_oddities(folder / "oddities", chosen, np.random.default_rng(seed))
+        inputs.append(folder / "oddities")
+    figures = graded(night, folder, *trained(folder, *inputs))
+    rows, alerts = {Path(row["source"]).name: row for row in night.read_rows(folder / "scores.csv")}, defaultdict(list)
+    for truth in night.read_rows(folder / "truth.csv"):
+        if truth["role"] in ("named", "novel"):
+            alerts[truth["kind"]].append(rows[truth["file"]]["verdict"] == "novel")
+    return figures | {f"{kind}_alerts": np.mean(each) for kind, each in sorted(alerts.items())}
+
+
+def surveys_figures(folder, seed, own_training=False):
+    surveys, catalog = yardstick_module("surveys"), ("--catalog", folder / "catalog.csv")
+    surveys.make(folder, seed)
+    return graded(surveys, folder, *catalog, *(trained(folder, folder / "train", *catalog) if own_training else ()))
+
+
+def transients_figures(folder, seed):
+    transients = yardstick_module("transients")
+    transients.make(folder, seed)
+    return graded(transients, folder, "--catalog", folder / "catalog.csv")

@@ -42,7 +42,7 @@ def test_an_embedding_does_not_depend_on_where_its_arrays_lie_in_memory(model):
     population, bins = model.population(), 100 * PROFILE_BINS
     row = preprocess(list(simulate(1)), population.preprocessing)[0].scale_to(population.template)
     memory = np.random.default_rng(0).standard_normal(4 * bins, np.float32)
-    scan = population.examiner.scan(row.flux[0], row.ivar[0])._replace(broad=memory[:bins])
+    scan = population.misfit.examiner.scan(row.flux[0], row.ivar[0])._replace(broad=memory[:bins])
     memory[bins:] = 0
     adjacent, apart = memory[2 * bins - SIZE : 2 * bins], memory[-SIZE:]
     for embedding in (adjacent, apart):

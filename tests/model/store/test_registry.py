@@ -139,7 +139,7 @@ def test_the_p_values_of_a_model_of_format_1_stay_honest():
 
 def test_a_model_of_format_1_opens_whole():
     """What format 2 derives from the line list must be what format 1 stored."""
-    stored, examiner = np.load(next(FORMAT_1.glob("*/arrays.npz"))), load_model(FORMAT_1).population().examiner
+    stored, examiner = np.load(next(FORMAT_1.glob("*/arrays.npz"))), load_model(FORMAT_1).population().misfit.examiner
     derived = {f"misfit.model.split.{name}": array for name, array in examiner.misfit.split._asdict().items()}
     derived |= {f"misfit.statistics.{name}": array for name, array in examiner.zones._asdict().items()}
     kept = {array.tobytes() for array in arrays_of(load_model(FORMAT_1)).values()}
@@ -150,4 +150,19 @@ def test_a_model_of_format_1_opens_whole():
 def test_a_model_of_format_1_can_be_added_to_another_registry(tmp_path):
     Registry(tmp_path).add(load_model(FORMAT_1))
     old, new = (load_model(each).assess(simulate(5))[-1] for each in (FORMAT_1, tmp_path))
-    assert (load_model(tmp_path).manifest.format_version, new.p_value) == (2, old.p_value)
+    assert (load_model(tmp_path).manifest.format_version, new.p_value) == (3, old.p_value)
+
+
+def test_a_model_of_format_2_keeps_its_populations_its_searches_and_honest_p_values():
+    folder = Path(__file__).parents[1] / "golden"
+    stored, model = json.loads(next(folder.glob("*/manifest.json")).read_text("utf-8")), load_model(folder)
+    assert stored["format_version"] == 2
+    assert {each["name"]: each["search_tests"] for each in stored["populations"]} == {
+        name: [test.summary.model_dump() for test in each.misfit.searches] for name, each in model.populations.items()
+    }
+    found = model.assess(simulate(1000, seed=11), alert_rate=0)
+    assert {each.population for each in found} == {"simulated-galaxy"}
+    assert 0.05 < np.mean([each.p_value <= 0.1 for each in found]) < 0.15
+    assert np.mean([each.p_value <= 0.01 for each in found]) < 0.025
+    named = model.assess(simulate(20, seed=12, snr=20, novelties=20, kinds=["supernova"]))
+    assert np.mean([each.looks_like == "supernova" for each in named]) >= 0.6

@@ -33,19 +33,20 @@ def test_the_mixture_is_kept_from_a_fifth_of_the_objects():
 def test_with_spare_objects_every_spectrum_is_judged_by_a_fit_that_has_not_seen_it(monkeypatch):
     monkeypatch.setattr(folds, "MOST_FITTED", 100)
     monkeypatch.setattr(folds, "NEARLY_AS_GOOD", 50)
-    learnt_from, judged, learn, measure = {}, [], misfit._learn, misfit._measure
+    learnt_from, judged, learn, examine = {}, [], misfit.learn_misfit, misfit._with_copies
 
-    def learning(spectra, *rest):
-        examiner = learn(spectra, *rest)
-        learnt_from[examiner] = set(spectra.column("object"))
-        return examiner
+    def learning(batch, *rest):
+        fitted = learn(batch, *rest)
+        learnt_from[id(fitted)] = fitted, set(batch.redshift)  # No two simulated objects share a redshift.
+        return fitted
 
-    def measuring(examiner, spectra, seed):
-        judged.extend(set(spectra.column("object")) - learnt_from[examiner])
-        return measure(examiner, spectra, seed)
+    def examining(examiner, spectra, *rest):
+        judged.extend(set(spectra.whole().redshift) - learnt_from[id(examiner.misfit)][1])
+        return examine(examiner, spectra, *rest)
 
-    monkeypatch.setattr(misfit, "_learn", learning)
-    monkeypatch.setattr(misfit, "_measure", measuring)
+    monkeypatch.setattr(misfit, "learn_misfit", learning)
+    monkeypatch.setattr(misfit, "_with_copies", examining)
     summary = train(simulate(250, seed=1)).population().summary
-    assert len(learnt_from) == 2
-    assert len(set(judged)) == summary.calibration.spectra == summary.training.spectra
+    assert len(learnt_from) == 3  # The first only finds the suspects.
+    assert set().union(*(redshifts for _, redshifts in learnt_from.values())) <= set(judged)
+    assert len(judged) == summary.calibration.spectra + summary.calibration.oddities == summary.training.spectra

@@ -32,9 +32,9 @@ def test_what_is_left_out_is_counted_by_reason():
     assert training.left_out == reasons | {"no signal": 1}
 
 
-@pytest.mark.parametrize("spectra", [[], GALAXIES[:49], GALAXIES[:10] * 20])
+@pytest.mark.parametrize("spectra", [[], GALAXIES[:19], GALAXIES[:10] * 20])
 def test_too_few_spectra_are_refused_with_the_number_needed(spectra):
-    with pytest.raises(BrokerError, match="at least 50"):
+    with pytest.raises(BrokerError, match="at least 20"):
         train(spectra)
 
 
