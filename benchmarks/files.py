@@ -11,7 +11,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.common import GALAXIES, Figure, galaxies
-from broker.spectra.readers.fits import Fits, contents
+from broker.spectra.readers.fits import FitsFile, contents
 from tests.parts import COMMAND, SHARED
 from tests.rig.files import write_specs
 from tests.rig.kafka import Cluster, environment
@@ -47,7 +47,7 @@ def folders(scratch: Path) -> Iterator[tuple[str, Path]]:
     Last come files whose summary is cut to eight columns, which the survey does not issue. They flatter astropy most.
     """
     files, sample = sorted(GALAXIES.iterdir()), contents(FULL_SIZE_SAMPLE)
-    exposures = sample[Fits(sample).at(2).end :]
+    exposures = sample[list(FitsFile(sample))[2].end :]
     yield "gzipped", GALAXIES
     for name, distinct, pack in (
         ("plain", len(files), bytes),

@@ -12,7 +12,7 @@ from broker.known.columns import Position, positions_in
 from broker.spectra.readers.listing import Listing, read_listing
 from broker.spectra.readers.numbers import PLACEHOLDERS, is_missing
 from broker.spectra.readers.refusals import FILE_ERRORS
-from broker.spectra.readers.sheet import Column, Header, Keywords, bare
+from broker.spectra.readers.sheet import Column, Header, Keywords, bare, cell_text
 from broker.spectra.readers.sky import GALACTIC, ICRS, Frame, degrees, degrees_in, frame_of, to_icrs
 from broker.support.arrays import Floats
 from broker.support.errors import BrokerError
@@ -56,7 +56,7 @@ def read_positions(path: Path) -> Positions:
     labels = [listing.values[name] for name in _labels(listing.columns)]
 
     def name_of(row: int) -> str:
-        return " ".join(filter(None, (_text(each[row]) for each in labels))) or f"row {row + 1}"
+        return " ".join(filter(None, (cell_text(each[row]) for each in labels))) or f"row {row + 1}"
 
     return Positions(ra, dec, name_of, ", ".join(position.names) + frame)
 
@@ -77,7 +77,7 @@ def _read(position: Position, listing: Listing, rows: slice) -> tuple[Floats, Fl
     frame = GALACTIC if position.galactic else frame_of(listing.keywords, position.longitude[0])
     values = [{name: listing.values[name][rows] for name in position.names}] * 2
     if position.longitude == position.latitude:
-        halves = zip(*(_halves(_text(cell)) for cell in values[0][position.names[0]]), strict=True)
+        halves = zip(*(_halves(cell_text(cell)) for cell in values[0][position.names[0]]), strict=True)
         values = [{position.names[0]: np.array(half)} for half in halves]
     ra, dec = _summed(position.longitude, values[0], hours=frame != GALACTIC), _summed(position.latitude, values[1])
     placed = ~np.isnan(ra + dec)
@@ -88,7 +88,7 @@ def _read(position: Position, listing: Listing, rows: slice) -> tuple[Floats, Fl
     frames: dict[Frame, Any] = {frame: placed}
     # A telescope's list of targets may give each row its own equinox.
     for name in (name for name in listing.values if bare(name) == "equinox" and not position.galactic):
-        years = np.array([_text(cell) for cell in listing.values[name][rows]])
+        years = np.array([cell_text(cell) for cell in listing.values[name][rows]])
         for year in set(years.tolist()):
             own = frame_of(Keywords(Header({"equinox": year})), position.longitude[0]) if year else frame
             frames[frame] = frames[frame] & (years != year)
@@ -117,7 +117,7 @@ def _summed(parts: Sequence[Column | None], values: dict[str, Any], *, hours: bo
     numbers = [_angles(values[part.name], "") if part.name else np.zeros(1) for part in columns[:3]]
     negative = np.signbit(numbers[0]) | (numbers[1] < 0) | (numbers[2] < 0)
     if len(columns) > 3 and columns[3].name:
-        negative |= np.array([_text(sign).startswith(("-", "−")) for sign in values[columns[3].name]])
+        negative |= np.array([cell_text(sign).startswith(("-", "−")) for sign in values[columns[3].name]])
     size = abs(numbers[0]) + abs(numbers[1]) / 60 + np.nan_to_num(abs(numbers[2])) / 3600
     return np.asarray(np.where(negative, -size, size) * (15 if hours else 1))
 
@@ -134,14 +134,8 @@ def _angles(values: Any, unit: str, *, hours: bool = False) -> Floats:
     angles = np.full(len(values), np.nan)
     for row, value in enumerate(values):
         try:
-            if (angle := degrees(text := _text(value), unit, hours=hours)) is not None:
+            if (angle := degrees(text := cell_text(value), unit, hours=hours)) is not None:
                 angles[row] = angle
         except ValueError:
             raise ValueError(f"row {row + 1} has {text!r:.40}, which is neither degrees nor like 12:30:49.4") from None
     return angles
-
-
-def _text(value: Any) -> str:
-    if value is None or value is np.ma.masked:
-        return ""
-    return (value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)).strip()

@@ -3,7 +3,6 @@
 import glob
 from collections.abc import Iterator
 from contextlib import suppress
-from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from broker.review import traits as traits_module
 from broker.review.findings import bare_line, parse
 from broker.review.similar import nearest
 from broker.review.traits import ROW_SIZE, traits
+from broker.spectra.objects import text_hash
 from broker.support.atomic import written_whole
 from broker.support.errors import BrokerError
 
@@ -31,14 +31,15 @@ def similar_in_file(path: Path, spectrum_id: str, top: int) -> list[Finding]:
     index = _index(path)
     if not len(index):
         raise BrokerError(f"{path} has no scored spectra: give the JSON Lines of `score --output FILE.jsonl`")
-    if not len(own := np.flatnonzero(index["name"] == _hash(spectrum_id))):
+    if not len(own := np.flatnonzero(index["name"] == text_hash(spectrum_id))):
         raise BrokerError(f"no spectrum named {spectrum_id} was scored in {path}")
     numbers = nearest(index["traits"], index["traits"][own[0]], top + 1)
+    records = []
     with path.open("rb") as file:
-        lines = [
-            (file.seek(offset), file.readline())[1] for offset in index["offset"][numbers[numbers != own[0]][:top]]
-        ]
-    return [parse(bare_line(line)) for line in lines]
+        for offset in index["offset"][numbers[numbers != own[0]][:top]]:
+            file.seek(offset)
+            records.append(parse(bare_line(file.readline())))
+    return records
 
 
 def _index(path: Path) -> NDArray[np.void]:
@@ -46,7 +47,7 @@ def _index(path: Path) -> NDArray[np.void]:
     if status.st_size < LARGE_FILE_BYTES:
         return _build(path)
     # The name changes with the file, and with the code that makes traits.
-    stamp = _hash(f"{status.st_size} {status.st_ctime_ns} {Path(traits_module.__file__).read_text('utf-8')}")
+    stamp = text_hash(f"{status.st_size} {status.st_ctime_ns} {Path(traits_module.__file__).read_text('utf-8')}")
     kept = path.with_name(f".{path.name}.{stamp % 2**32:08x}.similar")
     with suppress(OSError, ValueError, EOFError):
         return np.asarray(np.load(kept, mmap_mode="r"))
@@ -76,11 +77,7 @@ def _scored(path: Path) -> Iterator[tuple[int, int, Judged]]:
         for line in file:
             with suppress(ValidationError):
                 record = parse(bare_line(line))
-                if record.embedding and (name := _hash(record.spectrum_id)) not in seen:
+                if record.embedding and (name := text_hash(record.spectrum_id)) not in seen:
                     seen.add(name)
                     yield name, offset, record
             offset += len(line)
-
-
-def _hash(text: str) -> int:
-    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True)

@@ -6,7 +6,6 @@ import random
 import re
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,7 +36,7 @@ _PAGE_CHARACTERS = 50_000
 _QUOTED_CHARACTERS = 300
 
 
-class Sample(NamedTuple):
+class SdssSample(NamedTuple):
     noun: str
     query: str
     saved_as: str
@@ -46,12 +45,12 @@ class Sample(NamedTuple):
 
 _SELECT = f"SELECT TOP {SAMPLE_SIZE} plate, mjd, fiberID, run2d FROM SpecObj"
 # The order scrambles plates and fibres, so that the top of it favours no part of the sky, class or brightness.
-FAIR = Sample(
+FAIR = SdssSample(
     "spectra",
     f"{_SELECT} WHERE class IN ('GALAXY', 'QSO', 'STAR') ORDER BY (plate * 7919 + fiberID * 104729 + mjd) % 10007",
     ".fair-selection.csv",
 )
-PAPER = Sample(
+PAPER = SdssSample(
     "galaxies",
     f"{_SELECT} WHERE class = 'GALAXY' AND waveMin <= {REST_RANGE[0]} * (1 + z) "
     f"AND waveMax >= {REST_RANGE[1]} * (1 + z) ORDER BY snMedian DESC",
@@ -59,7 +58,7 @@ PAPER = Sample(
 )
 
 
-class Target(NamedTuple):
+class SpecFile(NamedTuple):
     plate: int
     mjd: int
     fiber: int
@@ -75,7 +74,7 @@ class Target(NamedTuple):
         return f"{archive.rstrip('/')}/dr{RELEASE}/{survey}/spectro/redux/{self.reduction}/spectra/lite/{self.file}"
 
 
-def select(sample: Sample, folder: Path, skyserver: str) -> list[Target]:
+def select(sample: SdssSample, folder: Path, skyserver: str) -> list[SpecFile]:
     """The whole sample in a fixed random order, so that its start is a fair part of it. SkyServer is asked once."""
     saved = folder / sample.saved_as
     if not saved.exists():
@@ -93,8 +92,8 @@ def select(sample: Sample, folder: Path, skyserver: str) -> list[Target]:
         raise BrokerError(f"{saved} is damaged: delete it, and run this again") from error
 
 
-def _targets(rows: Iterable[list[str]]) -> list[Target]:
-    return [Target(int(plate), int(mjd), int(fiber), run.strip()) for plate, mjd, fiber, run in rows]
+def _targets(rows: Iterable[list[str]]) -> list[SpecFile]:
+    return [SpecFile(int(plate), int(mjd), int(fiber), run.strip()) for plate, mjd, fiber, run in rows]
 
 
 def _ask(query: str, skyserver: str) -> requests.Response:
@@ -119,7 +118,7 @@ def _ask(query: str, skyserver: str) -> requests.Response:
         retry.sleep(asked_to_wait)
 
 
-def _listed(answer: requests.Response) -> list[Target]:
+def _listed(answer: requests.Response) -> list[SpecFile]:
     rows = csv.reader(line for line in answer.text.splitlines() if line.strip() and not line.startswith("#"))
     if not answer.ok or [name.lower() for name in next(rows, [])] != ["plate", "mjd", "fiberid", "run2d"]:
         raise ValueError(f"it {_said(answer)}")
@@ -139,30 +138,23 @@ def _said(answer: requests.Response) -> str:
     return f"answered {answer.status_code} {answer.reason}" + (f": {words}" if words else ", and nothing more")
 
 
-def fetch(targets: list[Target], folder: Path, archive: str, pause: float) -> Iterator[tuple[str, Rejection | None]]:
+def fetch(targets: list[SpecFile], folder: Path, archive: str, pause: float) -> Iterator[tuple[str, Rejection | None]]:
     """Download the files one at a time, and give the address of each with what was wrong with it, if anything."""
     failures = 0
-    with _session(archive) as session:
-        for target in targets:
-            url = target.url(archive)
-            problem = _save(session.get(url, timeout=FILE_SECONDS), folder / target.file)
-            yield url, problem
-            failures = failures + 1 if problem else 0
-            if failures == MAX_FAILURES_IN_A_ROW and target is not targets[-1]:
-                raise BrokerError(f"stopped after {failures} files in a row failed: check the address {archive}")
-            time.sleep(pause)
-
-
-@contextmanager
-def _session(archive: str) -> Iterator[requests.Session]:
     with requests.Session() as session:
         session.headers["User-Agent"] = USER_AGENT
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(max_retries=RETRY))
-        try:
-            yield session
-        except requests.RequestException as error:
-            raise BrokerError(f"the archive at {archive} failed ({error}). Run this again to resume") from error
+        for target in targets:
+            try:
+                response = session.get(url := target.url(archive), timeout=FILE_SECONDS)
+            except requests.RequestException as error:
+                raise BrokerError(f"the archive at {archive} failed ({error}). Run this again to resume") from error
+            yield url, (problem := _save(response, folder / target.file))
+            failures = failures + 1 if problem else 0
+            if failures == MAX_FAILURES_IN_A_ROW and target is not targets[-1]:
+                raise BrokerError(f"stopped after {failures} files in a row failed: check the address {archive}")
+            time.sleep(pause)
 
 
 def _save(response: requests.Response, path: Path) -> Rejection | None:

@@ -180,7 +180,7 @@ class Objects:
 def identity_rows(observations: Iterable[Observed]) -> NDArray[np.void]:
     """Identities as an array, which can be stored and joined to others."""
     rows = (
-        (_hash(name), 0 if namer is None else _hash(namer), position or (math.nan,) * 3)
+        (text_hash(name), 0 if namer is None else text_hash(namer), position or (math.nan,) * 3)
         for name, namer, position in map(Identity.of, observations)
     )
     return np.fromiter(rows, IDENTITY_ROW)
@@ -223,5 +223,6 @@ def _close_pairs(rows: NDArray[np.void]) -> NDArray[np.intp]:
     return np.hstack(pairs)
 
 
-def _hash(text: str) -> int:
-    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)
+def text_hash(text: str) -> int:
+    """64 bits that are the same in every process."""
+    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True)

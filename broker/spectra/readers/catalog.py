@@ -18,7 +18,7 @@ from broker.spectra.readers.formats import stem
 from broker.spectra.readers.listing import Listing, read_listing
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.refusals import FILE_ERRORS
-from broker.spectra.readers.sheet import Column, bare
+from broker.spectra.readers.sheet import Column, bare, cell_text
 from broker.spectra.readers.sheets import text
 from broker.spectra.readers.sky import frame_of, placed
 from broker.spectra.units import flux_power, is_calibrated, is_magnitude, is_wavelength_unit
@@ -66,7 +66,7 @@ class Catalog:
         """With the medium and the units that WISeREP lists for a file, where they are not the usual ones."""
         listed = [name for name in self._columns if bare(name) in _OF_PIXELS]
         rows = self._find(path.as_posix())[:1] if listed else []
-        said = {bare(name): _text(self._columns[name][row]) for name in listed for row in rows}
+        said = {bare(name): cell_text(self._columns[name][row]) for name in listed for row in rows}
         medium, wavelength, flux = (said.get(name, "").lower() for name in _OF_PIXELS)
         given = {
             "air": medium == "air",
@@ -78,7 +78,7 @@ class Catalog:
 
     def mismatch(self, spectra: int) -> str:
         """What to tell the user if no row served any of so many spectra."""
-        first = "".join(map(_text, self._columns[key := self.keys[-1]][:1]))
+        first = "".join(map(cell_text, self._columns[key := self.keys[-1]][:1]))
         return (
             f"No row of the catalogue matches any of the {spectra:,} spectra. Its column {key} starts with {first!r}, "
             "but should hold their files' names, their identifiers or their objects'."
@@ -90,7 +90,7 @@ class Catalog:
         for key, (hashes, order) in zip(self.keys, self._indexes, strict=True):
             code = hash(wanted[0])
             rows = order[hashes.searchsorted(code) : hashes.searchsorted(code, "right")].tolist()
-            shared = {row: _agreement(wanted, _parts(_text(self._columns[key][row]))) for row in rows}
+            shared = {row: _agreement(wanted, _parts(cell_text(self._columns[key][row]))) for row in rows}
             if best := max(shared.values(), default=0):
                 return [row for row in rows if shared[row] == best]
         return []
@@ -99,17 +99,17 @@ class Catalog:
         """Where a file of many spectra has a row for each, the row of this one."""
         if len(rows) < 2 or not spectrum.object_id or "object_id" not in self.fields:
             return rows
-        objects = [_text(value).casefold() for value in self._columns[self.fields["object_id"]][rows].tolist()]
+        objects = [cell_text(value).casefold() for value in self._columns[self.fields["object_id"]][rows].tolist()]
         own = [row for row, name in zip(rows, objects, strict=True) if name == spectrum.object_id.casefold()]
         return own if own or len(set(objects)) > 1 else rows
 
     def _check(self, row: int) -> None:
         """Refuse values that make no sense, and those that a spreadsheet has spoilt."""
         self._row(row)
-        if re.fullmatch(r"\d\.\d+e\+\d\d", key := _text(self._columns[self.keys[-1]][row]), re.IGNORECASE):
+        if re.fullmatch(r"\d\.\d+e\+\d\d", key := cell_text(self._columns[self.keys[-1]][row]), re.IGNORECASE):
             raise ValueError(f"the identifier {key} was rounded as a number: save that column as text")
         name = self.fields.get("observed_at", "mjd")
-        if bare(name) != "mjd" and re.fullmatch(r"\d{5}(\.\d*)?", days := _text(self._columns[name][row])):
+        if bare(name) != "mjd" and re.fullmatch(r"\d{5}(\.\d*)?", days := cell_text(self._columns[name][row])):
             raise ValueError(f"{days} may be an MJD or a spreadsheet's date: call the column mjd, or write 2026-03-01")
 
     def _row(self, row: int) -> dict[str, Any]:
@@ -138,10 +138,6 @@ def _agreed(rows: Iterable[dict[str, Any]], name: str) -> dict[str, Any]:
     return {field: value for field, [value] in values.items()}
 
 
-def _text(key: object) -> str:
-    return (key.decode("latin-1") if isinstance(key, bytes) else str(key)).strip()
-
-
 def _parts(key: str) -> list[str]:
     """A key as a path, from its last part backwards. A file is the same whether or not it is gzipped."""
     return normalize("NFC", key).replace("\\", "/").casefold().removesuffix(".gz").split("/")[::-1]
@@ -155,7 +151,7 @@ def _agreement(parts: list[str], others: list[str]) -> int:
 def _index(keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The sorted hashes of the keys' last parts, and the row of each."""
     blocks = (np.ma.getdata(keys)[at : at + _KEYS_AT_ONCE].tolist() for at in range(0, len(keys), _KEYS_AT_ONCE))
-    hashes = np.fromiter((hash(_parts(_text(key))[0]) for block in blocks for key in block), np.int64, len(keys))
+    hashes = np.fromiter((hash(_parts(cell_text(key))[0]) for block in blocks for key in block), np.int64, len(keys))
     order = np.argsort(hashes, kind="stable")
     return hashes[order], order
 

@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from broker.spectra.readers.fits import Fits, Hdu, Table, contents
-from broker.spectra.readers.headers import fiber_number, from_mjd, position
+from broker.spectra.readers.fits import FitsFile, Hdu, Table, contents
+from broker.spectra.readers.headers import SKY_FIBER, fiber_number, from_mjd, position
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.spectrum import Spectrum
 from broker.support.arrays import Floats, Ints
 from broker.support.text import printable
 
 ARMS = ("B", "R", "Z", "BRZ")
-SKY_FIBER = 1  # a bit of ZWARN
 _SAME_WAVELENGTH_DECIMALS = 3
 _TARGETS_AT_ONCE = 128
 # The single exposures that a coadd was made of, and what the pipeline measured on it.
@@ -29,21 +28,19 @@ _COMPANION = re.compile(
 log = logging.getLogger(__name__)
 
 
-def _redshift_table(file: Fits) -> Hdu | None:
-    return file.named("REDSHIFTS", "ZBEST")
+def redshift_table(file: FitsFile) -> Table | None:
+    """The redshifts of a coadd's targets, if the file is redrock's."""
+    hdu = file.named("REDSHIFTS", "ZBEST")
+    return table if hdu and "targetid" in (table := hdu.table()) else None
 
 
-def is_redrock(file: Fits) -> bool:
-    return (hdu := _redshift_table(file)) is not None and "targetid" in hdu.table()
-
-
-def fibermap(file: Fits) -> Table | None:
+def fibermap(file: FitsFile) -> Table | None:
     """The table of a coadd's targets, if the file is a coadd."""
     hdu = file.named("FIBERMAP")
-    return hdu.table() if hdu and not is_redrock(file) else None
+    return hdu.table() if hdu and redshift_table(file) is None else None
 
 
-def read_coadd(file: Fits, targets: Table, path: Path, rows: slice, options: ReadOptions) -> Iterator[Spectrum]:
+def read_coadd(file: FitsFile, targets: Table, path: Path, rows: slice, options: ReadOptions) -> Iterator[Spectrum]:
     arms = [arm for arm in ARMS if file.named(f"{arm}_WAVELENGTH")]
     if not arms or (len(arms) < 3 and "BRZ" not in arms and not file.named("SCORES")):
         raise ValueError("a DESI file without all its spectra: it is truncated, or not a coadd")
@@ -64,7 +61,7 @@ def read_coadd(file: Fits, targets: Table, path: Path, rows: slice, options: Rea
             yield Spectrum(wavelength=wavelength, flux=flux, ivar=ivar, **next(described))
 
 
-def _image(file: Fits, path: Path, name: str, rows: slice) -> NDArray[Any]:
+def _image(file: FitsFile, path: Path, name: str, rows: slice) -> NDArray[Any]:
     hdu = file.named(name)
     if hdu is None:
         raise ValueError(f"a DESI coadd without {name}: it may be truncated")
@@ -84,7 +81,7 @@ def _merge(place: Ints, flux: Floats, ivar: Floats) -> tuple[Floats, Floats]:
     return np.bincount(place, weight * np.where(good, flux, 0)) / np.where(total > 0, total, 1), total
 
 
-def _describe(file: Fits, targets: Table, path: Path, rows: range) -> Iterator[dict[str, Any]]:
+def _describe(file: FitsFile, targets: Table, path: Path, rows: range) -> Iterator[dict[str, Any]]:
     """Everything but the pixels of each target. One that was seen several times carries its last exposure."""
     header, redshifts = file.primary, _redshifts_beside(path)
     visits = hdu.table() if (hdu := file.named("EXP_FIBERMAP")) else targets
@@ -148,13 +145,11 @@ def redshift_files(path: Path) -> Iterator[Path]:
 
 
 def _redshifts_beside(path: Path) -> Table | None:
-    beside = next(redshift_files(path), None)
-    if beside is None:
+    if not (beside := next(redshift_files(path), None)):
         return None
     try:
-        hdu = _redshift_table(Fits(contents(beside)))
-        if hdu is None:
+        if (table := redshift_table(FitsFile(contents(beside)))) is None:
             raise ValueError("it has no table of redshifts")
     except ValueError as error:
         raise ValueError(f"its redshifts are in {beside.name}, but {error}") from error
-    return hdu.table()
+    return table

@@ -13,6 +13,7 @@ import numpy as np
 from broker.spectra.observation import MAX_IDENTIFIER_CHARACTERS, Observation, Purpose, usable_redshift
 from broker.spectra.readers.headers import from_mjd
 from broker.spectra.readers.numbers import is_missing, number
+from broker.spectra.readers.sheet import cell_text
 from broker.spectra.readers.sky import degrees
 
 # Each field's names, in lower case and without punctuation. Where a file has several, the first counts.
@@ -50,11 +51,8 @@ def field_value(field: str, written: Any, unit: str = "") -> Any:
     if isinstance(written, np.generic):
         written = (written.astype("datetime64[us]") if isinstance(written, np.datetime64) else written).item()
     if type(written) not in (int, float):
-        if isinstance(written, bytes):
-            written = written.partition(b"\0")[0].decode("latin-1")
-        if written is None or written is np.ma.masked:
-            return None
-        if isinstance(written, str) and is_missing(written := written.strip()):
+        is_text = isinstance(written, str | bytes | None) or written is np.ma.masked
+        if is_text and is_missing(written := cell_text(written)):
             return None
         if isinstance(written, bool) and field == "redshift_warning":
             return DOUBTFUL_REDSHIFT * written

@@ -19,6 +19,7 @@ import numpy as np
 from isal import igzip, isal_zlib
 from numpy.typing import NDArray
 
+from broker.spectra.readers.sheet import cell_text
 from broker.support.errors import Cause, Rejection
 
 Contents = bytes | mmap.mmap
@@ -195,14 +196,12 @@ class Table:
         """The plain value in the first of these columns that has one, or None."""
         for name in filter(self.__contains__, names):
             value = self[name][row : row + 1].tolist()[0]
-            if isinstance(value, bytes):
-                value = value.partition(b"\0")[0].decode("latin-1").strip()
-            if value != "":
+            if (value := cell_text(value) if isinstance(value, bytes) else value) != "":
                 return value
         return None
 
 
-class Fits:
+class FitsFile:
     """A FITS file, parsed only as far as it is used."""
 
     def __init__(self, data: Contents) -> None:
@@ -211,22 +210,14 @@ class Fits:
         self._hdus = [self.primary]
 
     def __iter__(self) -> Iterator[Hdu]:
-        index = 0
-        while hdu := self.at(index):
+        for hdu in self._hdus:  # The list grows as it is walked.
             yield hdu
-            index += 1
-
-    def at(self, index: int) -> Hdu | None:
-        while index >= len(self._hdus):
-            start = self._hdus[-1].end
-            if self._data[start : start + 8] != b"XTENSION":
-                return None
-            self._hdus.append(Hdu(self._data, start))
-        return self._hdus[index]
+            if hdu is self._hdus[-1] and self._data[hdu.end : hdu.end + 8] == b"XTENSION":
+                self._hdus.append(Hdu(self._data, hdu.end))
 
     def named(self, *names: str) -> Hdu | None:
         return next((hdu for hdu in self if hdu.text("EXTNAME").upper() in names), None)
 
     def table(self, index: int) -> Table:
         """The table at this place, which is empty if there is none."""
-        return (self.at(index) or self.primary).table()
+        return next(islice(self, index, None), self.primary).table()

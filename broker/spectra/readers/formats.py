@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from broker.spectra.readers import desi, lamost, sdss
-from broker.spectra.readers.fits import Fits, contents, is_fits
+from broker.spectra.readers.fits import FitsFile, contents, is_fits
 from broker.spectra.readers.meaning.spectra import count_rows, spectra_in
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.sheets import is_parquet, open_sheets
@@ -13,11 +13,6 @@ from broker.spectra.spectrum import Spectrum
 from broker.support.errors import Rejection
 
 _STEM_CHARACTERS = 200  # leaves room in an identifier for a digest
-_SINGLE_SPECTRA = (
-    (sdss.is_spec, sdss.read_spec),
-    (sdss.is_spspec, sdss.read_spspec),
-    (lamost.is_lamost, lamost.read_lamost),
-)
 
 
 def printable_path(path: Path | str) -> str:
@@ -34,7 +29,7 @@ def count_spectra(path: Path, options: ReadOptions) -> int:
     """How many spectra of a file can be read apart. A faulty file counts as one, and is refused when its turn comes."""
     try:
         data = contents(path)
-        if is_fits(data) and (targets := desi.fibermap(Fits(data))):
+        if is_fits(data) and (targets := desi.fibermap(FitsFile(data))):
             return len(targets)
         if not is_fits(data) and not is_parquet(data):
             return 1
@@ -47,15 +42,15 @@ def count_spectra(path: Path, options: ReadOptions) -> int:
 def read_file(path: Path, options: ReadOptions, rows: slice = slice(None)) -> Iterator[Spectrum | Rejection]:
     """The spectra of one file, and a rejection for any one of several that is faulty. `rows` picks some of many."""
     data = contents(path)
-    if is_fits(data):
-        file = Fits(data)
-        if read := next((read for recognise, read in _SINGLE_SPECTRA if recognise(file)), None):
-            yield read(file)
-            return
-        if targets := desi.fibermap(file):
-            yield from desi.read_coadd(file, targets, path, rows, options)
-            return
-        if desi.is_redrock(file):  # it is read with its coadd
-            return
-    with open_sheets(path, data) as sheets:
-        yield from spectra_in(sheets or [plain_sheet(data, told=bool(options.columns))], stem(path), options, rows)
+    file = FitsFile(data) if is_fits(data) else None
+    if file and sdss.is_spec(file):
+        yield sdss.read_spec(file)
+    elif file and sdss.is_spspec(file):
+        yield sdss.read_spspec(file)
+    elif file and lamost.is_lamost(file):
+        yield lamost.read_lamost(file)
+    elif file and (targets := desi.fibermap(file)):
+        yield from desi.read_coadd(file, targets, path, rows, options)
+    elif not file or desi.redshift_table(file) is None:  # redrock's file is read with its coadd
+        with open_sheets(path, data) as sheets:
+            yield from spectra_in(sheets or [plain_sheet(data, told=bool(options.columns))], stem(path), options, rows)

@@ -7,6 +7,7 @@ import numpy as np
 from broker.spectra.readers.fits import Hdu
 from broker.support.arrays import Floats
 
+SKY_FIBER = 1  # a bit of SDSS's ZWARNING and of DESI's ZWARN
 _MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
 _LATEST_MJD = 100_000
 

@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from broker.spectra.readers.fits import Fits, Hdu
+from broker.spectra.readers.fits import FitsFile, Hdu
 from broker.spectra.readers.headers import from_mjd, logarithmic_grid, position
 from broker.spectra.spectrum import Spectrum
 
 FIBERS_PER_SPECTROGRAPH = 250
 
 
-def is_lamost(file: Fits) -> bool:
+def is_lamost(file: FitsFile) -> bool:
     """A table that was only derived from a LAMOST spectrum keeps the telescope's name, but not the layout."""
     if file.primary.text("TELESCOP").upper() != "LAMOST":
         return False
@@ -20,7 +20,7 @@ def is_lamost(file: Fits) -> bool:
     return not is_derived or bool(file.named("COADD_B", "COADD_R"))  # the arms of medium resolution
 
 
-def read_lamost(file: Fits) -> Spectrum:
+def read_lamost(file: FitsFile) -> Spectrum:
     header, table = file.primary, file.table(1)
     if len(header.shape) == 2:
         # The third row holds the wavelengths in most releases, but the flux without its continuum in the first.

@@ -55,13 +55,9 @@ def read_listing(path: Path, choose: Choose, shortcut: Shortcut | None = None) -
     return _from_text(data, choose, shortcut) if sheets is None else None
 
 
-def _lines(data: Contents) -> Iterator[str]:
-    return TextIOWrapper(BytesIO(data), "utf-8-sig", "replace")
-
-
-def _heading(lines: list[text.Line], choose: Choose) -> tuple[text.Line, str, list[str]] | None:
+def _heading(lines: list[text.TextLine], choose: Choose) -> tuple[text.TextLine, str, list[str]] | None:
     """A title such as "Galaxy redshift file" passes for a heading, so the last before the rows counts."""
-    found: tuple[text.Line, str, list[str]] | None = None
+    found: tuple[text.TextLine, str, list[str]] | None = None
     for line in lines:
         heading = next((each for each in text.headings([line]) if choose(list(map(Column, each[2])))), None)
         if found and not heading and not text.is_comment(line.text):
@@ -91,11 +87,8 @@ def _from_text(data: Contents, choose: Choose, shortcut: Shortcut | None) -> Lis
     columns = [Column(name, unit, described.get(name, "")) for name, unit in zip(names, units, strict=True)]
     if re.search(r"\bB1950\b", said := " ".join(remarks)) and not re.search("J2000|ICRS", said):
         remarks.append("RADESYS = FK4")
-    keywords, layout, wanted = (
-        Keywords(text.header_of(remarks)),
-        TextLayout(names, separator, last),
-        choose(columns) or [],
-    )
+    keywords = Keywords(text.header_of(remarks))
+    layout, wanted = TextLayout(names, separator, last), choose(columns) or []
     if shortcut and (values := shortcut(data, layout, wanted)):
         return Listing(columns, keywords, values)
     rows, lines = _rows(data, layout), []
@@ -111,7 +104,8 @@ def _from_text(data: Contents, choose: Choose, shortcut: Shortcut | None) -> Lis
 
 def _rows(data: Contents, layout: TextLayout) -> Iterator[tuple[int, list[str]]]:
     """Each row with the number of its line. Comments, empty rows and a footer are passed over."""
-    reader = text.split_rows(chain(islice(_lines(data), layout.above, None), [_END]), layout.separator)
+    lines = TextIOWrapper(BytesIO(data), "utf-8-sig", "replace")
+    reader = text.split_rows(chain(islice(lines, layout.above, None), [_END]), layout.separator)
     named, misfit, row = max(at for at, name in enumerate(layout.names, 1) if name), "", [""]
     previous = row
     for row in reader:

@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from broker.spectra.noise import to_ivar
-from broker.spectra.readers.fits import Fits, Hdu, Table
-from broker.spectra.readers.headers import fiber_number, from_mjd, logarithmic_grid, position
+from broker.spectra.readers.fits import FitsFile, Hdu, Table
+from broker.spectra.readers.headers import SKY_FIBER, fiber_number, from_mjd, logarithmic_grid, position
 from broker.spectra.spectrum import Spectrum
 from broker.support.arrays import Bools
 
 # FULLREJECT, NODATA and COMBINEREJ. The other bits are cautions, and some are set on every pixel of a good spectrum.
 BAD_PIXEL = 1 << 18 | 1 << 24 | 1 << 25
-SKY_FIBER = 1  # a bit of ZWARNING
 _GALAXY_TARGETS = 0b10001111  # the bits of BOSS_TARGET1 for LOWZ and CMASS
 _OBJECT_COLUMNS = ("sdss_id", "catalogid", "bestobjid", "objid")
 _POSITION_COLUMNS = (("plug_ra", "plug_dec"), ("fiber_ra", "fiber_dec"), ("racat", "deccat"))
@@ -26,14 +25,14 @@ def bad_pixels(mask: NDArray[Any]) -> Bools:
     return np.asarray(mask.astype(np.int64) & BAD_PIXEL != 0)
 
 
-def is_spec(file: Fits) -> bool:
+def is_spec(file: FitsFile) -> bool:
     if "loglam" not in file.table(1):
         return False
     summary = file.table(2)
     return len(summary) == 1 and "mjd" in summary and ("fiberid" in summary or "catalogid" in summary)
 
 
-def read_spec(file: Fits) -> Spectrum:
+def read_spec(file: FitsFile) -> Spectrum:
     header, pixels, summary = file.primary, file.table(1), file.table(2)
     cell, fit = summary.cell, "_noqso" if _is_galaxy_target(summary) else ""
     # In SDSS-V's first release, the column FIELD is the field of the imaging survey.
@@ -70,7 +69,7 @@ def _is_galaxy_target(summary: Table) -> bool:
     )
 
 
-def _coadd(file: Fits) -> str:
+def _coadd(file: FitsFile) -> str:
     """Tells SDSS-V's daily coadd from the epoch's, which has the same field, night and target."""
     made_of = f"{file.table(2).cell('specobjid')} {file.table(2).cell('nexp')} {file.primary.text('NEXP')}"
     return sha256(made_of.encode() + file.table(1)["flux"].tobytes()).hexdigest()[:8]
@@ -82,12 +81,12 @@ def _position(summary: Table) -> dict[str, float]:
     return next((found for pair in pairs if any(pair) and (found := position(*pair))), {})
 
 
-def is_spspec(file: Fits) -> bool:
+def is_spspec(file: FitsFile) -> bool:
     header = file.primary
     return len(header.shape) == 2 and header.text("ARRAY3") == "ERROR" and bool(header.text("PLATEID"))
 
 
-def read_spspec(file: Fits) -> Spectrum:
+def read_spspec(file: FitsFile) -> Spectrum:
     header = file.primary
     flux, _, sigma, mask = header.image()[:4]
     exposure = f"{header.text('PLATEID'):0>4}-{header.text('MJD')}"
@@ -111,7 +110,7 @@ def read_spspec(file: Fits) -> Spectrum:
 def _identifier(value: object) -> str | None:
     """The identifier, unless it is one of the zeros and negative numbers that stand for no match.
 
-    An OBJID of five integers is none either. It is from the photometry that chose the target, so repeats differ in it.
+    An OBJID of five integers is not used, because it can differ between two observations of one object.
     """
     text = "" if isinstance(value, list) else str(value or "")
     return text if text.strip("0-") and not text.startswith("-") else None

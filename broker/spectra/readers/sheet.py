@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 UNNAMED = ""
@@ -40,6 +41,13 @@ def bare(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
+def cell_text(cell: object) -> str:
+    """A cell of any type as text, which is empty if the cell is."""
+    if cell is None or cell is np.ma.masked:
+        return ""
+    return (cell.partition(b"\0")[0].decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
+
+
 class Keywords:
     """Keywords by their bare names. The first header that has one counts, and a value is parsed only when asked for."""
 
@@ -57,7 +65,7 @@ class Keywords:
         return keywords.get(key)
 
     def text(self, *names: str) -> str:
-        return next(filter(None, (str(value).strip() for value in map(self.get, names) if value is not None)), "")
+        return next(filter(None, map(cell_text, map(self.get, names))), "")
 
     def truth(self, *names: str) -> bool | None:
         return _TRUTHS.get(self.text(*names).lower())

@@ -13,9 +13,9 @@ from typing import Any, Self
 from broker.spectra.readers.catalog import Catalog, load_catalog
 from broker.spectra.readers.desi import coadd_beside
 from broker.spectra.readers.formats import count_spectra, printable_path, read_file
+from broker.spectra.readers.meaning.pixels import RestFrameSpectrum
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.refusals import PartRejection, as_rejection
-from broker.spectra.readers.supplied import completed
 from broker.spectra.spectrum import Spectrum
 from broker.support.errors import BrokerError, Rejection
 from broker.support.text import printable
@@ -23,7 +23,7 @@ from broker.support.text import printable
 CHUNK_SPECTRA = 256
 # Files of a few spectra each are not opened to count them, so their size bounds a chunk too.
 CHUNK_BYTES = 64_000_000
-_ROWS_PER_OPENING = 4096  # where no chunk is sent anywhere, a file is opened anew only to let go of its pages
+_ROWS_PER_OPENING = 4096  # `read_spectra` reopens a large file this often, which frees the pages that it has mapped
 # Only a larger file is opened to see whether it must be split.
 MANY_SPECTRA_BYTES = 8_000_000
 # What lies beside spectra in a folder. Such a file is still read if it is named.
@@ -69,7 +69,8 @@ class Chunk:
                 yield source, as_rejection(error)
 
     def _completed(self, spectrum: Spectrum, path: Path, catalog: Catalog | None) -> Spectrum | Rejection:
-        listed = None
+        """With the catalogue's fields, and the options' for what it still lacks."""
+        given = {name: value for name, value in self.options.fields.items() if getattr(spectrum, name) is None}
         if catalog:
             try:
                 listed = catalog.fields_for(spectrum, path)
@@ -77,7 +78,14 @@ class Chunk:
                 self.listed[True] += 1
                 return PartRejection(rejection.cause, rejection.detail)
             self.listed[listed is not None] += 1
-        return completed(spectrum, self.options, listed or {})
+            given |= listed or {}
+        if given.get("redshift", spectrum.redshift) != spectrum.redshift:
+            given.setdefault("redshift_warning", None)  # it was about the file's own redshift
+        if type(spectrum) is RestFrameSpectrum:
+            # The file's own redshift, if it has one, is the one that its wavelengths were divided by.
+            z = given.get("redshift", 0) if spectrum.redshift is None else spectrum.redshift
+            spectrum = Spectrum(**dict(spectrum) | {"wavelength": spectrum.wavelength * (1 + z), "redshift": z})
+        return (spectrum.model_copy(update=given) if given else spectrum).allowing_for_smoothing()
 
 
 def catalog_report(listed: Counter[bool], options: ReadOptions) -> str:
@@ -115,7 +123,7 @@ def find_files(paths: Sequence[Path], leave_out: Iterable[Path | None] = ()) -> 
     for path in paths:
         if path.is_dir():
             yield from inside(path)
-        elif (coadd := coadd_beside(path)) and _place(coadd) in named:  # as a shell's * names them
+        elif (coadd := coadd_beside(path)) and _place(coadd) in named:  # a shell's * gives a coadd's companions too
             continue
         elif (place := _place(path)) not in done:
             done.add(place)
@@ -157,10 +165,8 @@ def read_spectra(path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
     if missing := [start for start in starts if not start.exists()]:
         raise BrokerError(f"no such file or folder: {missing[0]}")
     reading = ReadOptions(**options)
-    return _spectra(
-        split(find_files(starts, [reading.catalog]), reading, _ROWS_PER_OPENING),
-        in_folder=len(starts) > 1 or any(map(Path.is_dir, starts)),
-    )
+    chunks = split(find_files(starts, [reading.catalog]), reading, _ROWS_PER_OPENING)
+    return _spectra(chunks, in_folder=len(starts) > 1 or any(map(Path.is_dir, starts)))
 
 
 def _spectra(chunks: list[Chunk], *, in_folder: bool) -> Iterator[Spectrum]:

@@ -7,7 +7,7 @@ from astropy.io import fits as astropy_fits
 from numpy.testing import assert_array_equal
 
 from broker.spectra.readers import fits
-from broker.spectra.readers.fits import Fits, contents
+from broker.spectra.readers.fits import FitsFile, contents
 from broker.support.errors import Rejection
 from tests.parts import shared
 
@@ -17,7 +17,7 @@ def test_every_table_image_and_keyword_of_the_real_files_agrees_with_fitsio():
     assert len(paths) == 9
     for path in paths:
         with fitsio.FITS(str(path)) as theirs:
-            for ours, hdu in zip(Fits(contents(path)), theirs, strict=True):
+            for ours, hdu in zip(FitsFile(contents(path)), theirs, strict=True):
                 header = hdu.read_header()
                 for keyword in filter(None, set(header.keys()) - {"COMMENT", "HISTORY", "CONTINUE"}):
                     if type(value := header[keyword]) in (int, float):
@@ -44,10 +44,10 @@ def test_columns_after_odd_ones_and_tables_after_a_heap_are_found(tmp_path):
     last = astropy_fits.ImageHDU(np.array([1.5, 2.5]), name="LAST")
     last.scale("int16", bscale=0.5, bzero=1)
     astropy_fits.HDUList([astropy_fits.PrimaryHDU(), first, last]).writeto(tmp_path / "odd.fits")
-    file = Fits(contents(tmp_path / "odd.fits"))
+    file = FitsFile(contents(tmp_path / "odd.fits"))
     assert file.table(1)["big"].tolist() == [2**63 + 1, 5]
     assert [file.table(1).cell("absent", "text", row=row) for row in (0, 1)] == ["a b", None]
-    assert file.at(1).text("OBSERVER") == "O'Neil / END"
+    assert list(file)[1].text("OBSERVER") == "O'Neil / END"
     assert file.named("LAST").image().tolist() == [1.5, 2.5]
 
 

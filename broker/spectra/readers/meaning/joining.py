@@ -20,8 +20,8 @@ _ONE_NIGHT = re.compile(r"[456]\d{4}\.\d|20\d\d-?[01]\d|night|epoch|visit|exp(os
 _FLUXED = re.compile(r"flux(ed|_?cal\w*)?|cal(ib\w*)?(_?flux)?", re.IGNORECASE)
 
 
-class Part(NamedTuple):
-    """An arm, or a whole spectrum. Which it is shows only beside the others."""
+class SpectrumPart(NamedTuple):
+    """An arm or a whole spectrum. `assembled` decides which, by comparing it with the source's other parts."""
 
     spectrum: Spectrum
     reader: ArmReader
@@ -38,7 +38,7 @@ class Part(NamedTuple):
         return (float(wavelength.min()), float(wavelength.max())) if len(wavelength) else (0, 0)
 
 
-def assembled(parts: list[Part]) -> list[Spectrum]:
+def assembled(parts: list[SpectrumPart]) -> list[Spectrum]:
     """The observations among one source's parts. Parts are arms only if they fall into sets of equal size."""
     spans = [part.span() for part in parts]
     spliced = _spliced(set(spans))
@@ -79,7 +79,7 @@ def _spliced(spans: set[Span]) -> set[Span]:
     }
 
 
-def joined(arms: list[Part]) -> Spectrum:
+def joined(arms: list[SpectrumPart]) -> Spectrum:
     """One spectrum, on the first arm's scale of flux."""
     first = arms[0]
     if len(arms) == 1:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from broker.spectra.readers.fields import DOUBTFUL_REDSHIFT, FIELD_OF, field_value
 from broker.spectra.readers.meaning import remarks
-from broker.spectra.readers.meaning.doppler import Doppler
+from broker.spectra.readers.meaning.doppler import dopcor_numbers
 from broker.spectra.readers.sheet import Header, Keywords
 from broker.spectra.readers.sky import Frame, placed
 from broker.spectra.units import flux_power, is_wavelength_unit
@@ -42,7 +42,7 @@ class Declared(NamedTuple):
     wavelength_unit: str
     flux_unit: str
     mask_marks_good: bool
-    doppler: Doppler
+    dopcor: list[float]
 
 
 def declared(*headers: Header, many_spectra: bool) -> Declared:
@@ -53,21 +53,19 @@ def declared(*headers: Header, many_spectra: bool) -> Declared:
     calibrated = _calibrated(keywords)
     wavelength_units = (remarks.unit_of("wavelength", remark).partition(" ")[0] for remark in said)
     flux_units = (remarks.unit_of("flux", remark) for remark in said)
+    wavelength_unit = keywords.text("unitswave", "waveunit", "waveunits", "wavelengthunit", "wavelengthunits", "xunit")
     return Declared(
         air=next((air for air in media if air is not None), None),
         at_rest=any(map(remarks.says_rest_frame, said)) if (rest := _at_rest(keywords)) is None else rest,
         calibrated=False if calibrated is None and any(map(remarks.says_uncalibrated, said)) else calibrated,
         usually_calibrated=custom.calibrated if custom else True,
-        wavelength_unit=keywords.text(
-            "unitswave", "waveunit", "waveunits", "wavelengthunit", "wavelengthunits", "xunit"
-        )
-        or next(filter(is_wavelength_unit, wavelength_units), ""),
+        wavelength_unit=wavelength_unit or next(filter(is_wavelength_unit, wavelength_units), ""),
         flux_unit=keywords.text("unitsflux", "fluxunit", "fluxunits", "yunit", "bunit")
         or next((unit for unit in flux_units if unit and flux_power(unit) is not None), ""),
         # PypeIt's masks are true for good pixels.
         mask_marks_good=any(name in keywords for name in ("pypspec", "pypeline", "dmodcls"))
         or any(map(remarks.says_set_means_good, said)),
-        doppler=Doppler.of(keywords, many_spectra=many_spectra),
+        dopcor=dopcor_numbers(keywords, many_spectra=many_spectra),
     )
 
 
@@ -99,7 +97,7 @@ def _calibrated(keywords: Keywords) -> bool | None:
 
 
 def survey_of(keywords: Keywords) -> str | None:
-    """The survey that the keywords name, or that their like is peculiar to."""
+    """The survey that the keywords name, or that is known by keywords that only its files have."""
     signs = keywords.text("survey") or " ".join(keywords.text(name) for name in ("origin", "referenc", "telescop"))
     if found := next((survey for survey in CUSTOMS if re.search(rf"\b{survey}\b", signs, re.IGNORECASE)), None):
         return found

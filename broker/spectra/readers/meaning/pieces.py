@@ -35,7 +35,7 @@ _SAY_SOURCES = (
 Span = tuple[float, float]
 
 
-class Source:
+class SourceSheet:
     """A sheet that holds spectra, with all that its headers say."""
 
     def __init__(self, sheet: Sheet, options: ReadOptions) -> None:
@@ -84,7 +84,7 @@ class Source:
 
 
 class Piece(NamedTuple):
-    source: Source
+    source: SourceSheet
     values: Mapping[int, Any]
     """Its pixels, by the place of their column."""
     fields: dict[str, Any]
@@ -94,7 +94,7 @@ class Piece(NamedTuple):
     """Why it cannot be one spectrum."""
 
 
-def pieces(source: Source, rows: range) -> Iterator[Piece]:
+def pieces(source: SourceSheet, rows: range) -> Iterator[Piece]:
     """All of a sheet that has a pixel in each row, or these rows of one that has a spectrum in each."""
     if not source.layout.spectrum_per_row:
         yield from _runs(source)
@@ -108,7 +108,7 @@ def pieces(source: Source, rows: range) -> Iterator[Piece]:
         yield from map(Piece, repeat(source), pixels, described, block)
 
 
-def _runs(source: Source) -> Iterator[Piece]:
+def _runs(source: SourceSheet) -> Iterator[Piece]:
     """The spectra of a table with a pixel in each row. Several are told apart by the columns that name them."""
     sheet, layout = source.sheet, source.layout
     limit = MAX_PIXEL_ROWS if layout.details else MAX_PIXELS

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from broker.spectra.instruments import survey_name
 from broker.spectra.noise import ERROR_POWERS, ErrorKind, recognise_errors
 from broker.spectra.observation import usable_redshift
+from broker.spectra.readers.meaning.doppler import dopcor_redshift
 from broker.spectra.readers.meaning.headings import UNCLEAR
 from broker.spectra.readers.meaning.keywords import Declared
 from broker.spectra.readers.meaning.layout import SAY_COLUMNS, Arm, Chosen
@@ -46,7 +47,7 @@ class ArmReader:
         """None if the file does not say."""
         if (options.flux_unit or declared.calibrated is None) and flux_power(self.unit) is not None:
             self.calibrated = is_calibrated(self.unit)
-        at_rest = not declared.doppler.numbers and (declared.at_rest if scale.at_rest is None else scale.at_rest)
+        at_rest = not declared.dopcor and (declared.at_rest if scale.at_rest is None else scale.at_rest)
         calibrated = declared.usually_calibrated if self.calibrated is None else self.calibrated
         self._form = RestFrameSpectrum if at_rest else Spectrum
         self._usual = vars(Spectrum(spectrum_id="-", wavelength=[], flux=[], ivar=[], flux_calibrated=calibrated))
@@ -58,9 +59,9 @@ class ArmReader:
         if len(flux) > MAX_PIXELS:
             raise Rejection(Cause.TOO_LARGE, f"{len(flux):,} rows is over the limit of {MAX_PIXELS:,} pixels")
         wavelength = to_angstrom(_floats(values, arm.wavelength), self._wavelength_unit)
-        if self._declared.doppler.numbers:
+        if self._declared.dopcor:
             own = fields.get("redshift") or 0
-            shift = self._declared.doppler.redshift(float(np.nanmedian(wavelength)), own)
+            shift = dopcor_redshift(self._declared.dopcor, float(np.nanmedian(wavelength)), own)
             wavelength *= 1 + shift
             if shift and abs(own) < 0.001:  # such a redshift is what was left after the shift
                 fields = fields | {"redshift": usable_redshift(shift)}
@@ -117,11 +118,7 @@ def _floats(values: Mapping[int, Any], column: Chosen) -> Floats:
     """A copy of its own, with NaN for what is masked."""
     found = values[column.place]
     try:
-        numbers = (
-            found.astype(float)
-            if type(found) is np.ndarray
-            else np.ma.filled(np.ma.asarray(found).astype(float), np.nan)
-        )
+        numbers = found.astype(float) if type(found) is np.ndarray else np.ma.array(found).astype(float).filled(np.nan)
     except (TypeError, ValueError):
         raise ValueError(f"the column {column.name} does not hold numbers") from None
     if numbers.ndim == 1:

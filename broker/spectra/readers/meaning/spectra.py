@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from broker.spectra.readers.meaning.headings import names_a_spectrum
-from broker.spectra.readers.meaning.joining import Part, assembled, joined
+from broker.spectra.readers.meaning.joining import SpectrumPart, assembled, joined
 from broker.spectra.readers.meaning.layout import NoSpectrum
-from broker.spectra.readers.meaning.pieces import ROWS_AT_ONCE, Piece, Source, pieces
+from broker.spectra.readers.meaning.pieces import ROWS_AT_ONCE, Piece, SourceSheet, pieces
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.refusals import FILE_ERRORS, PartRejection, as_rejection
 from broker.spectra.readers.sheet import Sheet
@@ -50,7 +50,7 @@ def spectra_in(
         yield from [joined(arms)] if len(group) == 1 and arms else assembled(arms)
 
 
-def _sources(sheets: Sequence[Sheet], options: ReadOptions) -> list[Source]:
+def _sources(sheets: Sequence[Sheet], options: ReadOptions) -> list[SourceSheet]:
     """The sheets that hold spectra."""
     if options.columns:  # it describes the likeliest sheet, and those like it
         names = [[column.name for column in sheet.columns] for sheet in sheets]
@@ -59,7 +59,7 @@ def _sources(sheets: Sequence[Sheet], options: ReadOptions) -> list[Source]:
     sources, refusals = [], []
     for sheet in sheets:
         try:
-            sources.append(Source(sheet, options))
+            sources.append(SourceSheet(sheet, options))
         except NoSpectrum as refusal:
             refusals.append((sheet.length, refusal))
     if not sources:
@@ -72,11 +72,11 @@ def _sources(sheets: Sequence[Sheet], options: ReadOptions) -> list[Source]:
 
 
 def _size(sheet: Sheet) -> float:
-    """Its rows, where one that holds arrays outweighs any list."""
+    """Its number of rows. A row that holds arrays counts for more than the longest list of lines."""
     return sheet.length * (_LONGEST_LIST + 1 if any(column.holds_arrays for column in sheet.columns) else 1)
 
 
-def _is_archive(sources: list[Source]) -> bool:
+def _is_archive(sources: list[SourceSheet]) -> bool:
     """An archive has many spectra, one in each row, and each can be read without the others."""
     rows = sum(source.count for source in sources if source.layout.spectrum_per_row)
     if rows <= ROWS_AT_ONCE:
@@ -88,7 +88,7 @@ def _is_archive(sources: list[Source]) -> bool:
     return False
 
 
-def _streamed(sources: list[Source], name: str, rows: slice) -> Iterator[Spectrum | PartRejection]:
+def _streamed(sources: list[SourceSheet], name: str, rows: slice) -> Iterator[Spectrum | PartRejection]:
     wanted, first = range(sum(source.count for source in sources))[rows], 0
     for source in sources:
         if own := range(max(wanted.start - first, 0), min(wanted.stop - first, source.count)):
@@ -101,7 +101,7 @@ def _streamed(sources: list[Source], name: str, rows: slice) -> Iterator[Spectru
 
 
 def _target(piece: Piece) -> tuple[object, ...]:
-    """First what the piece is of, then which observation of it. Only pieces with the same can be arms of one."""
+    """The piece's object, spectrum and fibre. Only pieces that agree in all three can be arms of one spectrum."""
     own, of_file = piece.source.own_fields | piece.fields, piece.source.file_fields
     position, usual = ([round(each[axis], 3) for axis in ("ra", "dec") if axis in each] for each in (own, of_file))
     target = (
@@ -110,7 +110,7 @@ def _target(piece: Piece) -> tuple[object, ...]:
     return target, own.get("spectrum_id"), piece.fields.get("fiber")
 
 
-def _arms(piece: Piece, name: str, *, several: bool) -> list[Part]:
+def _arms(piece: Piece, name: str, *, several: bool) -> list[SpectrumPart]:
     """`several` says that the file has other sources too."""
     source, values, _, _, problem = piece
     if problem:
@@ -125,7 +125,7 @@ def _arms(piece: Piece, name: str, *, several: bool) -> list[Part]:
         fields |= {"ra": None, "dec": None}
     if target := several and (fields.get("object_id") or source.label):
         name = f"{name}-{target}"[:_LONGEST_NAME]
-    return [Part(reader.read(values, fields, name), reader, source.sheet.name) for reader in source.readers]
+    return [SpectrumPart(reader.read(values, fields, name), reader, source.sheet.name) for reader in source.readers]
 
 
 def _refusal(piece: Piece, error: Exception) -> PartRejection:

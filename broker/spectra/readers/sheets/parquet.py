@@ -102,15 +102,12 @@ def _leaves(
         for inner in kind:
             yield from _leaves(inner, route, described, in_list or is_list)
         return
-    notes = {key.decode(): value.decode() for key, value in (field.metadata or {}).items()} | described.get(
-        field.name, {}
-    )
+    notes = {key.decode(): value.decode() for key, value in (field.metadata or {}).items()}
+    notes |= described.get(field.name, {})
     # The name of a structure matters only if it names an arm.
     name = "_".join(route[-2:]) if outer and outer[-1].lower() in ARMS else field.name
-    yield (
-        route,
-        Column(name, notes.get("unit", ""), notes.get("description", ""), notes.get("ucd", ""), in_list or is_list),
-    )
+    unit, description, ucd = (notes.get(key, "") for key in ("unit", "description", "ucd"))
+    yield route, Column(name, unit, description, ucd, in_list or is_list)
 
 
 def _values(array: Any, route: Route) -> Values:

@@ -9,7 +9,7 @@ from broker.spectra.readers.numbers import is_missing, is_number
 from broker.spectra.readers.sheet import UNNAMED, Column, Sheet
 from broker.spectra.readers.sheets import text
 from broker.spectra.readers.sheets.block import Block
-from broker.spectra.readers.sheets.text import SEPARATORS, Line
+from broker.spectra.readers.sheets.text import SEPARATORS, TextLine
 from broker.spectra.units import is_wavelength_unit
 from broker.support.errors import Cause, Rejection
 
@@ -42,7 +42,7 @@ def _find_numbers(lines: list[str], body: list[int]) -> tuple[list[int], str]:
     """The lines of the block of numbers, by their places, and their separator."""
 
     def cells(at: int, separator: str) -> list[str]:
-        return Line(at, text.without_remark(lines[at])).cells(separator)
+        return TextLine(at, text.without_remark(lines[at])).cells(separator)
 
     def tidiness(choice: tuple[int, str]) -> tuple[bool, int]:
         numeric = [is_number(cell) for cell in cells(*choice) if cell]
@@ -75,8 +75,8 @@ def _find_numbers(lines: list[str], body: list[int]) -> tuple[list[int], str]:
 
 
 def _columns(
-    above: list[Line], separator: str, filled: int, width: int, told: bool
-) -> tuple[list[Column], Line | None]:
+    above: list[TextLine], separator: str, filled: int, width: int, told: bool
+) -> tuple[list[Column], TextLine | None]:
     """The `filled` columns, and the line that names them. Rows may have empty cells after those, up to `width`."""
     misfit = None
     for line, own_separator, names in text.headings(reversed(above)):
@@ -110,7 +110,7 @@ def _rejoined(words: list[str], wanted: int) -> list[str]:
     return names
 
 
-def _units_below(heading: Line, above: list[Line], separator: str, names: list[str]) -> list[str]:
+def _units_below(heading: TextLine, above: list[TextLine], separator: str, names: list[str]) -> list[str]:
     """The units in a line under the heading, as opposed to a rule or a remark."""
     wavelength, flux = map(list(map(role_of, names)).index, ("wavelength", "flux"))
     for line in above:
@@ -123,12 +123,12 @@ def _units_below(heading: Line, above: list[Line], separator: str, names: list[s
     return [""] * len(names)
 
 
-def _numbered(above: list[Line], width: int) -> list[Column]:
+def _numbered(above: list[TextLine], width: int) -> list[Column]:
     """Columns that are described one to a line, as in `# Column 1: wavelength (nm)`."""
     columns = [Column(IGNORED)] * width
     for found in filter(None, (_NUMBERED.fullmatch(line.text) for line in above)):
         if 1 <= int(found[1]) <= width:
-            words = Line(0, found[2].replace(",", " ")).cells(" ")
+            words = TextLine(0, found[2].replace(",", " ")).cells(" ")
             openings = (" ".join(words[:count]) for count in range(len(words), 0, -1))
             name = next((name for name in openings if role_of(name) != IGNORED), found[2])
             unit = re.search(r"\[(.*)\]", found[2].removeprefix(name))
@@ -136,7 +136,7 @@ def _numbered(above: list[Line], width: int) -> list[Column]:
     return columns if names_a_spectrum(column.name for column in columns) else []
 
 
-def _unknown_names(line: Line, separator: str, width: int) -> list[str]:
+def _unknown_names(line: TextLine, separator: str, width: int) -> list[str]:
     """The names in a line that is a heading, though not one that is understood. A title or a remark has none."""
     for each in dict.fromkeys((separator, *SEPARATORS)):
         names = [name for name in line.names(each) if name]

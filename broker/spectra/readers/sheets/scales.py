@@ -44,9 +44,8 @@ def wavelength_scale(header: Mapping[str, Any], pixels: int) -> tuple[Column, Fl
 
 def is_spectral(header: Mapping[str, Any]) -> bool:
     """False if the first axis is of position, time or velocity."""
-    return not _OTHER_AXES.match(str(_first(header, "CTYPE1", "CTYPE")).upper()) or is_wavelength_unit(
-        _unit_by_iraf(header)
-    )
+    kind = str(_first(header, "CTYPE1", "CTYPE")).upper()
+    return not _OTHER_AXES.match(kind) or is_wavelength_unit(_unit_by_iraf(header))
 
 
 def _unit_by_iraf(header: Mapping[str, Any]) -> str:

@@ -38,7 +38,7 @@ _AMONG_WORDS = re.compile(
 Cells = NDArray[Any]
 
 
-class Line(NamedTuple):
+class TextLine(NamedTuple):
     number: int
     text: str
 
@@ -52,7 +52,7 @@ class Line(NamedTuple):
     def names(self, separator: str) -> list[str]:
         """The cells of a heading, which may be commented out, or be a list in words."""
         listed = _LEAD_IN.sub("", self.text.lstrip(COMMENT_MARKS + " "), count=1)
-        return Line(self.number, re.sub(r",? and ", ", ", listed)).cells(separator)
+        return TextLine(self.number, re.sub(r",? and ", ", ", listed)).cells(separator)
 
 
 def is_comment(line: str) -> bool:
@@ -75,9 +75,9 @@ def decode(data: Contents) -> str:
     return str(data, "utf-8-sig", "replace")
 
 
-def numbered(lines: list[str]) -> list[Line]:
+def numbered(lines: list[str]) -> list[TextLine]:
     """Those that are not empty, with their numbers in the file."""
-    return [Line(number, line) for number, line in enumerate(lines, 1) if line.strip(BLANKS)]
+    return [TextLine(number, line) for number, line in enumerate(lines, 1) if line.strip(BLANKS)]
 
 
 def split_lines(data: Contents) -> list[str]:
@@ -87,7 +87,7 @@ def split_lines(data: Contents) -> list[str]:
     return lines
 
 
-def headings(lines: Iterable[Line]) -> Iterator[tuple[Line, str, list[str]]]:
+def headings(lines: Iterable[TextLine]) -> Iterator[tuple[TextLine, str, list[str]]]:
     """Each way to read each line as a heading: the line, a separator, and the names."""
     return ((line, each, line.names(each)) for line in lines for each in (*SEPARATORS[:-1], _WIDE_GAP, " "))
 
