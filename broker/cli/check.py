@@ -100,7 +100,7 @@ def _marked(
 ) -> dict[str, "Spectrum | None"]:
     """The single spectra that were marked interesting. No sample would hold them, so everything is read."""
     from broker.check.sampling import named
-    from broker.review.findings import group_of
+    from broker.records.filters import group_of
     from broker.review.marks import read_marks
 
     records = (mark.record for mark in read_marks(marks) if mark.label == "interesting")

@@ -7,7 +7,7 @@ from typing import Annotated, Self, TypeVar, get_args
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from broker.records import filter_values
-from broker.records.alert import Alert, Kind, Member
+from broker.records.alert import Alert, Group, Kind, Member
 from broker.records.assessment import Assessment, Flag, Judged, Match, Verdict
 from broker.records.filter_values import Cone, Range, as_name
 from broker.spectra.observation import Purpose
@@ -38,7 +38,7 @@ _NO_MATCH = Match()
 
 Finding = Alert | Assessment
 Word = TypeVar("Word")
-Words = Annotated[frozenset[Word], BeforeValidator(filter_values.words)]
+Choices = Annotated[frozenset[Word], BeforeValidator(filter_values.words)]
 Names = Annotated[frozenset[str], BeforeValidator(filter_values.names)]
 
 
@@ -63,9 +63,9 @@ class Filter(Settings):
     """Rest-frame Å, one of which a feature must touch. In a score record, the strongest residual must."""
     flag: Names = frozenset()
     not_flag: Names = frozenset()
-    verdict: Words[Verdict] = frozenset()
+    verdict: Choices[Verdict] = frozenset()
     """Every alert counts as novel."""
-    include: Words[Purpose] = frozenset()
+    include: Choices[Purpose] = frozenset()
     """Purposes to show besides science."""
     once_per_object: bool = False
 
@@ -136,6 +136,10 @@ class Filter(Settings):
         )
 
 
+def group_of(record: Finding) -> Group | None:
+    return record.group if isinstance(record, Alert) else None
+
+
 def redshift_of(place: Judged | Member) -> float | None:
     """Its own, or else the one that was found."""
     match = None if isinstance(place, Member) else place.match
@@ -151,7 +155,7 @@ def _is_part(word: str, name: str | None) -> bool:
 
 
 def _members(record: Finding) -> list[Member]:
-    return record.group.members if isinstance(record, Alert) and record.group else []
+    return group.members if (group := group_of(record)) else []
 
 
 def _touches(record: Finding, first: float, last: float) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from broker.records.alert import Alert, Member, alert_id
 from broker.records.assessment import Assessment
-from broker.records.filters import Filter, Finding, redshift_of
+from broker.records.filters import Filter, Finding, group_of, redshift_of
 from broker.support.spreadsheet import csv_cell
 from broker.support.text import printable
 
@@ -63,7 +63,7 @@ SCORE_COLUMNS = (
 
 def subject(record: Finding) -> str:
     """What the record is about: a spectrum's name, or the size of a group."""
-    return f"{record.group.size:,} spectra" if isinstance(record, Alert) and record.group else record.spectrum_id
+    return f"{group.size:,} spectra" if (group := group_of(record)) else record.spectrum_id
 
 
 def doubt(record: Finding) -> str:
@@ -133,17 +133,15 @@ def csv_line(values: Iterable[object]) -> str:
 
 def target_rows(record: Finding, where: Filter | None = None) -> Iterator[dict[str, Any]]:
     """The target columns of each object to follow up. An emerging group gives the members that `where` covers."""
-    cells, group = _cells(record), record.group if isinstance(record, Alert) else None
+    cells, group = _cells(record), group_of(record)
+    targets = []
     if record.kind == "instrument":
         targets = [dict.fromkeys(OBJECT_COLUMNS)]  # A fault is nothing to point a telescope at.
-    elif group and group.members:
+    elif group:
         members = [member for member in group.members if not where or where.covers(member)]
         own = [_cells(member) | {"survey": member.survey or record.survey} for member in members]
         targets = [{column: each[column] for column in (*OBJECT_COLUMNS, "survey")} for each in own]
-        targets = targets or [{}]  # Then the filter passed the most typical member, whom the alert names.
-    else:
-        targets = [{}]
-    for target in targets:
+    for target in targets or [{}]:  # With no member to list, the row is for the object that the record names.
         yield {column: (cells | target).get(column) for column in TARGET_COLUMNS}
 
 

@@ -4,7 +4,7 @@ from codecs import BOM_UTF8
 
 from pydantic import BaseModel
 
-from broker.records.alert import Alert, Group, alert_id
+from broker.records.alert import Alert, alert_id
 from broker.records.assessment import Assessment
 from broker.records.filters import Finding
 
@@ -13,14 +13,11 @@ class _Keys(BaseModel):
     alert_id: str | None = None
 
 
-def is_alert(message: bytes) -> bool:
-    """Whether the JSON has an alert's identifier. A sender's metadata may have that key too."""
-    return b'"alert_id"' in message and _Keys.model_validate_json(message).alert_id is not None
-
-
 def parse(message: bytes) -> Finding:
     """The record in a JSON message, or a ValidationError."""
-    return Alert.model_validate_json(message) if is_alert(message) else Assessment.model_validate_json(message)
+    # A sender's metadata may have this key too, so finding it in the bytes is not enough.
+    is_alert = b'"alert_id"' in message and _Keys.model_validate_json(message).alert_id is not None
+    return Alert.model_validate_json(message) if is_alert else Assessment.model_validate_json(message)
 
 
 def bare_line(line: bytes) -> bytes:
@@ -31,10 +28,6 @@ def bare_line(line: bytes) -> bytes:
 def finding_id(record: Finding) -> str:
     """An alert's identifier, or the one that a score record's alert has or would have had."""
     return record.alert_id if isinstance(record, Alert) else alert_id(record.spectrum_id, record.model_version)
-
-
-def group_of(record: Finding) -> Group | None:
-    return record.group if isinstance(record, Alert) else None
 
 
 def story(record: Finding) -> str:

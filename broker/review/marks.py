@@ -17,8 +17,8 @@ from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter, ValidationErr
 
 from broker.records.alert import Member, why_unreadable
 from broker.records.assessment import Preview
-from broker.records.filters import Finding
-from broker.review.findings import finding_id, group_of, parse
+from broker.records.filters import Finding, group_of
+from broker.review.findings import finding_id, parse
 from broker.spectra.objects import Objects, Observed
 from broker.support.errors import BrokerError
 
@@ -167,10 +167,8 @@ class MarkFile:
 
     def preview_of(self, record: Finding) -> Preview | None:
         """The plot that was kept with the mark of a record's object."""
-        mark = self.read().of(record)
-        return self.preview(mark) if mark else None
-
-    def preview(self, mark: Mark) -> Preview | None:
+        if not (mark := self.read().of(record)):
+            return None
         with self._open() as database:
             row = database.execute("SELECT preview FROM marks WHERE number = ?", (mark.number,)).fetchone()
         try:
@@ -189,9 +187,8 @@ class MarkFile:
                 label, note, user, marked_at, record = _ENTRY.validate_python(cells)
                 yield Mark(number, label, note, user, marked_at.isoformat(), parse(record))
             except ValidationError as error:
-                log.warning(
-                    "%s: skipped mark number %d, which is damaged: %s", self.path, number, why_unreadable(error)
-                )
+                why = why_unreadable(error)
+                log.warning("%s: skipped mark number %d, which is damaged: %s", self.path, number, why)
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:

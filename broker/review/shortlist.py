@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from importlib.resources import files
 
 from broker.records.assessment import Preview
-from broker.records.filters import Finding
+from broker.records.filters import Finding, group_of
 from broker.records.printed import doubt
-from broker.review.findings import group_of, story
+from broker.review.findings import story
 from broker.review.sky import sky_links
 from broker.review.targets import Target, target_list
 from broker.support.errors import BrokerError

@@ -5,9 +5,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from broker.records.alert import Member
-from broker.records.filters import Filter, Finding
+from broker.records.filters import Filter, Finding, group_of
 from broker.records.printed import OBJECT_COLUMNS, TARGET_COLUMNS, csv_line, target_rows
-from broker.review.findings import group_of
 from broker.review.marks import Mark, Marks, label_of
 from broker.spectra.objects import Objects
 
@@ -38,11 +37,9 @@ def choose_targets(
         if not group_of(record):
             alone.add(record)
     for target in _targets(records, marks, where):
-        if (labels and label_of(target.mark) not in labels) or (
-            group_of(target.record) and alone.find(target.object) is not None
-        ):
-            continue
-        if listed.add(target.object)[1]:
+        is_wanted = not labels or label_of(target.mark) in labels
+        has_better_record = group_of(target.record) and alone.find(target.object) is not None
+        if is_wanted and not has_better_record and listed.add(target.object)[1]:
             targets.append(target)
     return targets
 

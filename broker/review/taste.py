@@ -14,7 +14,7 @@ DOUBT = 0.1
 CURIOSITY = 0.1
 """The most that an alert gains by being of a kind that has had few marks. An interesting mark is worth 1."""
 SHARPNESS = 4
-"""Alerts count as one kind within a narrower circle than that over which a mark has its effect."""
+"""Likeness is raised to this power to count the alerts of one kind, so a kind is narrower than a mark's reach."""
 MOST_MARKS = 1000
 """Only the latest are learnt from."""
 SAMPLED_ALERTS = 1000
@@ -50,10 +50,8 @@ def for_you(records: Sequence[Finding], marks: Marks, rows: Traits | None = None
     `rows` are the records' traits, if they are at hand.
     """
     labelled = sorted((mark for mark in marks if mark.label), key=lambda mark: mark.number)[-MOST_MARKS:]
-    marked, is_interesting = (
-        traits([mark.record for mark in labelled]),
-        [mark.label == "interesting" for mark in labelled],
-    )
+    marked = traits([mark.record for mark in labelled])
+    is_interesting = [mark.label == "interesting" for mark in labelled]
     promise = interest(traits(records) if rows is None else rows, marked, is_interesting)
     is_marked = [bool((mark := marks.of(record)) and mark.label) for record in records]
     p_values = [1.0 if record.p_value is None else record.p_value for record in records]

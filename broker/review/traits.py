@@ -21,19 +21,19 @@ Traits = NDArray[np.int8]
 """One byte a number, so that a million rows are searched in memory."""
 
 
-class Part(NamedTuple):
+class Aspect(NamedTuple):
     size: int
     weight: float
 
 
 PARTS = {
-    "name": Part(24, 1.3),  # what it looks like, if it alerted
-    "class": Part(8, 1.0),  # galaxy, quasar or star
-    "form": Part(32, 1.3),  # how strong its narrow, medium and broad peaks are beside each other, and of which sign
-    "rest": Part(48, 0.8),  # where the peaks lie at rest
-    "observed": Part(32, 0.6),  # where they lie as observed, as a fault's do, and those of a star in front
-    "spacing": Part(24, 0.8),  # how far apart the two narrow peaks are, which no redshift changes
-    "profile": Part(52, 1.0),  # the broad residual, from blue to red
+    "name": Aspect(24, 1.3),  # what it looks like, if it alerted
+    "class": Aspect(8, 1.0),  # galaxy, quasar or star
+    "form": Aspect(32, 1.3),  # how strong its narrow, medium and broad peaks are beside each other, and of which sign
+    "rest": Aspect(48, 0.8),  # where the peaks lie at rest
+    "observed": Aspect(32, 0.6),  # where they lie as observed, as a fault's do, and those of a star in front
+    "spacing": Aspect(24, 0.8),  # how far apart the two narrow peaks are, which no redshift changes
+    "profile": Aspect(52, 1.0),  # the broad residual, from blue to red
 }
 ROW_SIZE = sum(part.size for part in PARTS.values())
 UNIT = 100

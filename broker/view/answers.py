@@ -9,16 +9,16 @@ from pydantic_core import to_json
 
 from broker.records.alert import Alert, Kind, alert_id
 from broker.records.assessment import Flag, Preview, Verdict
-from broker.records.filters import Finding, redshift_of
+from broker.records.filters import Finding, group_of, redshift_of
 from broker.records.framing import close_view, left_out_words, whole_view
 from broker.records.labels import line_labels
 from broker.records.printed import doubt, subject
-from broker.review.findings import finding_id, group_of, story
+from broker.review.findings import finding_id, story
 from broker.review.marks import Mark, MarkFile, Marks
 from broker.review.sky import sky_links
 from broker.spectra.observation import Purpose
 from broker.support.errors import BrokerError
-from broker.view.selection import MARK_CHOICES, Selection
+from broker.view.selection import MARK_CHOICES, PageQuery
 from broker.view.shelf import Shelf
 from broker.view.sources import Source
 
@@ -39,7 +39,7 @@ def listing(shelf: Shelf, mark_file: MarkFile, query: Mapping[str, str]) -> dict
     The page says how many rows it `has` of which `epoch`, and which revision it has `seen` with this filter.
     If nothing has changed since, the answer is empty.
     """
-    selection, marks_revision, marks = Selection.of(query), mark_file.revision(), mark_file.read()
+    selection, marks_revision, marks = PageQuery.of(query), mark_file.revision(), mark_file.read()
     with shelf.lock:
         revision = f"{shelf.epoch} {shelf.revision} {selection.needs_scores and shelf.archive.added} {marks_revision}"
         if query.get("seen") == revision:

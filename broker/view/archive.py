@@ -16,7 +16,7 @@ from broker.review.traits import ROW_SIZE, traits
 RECORDS_AT_ONCE = 512
 
 
-class Archive:
+class ScoreArchive:
     """Beyond `limit` it forgets the oldest. It is not safe for threads by itself: use it under the shelf's lock."""
 
     def __init__(self, limit: int | None = None) -> None:
@@ -84,9 +84,8 @@ class Archive:
         return [self._database.execute("SELECT id FROM scores WHERE slot = ?", [each]).fetchone()[0] for each in slots]
 
     def _column(self, name: str, wanted: str) -> Any:
-        row = self._database.execute(
-            f"SELECT {name} FROM scores JOIN details USING (slot) WHERE id = ?", [wanted]
-        ).fetchone()
+        query = f"SELECT {name} FROM scores JOIN details USING (slot) WHERE id = ?"
+        row = self._database.execute(query, [wanted]).fetchone()
         return row and row[0]
 
     def _work_out_traits(self) -> None:

@@ -29,7 +29,7 @@ from broker.support.errors import BrokerError, describe
 from broker.support.extras import needs_extra
 from broker.view import answers
 from broker.view.access import Access, is_from_own_page
-from broker.view.selection import Selection
+from broker.view.selection import PageQuery
 from broker.view.shelf import Shelf
 from broker.view.sources import Source
 
@@ -141,7 +141,7 @@ class Routes:
         return Response(marks_table(self._marks.read()), media_type="text/csv")
 
     def _targets(self, request: Request) -> list[Target]:
-        selection, marks = Selection.exact(request.query_params), self._marks.read()
+        selection, marks = PageQuery.exact(request.query_params), self._marks.read()
         if "all_nights" in request.query_params:
             return shortlisted(marks, self._shelf.with_notice)
         return choose_targets(selection.records(self._shelf, marks), marks, selection.where, selection.labels)

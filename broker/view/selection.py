@@ -18,9 +18,9 @@ from broker.view.shelf import Shelf
 MOST_SCORES = 500
 """A list holds every alert that passes, but only so many spectra that did not alert."""
 MOST_SEARCHED = 20_000
-"""The filter is put to so many of those, which keeps the page quick."""
+"""At most this many score records are tested against the filter, which keeps the page quick."""
 MOST_SIMILAR, NEAREST_SEARCHED = 50, 2_000
-"""Likewise for the spectra like one."""
+"""How many similar spectra are listed, and how many of the nearest are tested against the filter."""
 FOR_YOU = "for_you"
 MARK_CHOICES = (*LABELS, UNMARKED)
 
@@ -39,7 +39,7 @@ _PLAIN_WORDS = {
 }
 
 
-class Chosen(NamedTuple):
+class Listed(NamedTuple):
     numbers: list[int]
     """The places on the shelf of the records that pass, in order."""
     is_cut: bool = False
@@ -47,12 +47,12 @@ class Chosen(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Selection:
+class PageQuery:
     where: Filter
     labels: frozenset[str]
     name: str
     like: str
-    """The identifier of the record whose likes are wanted. They are sorted by likeness alone."""
+    """The identifier of a record, to list the spectra that are similar to it, nearest first."""
     sort: str
     problems: dict[str, str]
     """What is wrong with each field that had to be left out."""
@@ -84,22 +84,22 @@ class Selection:
     def _searches(self) -> bool:
         return bool(self.name or self.where.verdict - {"novel"})
 
-    def choose(self, shelf: Shelf, marks: Marks) -> Chosen:
+    def choose(self, shelf: Shelf, marks: Marks) -> Listed:
         with shelf.lock:
             passes = self._sieve(shelf, marks)
             if self.like:
                 ids = shelf.archive.like(self.like, NEAREST_SEARCHED)
                 near = list(islice(filter(passes, filter(None, map(shelf.peek, ids))), 2 + MOST_SIMILAR))
                 is_cut = len(near) > 1 + MOST_SIMILAR or len(ids) >= NEAREST_SEARCHED
-                return Chosen(_shelved(near[: 1 + MOST_SIMILAR], shelf), is_cut)
+                return Listed(_shelved(near[: 1 + MOST_SIMILAR], shelf), is_cut)
             found, is_cut = self._search(shelf, marks) if self._searches else ([], False)
             marked = [mark.record for mark in marks if mark.label in self.labels]
             candidates = dict.fromkeys([*shelf.alerts(), *_shelved([*found, *marked], shelf)])
             chosen = {number: record for number in candidates if passes(record := shelf.brief(number))}
             if self.sort == FOR_YOU:
                 numbers, positions = list(chosen), for_you(list(chosen.values()), marks, shelf.traits(chosen))
-                return Chosen([numbers[position] for position in positions], is_cut)
-        return Chosen(sorted(chosen, key=lambda number: ORDERS[self.sort](chosen[number])), is_cut)
+                return Listed([numbers[position] for position in positions], is_cut)
+        return Listed(sorted(chosen, key=lambda number: ORDERS[self.sort](chosen[number])), is_cut)
 
     def records(self, shelf: Shelf, marks: Marks) -> list[Finding]:
         with shelf.lock:

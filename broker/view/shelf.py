@@ -15,7 +15,7 @@ from broker.records.filters import Finding
 from broker.records.notices import NoticeIndex
 from broker.review.findings import finding_id, parse
 from broker.review.traits import ROW_SIZE, Traits, traits
-from broker.view.archive import Archive
+from broker.view.archive import ScoreArchive
 
 
 class _Entry(NamedTuple):
@@ -34,7 +34,7 @@ class Shelf:
 
     def __init__(self, most_scores: int | None = None) -> None:
         self.lock = RLock()
-        self.archive = Archive(most_scores)
+        self.archive = ScoreArchive(most_scores)
         self._spool = TemporaryFile()  # noqa: SIM115
         self.clear()
 
@@ -45,7 +45,7 @@ class Shelf:
             self.revision = 0
             """Counts what has been added."""
             self.values: dict[str, set[str]] = defaultdict(set)
-            """What the records have been seen to say, since these sets are open."""
+            """The kinds, names, populations, flags and types seen so far, for the menus of the filters."""
             self._entries: list[_Entry] = []
             self._numbers: dict[str, int] = {}
             self._files: dict[str, str | None] = {}

@@ -25,11 +25,8 @@ class SpectraSource(Source):
         self._chunks = split(find_files(paths, [files.reading.catalog]), files.reading)
         if not self._chunks:
             raise BrokerError(f"no spectrum files in {', '.join(map(str, paths))}")
-        if (
-            len(paths) == 1
-            and paths[0].is_file()
-            and not isinstance(first := next(self._chunks[0].read())[1], Spectrum)
-        ):
+        is_one_file = len(paths) == 1 and paths[0].is_file()
+        if is_one_file and not isinstance(first := next(self._chunks[0].read())[1], Spectrum):
             advice = "for scores, use `score --output FILE.jsonl` or `listen --json`"
             raise BrokerError(f"{paths[0]} is not JSON Lines, nor a spectrum ({first}): {advice}")
         self._version = Registry(files.registry).manifest().version

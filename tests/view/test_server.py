@@ -8,7 +8,7 @@ from starlette.requests import Request
 from broker import BrokerError
 from broker.records.printed import json_line
 from broker.view.access import Access
-from broker.view.archive import Archive
+from broker.view.archive import ScoreArchive
 from broker.view.server import Viewer
 from broker.view.sources import FileSource
 from tests.parts import run
@@ -179,7 +179,7 @@ def test_behind_a_proxy_each_user_marks_and_undoes_in_their_own_name():
 
 
 def test_a_topic_keeps_only_the_latest_scores():
-    archive = Archive(limit=600)
+    archive = ScoreArchive(limit=600)
     for n in range(1500):
         archive.add(odd_score(f"s{n}", line=4000 if n in (100, 1000, 1400) else 6000), None)
     assert archive.record(alert("s899").alert_id) is None

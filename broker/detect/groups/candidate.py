@@ -26,7 +26,7 @@ Region = Callable[[Sample], Bools]
 """Says which spectra have what the members share."""
 
 
-class Departure(NamedTuple):
+class SharedDeparture(NamedTuple):
     """Where the members depart from the model, in pixels of the grid."""
 
     first: float
@@ -49,7 +49,7 @@ class Candidate(NamedTuple):
     region: Region = nowhere
     p_if_commoner: Callable[[float], Floats] = np.zeros_like
     """The p-value of each region tried there, if spectra like the members are so many times more common anyway."""
-    departures: tuple[Departure, ...] = ()
+    departures: tuple[SharedDeparture, ...] = ()
     observed_frame: bool = False
     on_line: bool = False  # where ordinary spectra have residuals too
     population: int = NO_POPULATION  # a storm takes in all populations

@@ -9,7 +9,7 @@ from broker.detect.groups.window import StreamWindow
 from broker.support.arrays import Floats, Ints
 
 BINS = 10
-PEERS, NEAREST_PEERS = 40, 12  # for each member. Few galaxies are like one of an extreme type.
+PEERS, NEAREST_PEERS = 40, 12  # for each member. The nearest are counted apart, since an extreme type has few peers.
 MEMBERS_MATCHED, MOST_POOLED = 16, 4_000  # more would take longer and say the same
 PEER_NOISE = 1.25  # what chance adds to the count of peers, which would otherwise cost real groups their power
 PEERS_TO_EACH = 3  # in the window, for a group to be a minority of its kind
@@ -42,11 +42,8 @@ def explained_by_drift(candidate: Candidate, reference: Sample, window: StreamWi
     If the window has three times its share of those, it may have three times its share of the group.
     """
     step = -(-(candidate.span + len(reference)) // MOST_POOLED)
-    recent, reference, members = (
-        window[-candidate.span :: step],
-        reference[::step],
-        window[window.rows(candidate.members)],
-    )
+    recent, reference = window[-candidate.span :: step], reference[::step]
+    members = window[window.rows(candidate.members)]
     low, high = np.quantile(_conditions(reference), [BEYOND, 1 - BEYOND], axis=0)
     spread = (high - low) / SPREADS + 1e-2
     outside = np.flatnonzero(~np.concatenate([candidate.region(recent), candidate.region(reference)]))
@@ -57,9 +54,8 @@ def explained_by_drift(candidate: Candidate, reference: Sample, window: StreamWi
     by_conditions, by_type = (outside[_nearest(own[:, :n], pooled[:, :n])] for n in (len(spread), None))
 
     in_stream = np.unique(by_type[by_type < len(recent)])
-    if len(in_stream) >= PEERS_TO_EACH * len(members) and _unlike_peers(
-        candidate, members, recent[in_stream], reference
-    ):
+    is_minority = len(in_stream) >= PEERS_TO_EACH * len(members)
+    if is_minority and _unlike_peers(candidate, members, recent[in_stream], reference):
         return False
     if (abs(_conditions(members) - (low + high) / 2) > (SPREADS + 0.5) / 2 * spread).any(axis=1).mean() > 0.5:
         return True  # The reference cannot say what is ordinary there.

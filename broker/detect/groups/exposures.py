@@ -7,7 +7,7 @@ from broker.detect.groups.candidate import MIN_MEMBERS
 from broker.detect.groups.window import NO_EXPOSURE, StreamWindow
 from broker.support.arrays import Ints
 
-RICHEST = 0.3  # no sky has a larger share of novelties
+RICHEST = 0.3  # the largest share of real novelties in an exposure. More than this is a fault.
 ONE_EXPOSURE = 0.8  # a notice names an exposure only if that holds this share of its members
 FAR_MORE, SURELY_MORE = 2.5, 1e-4  # a group's share of an exposure against the window's, and the chance of that
 

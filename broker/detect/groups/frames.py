@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from broker.detect.groups.candidate import STRANGE, Candidate, Departure
+from broker.detect.groups.candidate import STRANGE, Candidate
 from broker.detect.groups.neighbours import profiles
 from broker.detect.groups.sample import Sample
 from broker.detect.groups.window import StreamWindow
@@ -40,7 +40,7 @@ def in_true_frame(candidate: Candidate, members: Sample, grid: Grid) -> Candidat
     if x @ y <= max(MOVES * (x @ x), MOVES_SURELY * np.sqrt((x @ x) * (y @ y) / len(members))):
         return candidate
     usual = float(np.median(shift))
-    moved = tuple(Departure(first + usual, last + usual, strength) for first, last, strength in candidate.departures)
+    moved = tuple(each._replace(first=each.first + usual, last=each.last + usual) for each in candidate.departures)
     return candidate._replace(observed_frame=True, departures=moved)
 
 

@@ -15,7 +15,7 @@ from broker.detect.groups.candidate import (
     MIN_MEMBERS,
     MOST_CANDIDATES,
     Candidate,
-    Departure,
+    SharedDeparture,
     Trait,
     merit,
     per_spectrum,
@@ -73,7 +73,7 @@ class Neighbours(ABC):
     def centres(self, points: Floats, rows: Ints) -> tuple[Ints, Floats, float]:
         """The rows to test around, the centre of each test, and how many tests that makes for each row given."""
 
-    def departures(self, members: Sample) -> tuple[Departure, ...]:
+    def departures(self, members: Sample) -> tuple[SharedDeparture, ...]:
         return ()
 
     def is_visible(self, candidate: Candidate) -> bool:
@@ -149,13 +149,13 @@ class Profiles(Neighbours):
     def is_visible(self, candidate: Candidate) -> bool:
         return any(abs(each.strength) >= LEAST_DEPARTURE for each in candidate.departures)
 
-    def departures(self, members: Sample) -> tuple[Departure, ...]:
+    def departures(self, members: Sample) -> tuple[SharedDeparture, ...]:
         """The bins in which the typical member departs most."""
         typical = np.median(members.embedding[:, PROFILE], axis=0)
         width, height = self._grid.size / len(typical), np.pad(abs(typical), 1)
         peaks = np.flatnonzero((height[1:-1] >= height[:-2]) & (height[1:-1] > height[2:]))
         highest = sorted(peaks[abs(typical[peaks]) >= height.max() / 2], key=lambda b: -abs(typical[b]))
-        return tuple(Departure(b * width, (b + 1) * width, float(typical[b])) for b in highest[:MOST_DEPARTURES])
+        return tuple(SharedDeparture(b * width, (b + 1) * width, float(typical[b])) for b in highest[:MOST_DEPARTURES])
 
 
 class Types(Neighbours):

@@ -123,9 +123,8 @@ class OpenGroups:
             if not (standing := self._judged_again(group, window)):
                 continue
             found = _whole_storm(standing) if group.is_streamwide else _best_with_all_members(standing, window)
-            if cause := next(
-                (each for each in self._open if each.explains(_OpenGroup.of(found, window), window)), None
-            ):
+            judged = _OpenGroup.of(found, window)
+            if cause := next((each for each in self._open if each.explains(judged, window)), None):
                 cause.take_in(group)
             elif group.is_storm or not self._spans_storms(found, window):
                 yield ClosedGroup(found, group.is_streamwide, _goes_on(found, window))

@@ -15,7 +15,7 @@ from broker.detect.groups.candidate import (
     MIN_MEMBERS,
     MOST_CANDIDATES,
     Candidate,
-    Departure,
+    SharedDeparture,
     Trait,
     merit,
     per_spectrum,
@@ -75,10 +75,10 @@ class Axis(NamedTuple):
         cells, heights = self.place(sample)
         return np.asarray(((abs(cells - cell) <= CORE) & (heights >= least)).any(axis=1))
 
-    def departure(self, cell: int, height: float) -> Departure:
+    def departure(self, cell: int, height: float) -> SharedDeparture:
         excess, middle = divmod(cell, self.half)
         first, last = ((middle - SIDES + side * (CORE + 0.5)) * CELLS[self.trait] for side in (-1, 1))
-        return Departure(first, last, height if excess else -height)
+        return SharedDeparture(first, last, height if excess else -height)
 
     def on_lines(self, cells: Ints, ranges: Sequence[Range]) -> Bools:
         pixels = self.grid.pixel(np.reshape(ranges, (-1, 2)))

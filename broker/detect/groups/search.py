@@ -20,7 +20,7 @@ from broker.spectra.lines import LineList
 from broker.support.arrays import Bools, Floats, Ints
 
 SAME_GROUP = 0.3  # of the smaller one's members in common
-REST_FRAME_FIRST = 1.2  # at one redshift the frames cannot be told apart, and a discovery is the greater loss
+REST_FRAME_FIRST = 1.2  # favours the rest frame where both fit, since missing a discovery costs more
 FLAGGED, SELDOM = 0.6, 0.1  # a flag on this share of the members explains them, if it is this rare in the reference
 
 

@@ -1,7 +1,6 @@
 """Storms: one quality flag, or plain strangeness, in far too many spectra of an exposure or a stretch of the stream."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import find_objects, label, uniform_filter1d
@@ -35,25 +34,18 @@ SPARED_RATE, MOST_SPARED = 0.25, 0.3  # an exposure with under this part of a st
 TRIALS = FAULT_TESTS * (len(Fault) + 1)
 
 
-class _Excess(NamedTuple):
-    rows: Ints
-    size: int  # how many spectra they are among
-    usual_rate: float
-    p_value: float
-    exposure: int | None
-
-
 def storms(window: StreamWindow, centres: Ints, usual_rates: Mapping[Fault, float]) -> Iterator[Candidate]:
     """The storms around some rows, in a window of one survey. Only the flags in `usual_rates` are tested."""
     for flag, usual in usual_rates.items():
         marked = np.asarray(window.faults & flag > 0 if flag else window.p_value <= STRANGE)
-        fewest, trait = MIN_FLAGGED if flag else MIN_MEMBERS, _trait(flag)
+        fewest = MIN_FLAGGED if flag else MIN_MEMBERS
         if np.count_nonzero(marked) < fewest:
             continue
         for test in _exposures, _stretches:
-            for rows, size, rate, p, exposure in test(window, centres, marked, flag, usual):
-                if len(rows) >= fewest and p <= FALSE_GROUPS and (not flag & ROUTINE or is_harmful(window, rows)):
-                    yield Candidate(trait, window.serial[rows], size, rate * size, p, flag=flag, exposure=exposure)
+            for found in test(window, centres, marked, flag, usual):
+                is_storm = len(found.members) >= fewest and found.p_value <= FALSE_GROUPS
+                if is_storm and (not flag & ROUTINE or is_harmful(window, window.rows(found.members))):
+                    yield found
 
 
 def is_harmful(window: StreamWindow, rows: Ints) -> bool:
@@ -72,7 +64,7 @@ def _chance(count: int, size: int, rate: float, trials: int) -> float:
     return float(per_spectrum(max(bdtrc(count - 1, size, rate), 1e-300), trials))
 
 
-def _exposures(window: StreamWindow, centres: Ints, marked: Bools, flag: Fault, usual: float) -> Iterator[_Excess]:
+def _exposures(window: StreamWindow, centres: Ints, marked: Bools, flag: Fault, usual: float) -> Iterator[Candidate]:
     """Each is compared with the reference and with the median of the others, which a few bad ones leave alone."""
     exposures, which, sizes = np.unique(window.exposure, return_inverse=True, return_counts=True)
     counts = np.bincount(which, marked, len(exposures)).astype(int)
@@ -81,10 +73,11 @@ def _exposures(window: StreamWindow, centres: Ints, marked: Bools, flag: Fault, 
         others = np.repeat(counts / sizes, np.where(np.arange(len(sizes)) == n, 0, sizes))
         rate = max(usual, np.median(others)) if len(others) else usual
         p = _chance(counts[n], sizes[n], _highest_sound_rate(flag, rate), TRIALS)
-        yield _Excess(np.flatnonzero(marked & (which == n)), int(sizes[n]), float(rate), p, int(exposures[n]))
+        members, size = window.serial[marked & (which == n)], int(sizes[n])
+        yield Candidate(_trait(flag), members, size, float(rate) * size, p, flag=flag, exposure=int(exposures[n]))
 
 
-def _stretches(window: StreamWindow, centres: Ints, marked: Bools, flag: Fault, usual: float) -> Iterator[_Excess]:
+def _stretches(window: StreamWindow, centres: Ints, marked: Bools, flag: Fault, usual: float) -> Iterator[Candidate]:
     """Stretches are compared with the reference alone, since a fault may fill the whole window."""
     limit = max(_highest_sound_rate(flag, usual), LEAST_STREAM_RATE)
     for (run,) in find_objects(label(uniform_filter1d(marked * 1.0, SMOOTHING) > limit / 2)[0]):
@@ -103,4 +96,4 @@ def _stretches(window: StreamWindow, centres: Ints, marked: Bools, flag: Fault, 
         if exposure is not None or 2 * counts[filled].sum() < len(rows):
             size = max(size, min(len(window), SHORTEST_SPAN))
         p = _chance(len(rows), size, limit, TRIALS * len(window))
-        yield _Excess(rows, size, usual, p, exposure)
+        yield Candidate(_trait(flag), window.serial[rows], size, usual * size, p, flag=flag, exposure=exposure)

@@ -160,5 +160,5 @@ def _is_suspect(record: Finding) -> bool:
 
 
 def _inert(text: str) -> str:
-    """Slack reads <...> as a link or mention. Its kin read @name and [text](url), which a hidden space breaks."""
+    """Slack reads <...> as a link or mention. Others read @name and [text](url), which a hidden space breaks."""
     return html.escape(text, quote=False).replace("@", "@\u200b").replace("](", "]\u200b(")

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeVar, cast, get_args
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicCollection
 from confluent_kafka.admin import AdminClient, TopicDescription  # type: ignore[attr-defined]
 
-from broker.stream.kafka.settings import Environment, Settings, command_line_settings, gather, pairs, security_defaults
+from broker.stream.kafka.settings import Config, Environment, command_line_settings, gather, pairs, security_defaults
 from broker.stream.kafka.trouble import KafkaTroubleError, Skips, Troubles, explain
 from broker.support.errors import BrokerError
 
@@ -59,7 +59,7 @@ class Connection:
         *,
         topic_prefix: str | None = None,
         topics: Mapping[str, str] | None = None,
-        settings: Settings | None = None,
+        settings: Config | None = None,
         config_file: Path | str | None = None,
     ) -> None:
         environment = Environment()
@@ -92,7 +92,7 @@ class Connection:
         """The user's librdkafka settings. Files are read on each call, so that a new client gets rotated secrets."""
         return gather(self._config_file, self._settings)
 
-    def producer(self, defaults: Settings | None = None, fixed: Settings | None = None) -> Producer:
+    def producer(self, defaults: Config | None = None, fixed: Config | None = None) -> Producer:
         """A producer that neither drops nor repeats. The user's settings override `defaults`, but not `fixed`."""
         return self._client(
             Producer, {**_PRODUCER_DEFAULTS, **(defaults or {})}, {"enable.idempotence": True, **(fixed or {})}
@@ -101,8 +101,8 @@ class Connection:
     def consumer(
         self,
         group: str,
-        defaults: Settings | None = None,
-        fixed: Settings | None = None,
+        defaults: Config | None = None,
+        fixed: Config | None = None,
         id_suffix: str = "",
         skips: Skips | None = None,
     ) -> Consumer:
@@ -118,8 +118,8 @@ class Connection:
     def _client(
         self,
         kind: Callable[[dict[str, Any]], Client],
-        defaults: Settings,
-        fixed: Settings,
+        defaults: Config,
+        fixed: Config,
         id_suffix: str = "",
         skips: Skips | None = None,
     ) -> Client:

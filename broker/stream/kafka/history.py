@@ -30,7 +30,7 @@ class TopicRange(NamedTuple):
     """Where the spectra topic ended when the range was pinned."""
 
     def pinned(self) -> Self:
-        """The same range without the spectra that arrive from now on. A time could not do that: clocks differ."""
+        """The same range without the spectra that arrive from now on. It ends at offsets, because clocks differ."""
         with closing(Bookmark(self.connection, self.connection.topic("spectra"), None)) as bookmark:
             return self._replace(spectra_end=bookmark.at("now"))
 

@@ -10,7 +10,7 @@ from typing import Self
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from broker.stream.kafka.connection import CONNECT_SECONDS, Connection
-from broker.stream.kafka.settings import Settings
+from broker.stream.kafka.settings import Config
 from broker.stream.kafka.trouble import KafkaTroubleError, Skips, explain, recreated
 
 CLOSE_SECONDS = 3
@@ -54,7 +54,7 @@ class Reader:
         on_revoke: Hook | None = None,
         on_recreated: Callable[[], None] = lambda: None,
         exact: bool = False,
-        defaults: Settings | None = None,
+        defaults: Config | None = None,
         id_suffix: str = "",
     ) -> None:
         self._connection, self._topics, self._group = connection, topics, group

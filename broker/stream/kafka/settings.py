@@ -9,7 +9,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from broker.support.errors import BrokerError
 
-Settings = Mapping[str, Any]
+Config = Mapping[str, Any]
 
 PREFIX = "NOVELTY_BROKER_"
 _SECRET = re.compile(r"password|passphrase|secret|key\.pem|oauthbearer\.config")
@@ -31,7 +31,7 @@ class Environment(BaseSettings):
         return {name.replace("_", "."): value for name, value in self.kafka.items() if name not in ("config", "option")}
 
 
-def gather(config_file: Path | str | None, given: Settings) -> dict[str, Any]:
+def gather(config_file: Path | str | None, given: Config) -> dict[str, Any]:
     """The file's settings, then the environment's, then those given. The last wins."""
     lines = map(str.strip, _text(config_file).splitlines()) if config_file else ()
     from_file = pairs([line for line in lines if line and line[0] != "#"], str(config_file))
@@ -39,7 +39,7 @@ def gather(config_file: Path | str | None, given: Settings) -> dict[str, Any]:
     return dict(_read_if_file(name, value) for layer in layers for name, value in layer.items())
 
 
-def security_defaults(settings: Settings) -> Settings:
+def security_defaults(settings: Config) -> Config:
     """Credentials or certificates mean TLS by default. librdkafka would ignore them and speak plain text."""
     families = {name.partition(".")[0] for name in settings}
     implied = "sasl_ssl" if "sasl" in families else "ssl" if "ssl" in families else "plaintext"

@@ -18,7 +18,7 @@ from broker.stream.kafka.bookmark import Offsets
 from broker.support.errors import BrokerError, Rejection
 
 MOST_EPOCHS = 1_000
-"""Of one object, the latest to arrive that are compared with. It bounds the work for a standard star."""
+"""An epoch is compared with at most this many of its object's latest, which bounds the work for a standard star."""
 CACHE_MB = 96
 APPLICATION_ID = 0x4E42_4931
 """Marks a file as an index with these tables."""

@@ -79,7 +79,7 @@ class Track:
         self._path, self._save_due = Path(), 0.0
         self._places: dict[str, Offsets] = {}
         self._read_to: Offsets = {}
-        """The one of those places that is in `epochs`."""
+        """The entry of `_places` for the `epochs` topic."""
         self._judged_to: Offsets = {}
         self._outbox: list[Alert] = []
         self._outcomes: Counter[Outcome] = Counter()
@@ -174,7 +174,7 @@ class Track:
         self._index = None
 
     def _start_over(self, partitions: list[TopicPartition]) -> None:
-        """After any change of membership, another instance may have spoken, and a commit may have been lost."""
+        """After any change of membership, another instance may have alerted, and a commit may have been lost."""
         self._close_index()
         self._judged_to = {place.partition: place.offset for place in partitions}
         self._outbox, self._outcomes = [], Counter()

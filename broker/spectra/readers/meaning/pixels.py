@@ -118,7 +118,8 @@ def _floats(values: Mapping[int, Any], column: Chosen) -> Floats:
     """A copy of its own, with NaN for what is masked."""
     found = values[column.place]
     try:
-        numbers = found.astype(float) if type(found) is np.ndarray else np.ma.array(found).astype(float).filled(np.nan)
+        is_plain = type(found) is np.ndarray
+        numbers = found.astype(float) if is_plain else np.ma.filled(np.ma.asarray(found).astype(float), np.nan)
     except (TypeError, ValueError):
         raise ValueError(f"the column {column.name} does not hold numbers") from None
     if numbers.ndim == 1:
