@@ -30,7 +30,6 @@ from broker.support.arrays import Floats
 STILL_NOVEL = 0.002  # a p-value that a spectrum must be above at another redshift, to count as ordinary there
 SETTLED = 0.9  # once the accounts so far have this much probability, no more are sought
 BY_CHANCE = 450.0  # χ² that one ordinary galaxy in ten leaves. A name must explain over half of what lies beyond it.
-LEAST_GAIN = 2.0  # χ² beyond its cost that a name must explain
 ALSO_THERE, BESIDE = 45.0, 0.2  # χ², and share of the first thing's, that a second thing must explain
 ROUGHNESS = 0.05  # of the best gain: real things miss their examples by about so much
 WORTH_NAMING = 3.5  # the supernova search's statistic at odds of one in fifty
@@ -175,7 +174,7 @@ def _as_host(evidence: Evidence, tests: MisfitTests, scan: Scan) -> list[Account
                 break
             chain.append(more[0])
     gains = np.array(
-        [sum(each.gain for each in chain) for chain in chains] + [max((leftover(scan) - BY_CHANCE) / 2, LEAST_GAIN)]
+        [sum(each.gain for each in chain) for chain in chains] + [max((leftover(scan) - BY_CHANCE) / 2, 0)]
     )
     odds = np.exp((gains - gains.max()) / max(2, ROUGHNESS * gains.max()))
     accounts = [*(_with_things(evidence, tests, scan, chain) for chain in chains), _unexplained(evidence, tests, scan)]

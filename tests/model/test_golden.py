@@ -6,10 +6,10 @@ meant to move the results, `python -m tests.model.test_golden` writes them anew,
 
 import ast
 import json
-import math
 import sys
 from dataclasses import replace
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from typing import get_args
 
@@ -29,14 +29,14 @@ FOLDER = Path(__file__).with_name("golden")
 EXPECTED = FOLDER / "expected.json"
 SWITCHED_OFF = {
     accounts: {
-        **{"STILL_NOVEL": 0, "SETTLED": 1, "BY_CHANCE": 0, "LEAST_GAIN": -math.inf, "ALSO_THERE": 0, "BESIDE": 0},
+        **{"STILL_NOVEL": 0, "SETTLED": 1, "BY_CHANCE": 0, "ALSO_THERE": 0, "BESIDE": 0},
         **{"ROUGHNESS": 0, "WORTH_NAMING": 0, "DOUBTED": 0, "ODD_STARS": {}},
     },
     contest: {
         **{"NOISE": 1, "MOST_TAKEN": 0.99, "UNNAMED_CREDIT": 1, "WORTH_REFITTING": 0, "NEARBY": 0, "SMOOTH": 1},
         **{"FEATURE_ERROR": 0, "LEVEL_ERRORS": dict.fromkeys(contest.LEVEL_ERRORS, 0)},
     },
-    proposals: {"CHANCE": 1, "COMPANIONS": 0, "BEYOND_THE_STARS": 0, "SEEN": 0, "SAME_LINE": 0},
+    proposals: {"CHANCE": 1, "COMPANIONS": 0, "BEYOND_THE_STARS": 0, "SEEN": 0},
     evidence: {
         **{"LIKELY": 0, "NO_GUESS": 0, "PLAIN_LINES": 0, "TRANSIENT_SHARE": 1, "DEEP_ENOUGH": 0, "SELDOM_UNFIT": 1},
         **{"EJECTA": 0, "SAME_REDSHIFT": {False: 0, True: 0}},
@@ -85,15 +85,38 @@ def observed():
     yield from (planting.through_instrument(s, rng) for s in real.made_odd(hosts[:16], seed=4))
 
 
+def simulated_marginal():
+    """These and the next are judged at an alert rate of 1, so that even the faintest thing gets an account."""
+    rng, hosts = np.random.default_rng(0), list(simulate(12, seed=60, snr=10))
+    for s in hosts[:3]:
+        yield changes.plus(s, changes.noise(s) * real.lines(s, {5304.3: 2, 6088.7: 2.5, 6376.3: 2.5, 5450: 3.5}))
+        flux = np.where(changes.rest(s) > 5800, rng.normal(0, changes.noise(s), len(s.flux)), s.flux)
+        yield s.model_copy(update={"flux": flux, "ivar": s.ivar * (changes.rest(s) > 5000)})
+    of_rare_families = itemgetter(5, 14, 20)(list(simulate(300, seed=61, snr=10)))
+    yield from (changes.times(s, np.where(abs(s.wavelength - 5200) < 60, 0.3, 1)) for s in of_rare_families)
+
+
+def marginal():
+    rng, hosts = np.random.default_rng(1), real.unseen("galaxy", 20)
+    yield from hosts[:6]
+    yield from (real.with_second_galaxy(s, rng, 0.001) for s in hosts[:4])
+    yield from changed(real.sdss("seyfert1", 6), spectral_class="GALAXY")
+    yield from (s.model_copy(update={"redshift": 1.012 * (1 + s.redshift) - 1}) for s in real.unseen("quasar", 8))
+    for s in hosts[:6]:
+        yield changes.wide_hit(planting.unexplained_line(real.with_rim(s), 6 / planting.signal_to_noise(s), rng), rng)
+
+
 @cache
 def cases():
-    """Each spectrum with the model that judges it."""
+    """Each spectrum with the model and the alert rate that judge it."""
     stored, starter = load_model(FOLDER), starter_model()
-    return [(stored, each) for each in simulated()] + [(starter, each) for each in observed()]
+    judged = [(stored, simulated(), None), (stored, simulated_marginal(), 1)]
+    judged += [(starter, observed(), None), (starter, marginal(), 1)]
+    return [(model, spectrum, rate) for model, spectra, rate in judged for spectrum in spectra]
 
 
-def result(model, spectrum):
-    (found,) = model.assess([spectrum])
+def result(model, spectrum, rate):
+    (found,) = model.assess([spectrum], rate)
     match = found.match.model_dump(exclude_none=True) if found.match else {}
     features = found.explanation.features if found.explanation else []
     marked = [name for name, _ in found.explanation.preview.lines] if found.explanation else []
@@ -136,7 +159,7 @@ def test_switching_a_step_off_would_be_noticed(setting):
     old = own.misfit.examiner
     misfit = replace(own.misfit, examiner=type(old)(old.misfit, old.lines, settings, old.known, old.search_model))
     model = replace(model, populations=model.populations | {name: replace(own, preprocessing=settings, misfit=misfit)})
-    assert next(differing([(model, spectrum) for _, spectrum in cases()]))[0] < len(list(simulated()))
+    assert next(differing([(model, *rest) for _, *rest in cases()]))[0] < len(list(simulated()))
 
 
 @pytest.mark.parametrize("module", SWITCHED_OFF, ids=lambda module: module.__name__)

@@ -23,7 +23,6 @@ CHANCE = 0.03  # that noise alone gives a proposal for one phenomenon, wherever 
 COMPANIONS = 3.0  # σ that a pattern's other lines must reach together, without its strongest
 BEYOND_THE_STARS = 9  # pixels: a redshift of 0.002 on the default grid
 SEEN = 2.5  # σ at which a line is marked in the plot
-SAME_LINE = 8  # pixels within which the lines of a pattern that is not resolved count as one
 ONE_FEATURE = Phenomenon.model_construct(name=UNEXPLAINED)
 """A line, bump or trough anywhere."""
 A_COLOUR = Phenomenon.model_construct(name=UNEXPLAINED, spectra="colours", velocities_km_s=(0, 0))
@@ -82,7 +81,7 @@ class Proposer:
         z = np.where((cells >= 0) & (cells < len(values)), values.take(cells, mode="clip"), 0) * np.sign(
             pattern.heights
         )
-        others = abs(pattern.heights) * (z != 0) * (abs(pixels - pixels[z.argmax()]) > max(SAME_LINE, 3 * fit.width))
+        others = abs(pattern.heights) * (z != 0) * (abs(pixels - pixels[z.argmax()]) > 3 * fit.width)
         if not (phenomenon.one_line_is_enough or others @ z > COMPANIONS * math.sqrt(others @ others)):
             return
         seen = np.flatnonzero((z > SEEN) & (fit.amplitudes > 0))
