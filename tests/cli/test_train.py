@@ -31,7 +31,7 @@ def test_train_reports_versions_and_reuses_its_shards(files, tmp_path):
     first = run(*options, "--components", 4)
     for said in (
         "300 spectra",
-        "sdss-star has 1 of the objects it needs: add 49",
+        "sdss-star has 1 of the objects it needs: add 19",
         "1 redshift warning",
         "1 unreadable",
         "1,000 alerts per 100,000",
@@ -85,4 +85,4 @@ def test_nothing_usable_is_one_plain_error(tmp_path):
     write_specs(tmp_path / "few", simulate(3))
     result = run("train", tmp_path / "few", "--registry", tmp_path / "models", check=False)
     assert (result.returncode, result.stdout) == (1, "")
-    assert result.stderr == "Error: training needs usable spectra of at least 50 objects, and has 3\n"
+    assert result.stderr == "Error: training needs usable spectra of at least 20 objects, and has 3\n"
