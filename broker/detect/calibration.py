@@ -18,6 +18,7 @@ LEAST_SCALE = 0.1  # of the scores' spread, in case the few highest happen to be
 USUAL_GROWTH, GROWTH_DOUBT = 0.45, 0.15  # tails widen as about this power of S/N, since less of what they hold is noise
 ALL_NOISE = 2.5  # the S/N below which they are as narrow as they get
 RIDGE = 0.5  # about ten spectra's worth of doubt in each slope
+MOST_REGRESSED = 5_000  # rows, to find the bulk
 REWEIGHTINGS = 60  # quantile regression converges slowly, and each step is cheap
 
 
@@ -111,19 +112,24 @@ class Combiner:
         return np.asarray(total - (_design(conditions, self.limits) * self.shift).sum(axis=1))
 
 
-def bulk_log_p(statistics: Floats, conditions: Floats) -> Floats:
-    """For each row, the logarithm of the share that would have one statistic as extreme, were all like the bulk.
+def beyond_the_bulk(statistics: Floats, conditions: Floats, p_value: float) -> Bools:
+    """Which rows have a statistic so extreme that under this share would, were all like the bulk.
 
-    Each tail is drawn out from where a quarter and a sixteenth exceed it, so a few oddities cannot stretch it.
+    Each tail is drawn out from where a quarter and a sixteenth exceed it. Many oddities would stretch even that, so it
+    is drawn again without the plainest of them.
     """
-    limits = _limits(conditions)
+    limits, some = _limits(conditions), slice(None, None, -(-len(statistics) // MOST_REGRESSED))
     design, roots = _design(conditions, limits), _root(statistics)
-    excess = roots - design @ np.column_stack([_quantile_regression(design, y, BULK_SHARE) for y in roots.T])
+    excess = roots - design @ np.column_stack(
+        [_quantile_regression(design[some], y, BULK_SHARE) for y in roots[some].T]
+    )
     excess /= _widening(conditions, limits, _growth(excess, conditions, limits))
-    start, middle = np.quantile(excess, [1 - BULK_SHARE, 1 - BULK_SHARE / 4], axis=0)
-    scale = np.maximum((middle - start) / np.log(4), LEAST_ROOT_SCALE)
-    furthest = ((excess - start) / scale).max(axis=1).clip(0)
-    return np.asarray(np.log(BULK_SHARE * roots.shape[1]) - np.log1p(TAIL_INDEX * furthest) / TAIL_INDEX)
+    log_p = np.zeros(len(roots))
+    for _ in range(3):
+        start, middle = np.quantile(excess[log_p > np.log(p_value)], [1 - BULK_SHARE, 1 - BULK_SHARE / 4], axis=0)
+        furthest = ((excess - start) / np.maximum((middle - start) / np.log(4), LEAST_ROOT_SCALE)).max(axis=1).clip(0)
+        log_p = np.log(BULK_SHARE * roots.shape[1]) - np.log1p(TAIL_INDEX * furthest) / TAIL_INDEX
+    return np.asarray(log_p < np.log(p_value))
 
 
 def _root(statistics: Floats) -> Floats:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from joblib import Parallel, delayed
 
-from broker.detect.calibration import Combiner, Tail, bulk_log_p
+from broker.detect.calibration import Combiner, Tail, beyond_the_bulk
 from broker.detect.examination import LOWEST_LOG_ODDS, Examination, Examiner
 from broker.detect.misfit.learning import SLACK_QUANTILE, learn_misfit
 from broker.detect.phenomena.learning import learn_searches
@@ -144,7 +144,7 @@ def share_withheld(alerted: Bools, recipe: Recipe, oddities: Bools | None = None
 def _beyond(found: Examination, plan: Plan, p_value: float) -> Bools:
     """The supernova search has no bulk to measure, since most spectra skip it, but its odds say enough."""
     names = [name for name in (*plan.weights, *plan.apart) if name not in ("featureless", "search.supernova")]
-    is_far: Bools = bulk_log_p(*found.columns(names, plan.conditions)) < np.log(p_value)
+    is_far = beyond_the_bulk(*found.columns(names, plan.conditions), p_value)
     if "search.supernova" not in found.statistics:
         return is_far
     return is_far | (search_score(found, "search.supernova") > np.float64(A_SUPERNOVA - LOWEST_LOG_ODDS))
