@@ -11,7 +11,10 @@ from broker.spectra.noise import estimate_ivar
 
 RESOLVING_POWERS = {"sharp": (500, 2500), "coarse": (70, 600)}
 AS_IT_IS = 0.15  # of the sharp copies, so that the surveys' own faults are seen too
-SHARES_NOISE = 0.25  # of the copies
+SHARES_NOISE = {
+    "sharp": 0.0,
+    "coarse": 0.25,
+}  # of the copies. Among fine pixels, the estimate of the noise allows for it.
 OBSERVED = np.geomspace(3600, 9800, 4350)
 ODD_STARS = ("WD", "CV", "Carbon", "Ldwarf", "M5III", "M7III", "e(")  # The last have emission lines.
 
@@ -29,7 +32,7 @@ def copies(spectra, count, tier, rng):
                 resolving_power=log_uniform(RESOLVING_POWERS[tier], rng),
                 snr=log_uniform((8, 100), rng),
             )
-            copy = resampled(copy, rng) if rng.random() < SHARES_NOISE else copy
+            copy = resampled(copy, rng) if rng.random() < SHARES_NOISE[tier] else copy
         names = {
             "spectrum_id": f"{tier}-{n}-{spectrum.spectrum_id}",
             "object_id": spectrum.object_id or spectrum.spectrum_id,

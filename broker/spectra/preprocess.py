@@ -28,6 +28,7 @@ BRIGHTEST = 1e4  # times the median; no line is higher, and the clip keeps float
 MAX_SNR = 1e4
 FAINTEST_SNR = 0.25  # in a pixel. A fainter continuum cannot be told from what subtracting the sky leaves.
 LINE_PIXELS, LINE_SIGNAL = 9, 6.0  # an emission line is signal if it reaches so many σ over so many pixels
+UNSURE_ENDS = 0.01  # in wavelength. A response falls steeply there, and only the sender's errors would show it.
 WIDEST = (300, 300_000)  # rest-frame Å beyond which no grid reaches
 
 
@@ -94,6 +95,10 @@ class Cleaner:
         """At a redshift, by default its own. Raises a Rejection if the spectrum has no usable redshift or pixels."""
         redshift, pixels = _redshift(spectrum) if redshift is None else redshift, native_pixels(spectrum)
         instrument = self._places.get(survey_name(spectrum.survey), 0)
+        if self._masking and spectrum.noise_estimated:
+            wavelength, _, ivar = pixels
+            first, last = wavelength[ivar > 0][[0, -1]] * (1 + UNSURE_ENDS, 1 - UNSURE_ENDS)
+            ivar *= (first < wavelength) & (wavelength < last) | (last <= first)
         return Cleaned(pixels, redshift, instrument, clean(*pixels, *self._tables[instrument]) if self._masking else 0)
 
 
