@@ -21,7 +21,7 @@ def test_every_real_spectrum_comes_out_once_with_the_numbers_that_score_gives(ka
     print(f"{len(rows)} spectra: {len(scores)} scores, {len(rejected)} rejected, {len(alerts)} alerts")
     assert len(rows) == 2101
     assert sorted([score["spectrum_id"] for score in scores] + rejected) == sorted(rows)
-    assert {rows[name]["verdict"] for name in rejected} == {"rejected"}
+    assert set(rejected) == {name for name, row in rows.items() if row["verdict"] == "rejected"}
     for score in scores:
         row = rows[score["spectrum_id"]]
         assert row["verdict"] == score["verdict"]

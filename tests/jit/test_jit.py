@@ -82,7 +82,7 @@ def test_only_what_is_built_into_a_kernel_changes_its_fingerprint(monkeypatch, o
 
 
 def test_with_compiling_switched_off_the_verdicts_are_the_same():
-    files = [min(shared(f"data/{folder}").glob("*.fits*")) for folder in ("sdss/galaxies", "stars/odd")]
+    files = min(shared("data/sdss/galaxies").iterdir()), shared("data/stars/odd/spec-0470-51929-0286.fits.gz")
     compiled, plain = (run("score", *files, env={"NUMBA_DISABLE_JIT": off}) for off in "01")
     assert "novel" in compiled.stdout
     assert (plain.stdout, plain.stderr) == (compiled.stdout, compiled.stderr)

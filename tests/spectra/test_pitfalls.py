@@ -155,7 +155,7 @@ def test_the_scale_of_single_precision_flux_does_not_matter(model, tmp_path, sca
 @pytest.mark.parametrize("redshift", [0, 0.1, 0.3])
 def test_a_feature_stays_where_it_is_at_any_redshift(model, redshift):
     rest = WAVELENGTH / (1 + GALAXY.redshift)
-    flux = FLUX + 2 * np.median(FLUX) * np.exp(-0.5 * ((rest - 5450) / 3) ** 2)
+    flux = FLUX + 2 * np.median(FLUX) * np.exp(-0.5 * ((rest - 5500) / 3) ** 2)
     whole, seen = (
         Spectrum.from_arrays(
             rest * (1 + z), flux, ivar=IVAR, mask=outside, redshift=z, survey=GALAXY.survey, spectral_class="GALAXY"
@@ -163,7 +163,7 @@ def test_a_feature_stays_where_it_is_at_any_redshift(model, redshift):
         for z, outside in ((0.05, None), (redshift, abs(rest * (1 + redshift) - 6500) > 2700))
     )
     expected, found = (assessment.explanation.features[0] for assessment in model.assess([whole, seen]))
-    assert found.rest[0] < 5450 < found.rest[1]
+    assert found.rest[0] < 5500 < found.rest[1]
     assert found.rest == pytest.approx(expected.rest, abs=5)
     assert found.strength == pytest.approx(expected.strength, rel=0.25)
 

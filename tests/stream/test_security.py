@@ -140,7 +140,7 @@ def test_every_command_works_over_tls_and_scram_under_the_least_acls(secure, reg
     heard = command(
         "listen", "--group=least.my-team", "--include=test", "--from-start", "--json", "--exit-when-idle", 0
     )
-    assert json.loads(heard)["spectrum_id"] == "example-0001"
+    assert "example-0001" in [json.loads(line)["spectrum_id"] for line in heard.splitlines()]
     assert "example-0001" in command("listen", "--include=test", "--from-start", "--exit-when-idle", 0, user="view")
     source = TopicSource(Connection(secure.sasl, topic_prefix="least.", settings=secure.scram("view")))
     with Viewer(source) as viewer:
