@@ -24,7 +24,7 @@ MOST_WAITING = 10_000
 class Survey:
     """Exposures of new galaxies, numbered in `spectrum_id`. One in fifty has no good pixels, and is rejected.
 
-    Ten galaxies of each exposure are seen again in the next, and one of those has changed.
+    Ten galaxies of each exposure are seen again in the next, on any fibre, and one of those has changed.
     """
 
     def __init__(self):
@@ -40,18 +40,19 @@ class Survey:
             first = visits(REVISITED, seed=10**6 + exposure)
             others = [visit(1) for visit in first] + [visit(2, broad=visit is again[0]) for visit in again]
             changed = others[REVISITED] if again else None
-            rng.shuffle(others)  # or the changed one would make its fibre look faulty
-            for fibre, galaxy in enumerate([*galaxies, *others]):
-                number, seen = next(numbers), spoil(galaxy) if fibre < len(galaxies) else galaxy
+            targets = [(galaxy, True) for galaxy in galaxies] + [(galaxy, False) for galaxy in others]
+            for fibre, n in enumerate(rng.permutation(len(targets))):
+                number, (galaxy, is_new) = next(numbers), targets[n]
                 fields = {"spectrum_id": str(number), "exposure_id": str(exposure), "fiber": fibre}
-                fields |= {"ra": rng.uniform(0, 360), "dec": rng.uniform(-30, 60)}
-                if fibre % 50 == 7 and fibre < len(galaxies):
+                sound = galaxy.model_copy(update=fields | {"ra": rng.uniform(0, 360), "dec": rng.uniform(-30, 60)})
+                seen = spoil(sound) if is_new else sound
+                if is_new and fibre % 50 == 7:
                     seen = masked(seen)
-                elif seen is not galaxy:
+                elif seen is not sound:
                     self.spoilt.setdefault(name, set()).add(number)
                 if galaxy is changed:
                     self.changed.add(number)
-                yield seen.model_copy(update=fields)
+                yield seen
             again = first
             if name:
                 self.spoilers.popleft()

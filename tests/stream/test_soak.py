@@ -180,16 +180,13 @@ class Site(ExitStack):
         self.spoil("units", 4, without_units, lambda notice: "no_signal" in notice.flags)
 
     def send_wrong_redshifts(self):
-        def is_its_notice(notice):
-            return int(notice.spectrum_id) in self.survey.spoilt["redshifts"] and notice.kind == "instrument"
-
-        self.spoil("redshifts", 4, misplaced, is_its_notice)
+        self.spoil("redshifts", 4, misplaced, lambda notice: notice.looks_like == "wrong_redshift")
 
     def spoil_a_fibre(self):
         fibre, rng = next(self.fibres), np.random.default_rng(0)
 
         def change(galaxy):
-            return wandering_bump(galaxy, rng) if galaxy.fiber == fibre + 1 else galaxy  # The simulator counts from 1.
+            return wandering_bump(galaxy, rng) if galaxy.fiber == fibre else galaxy
 
         self.spoil(f"fibre {fibre}", 16, change, lambda notice: notice.group.fiber == fibre)
 
