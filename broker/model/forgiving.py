@@ -23,7 +23,7 @@ from broker.spectra.classes import CLASSES, population_name
 ARRAYS = Path(__file__).with_name("starter") / "forgiving.npz"
 SUMMARIES = ARRAYS.with_suffix(".json")
 COARSE_BELOW = 700  # the resolving power at which an instrument begins to widen a galaxy's lines
-LEAST_COVERAGE = 0.08  # of their grids, which are wider than any spectrum: about a sixth in wavelength
+LEAST_COVERAGE = 0.06  # of their grids, which are wider than any spectrum: under a sixth in wavelength
 
 
 def forgiving_name(spectral_class: str, resolving_power: float) -> str:

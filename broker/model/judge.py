@@ -32,11 +32,12 @@ class Decision(NamedTuple):
     explanation: Explanation | None = None
     looks_like: str | None = None
     match: Match | None = None
+    picture: Picture | None = None
 
     def record(self, spectrum: Spectrum, model_version: str, evidence: Evidence | None = None) -> Assessment:
         fields = spectrum.observation() | self._asdict() | self.scores._asdict() | {"model_version": model_version}
         if evidence:
-            fields |= {"population": evidence.population.name, "flags": _flags_of(evidence, self.match)}
+            fields |= {"population": evidence.population.name, "flags": _flags_of(evidence, self.match, self.picture)}
         return Assessment.model_validate(fields)
 
 
@@ -67,7 +68,7 @@ def judge(evidence: Evidence, router: Router, rate: float) -> Decision:
     if best.name == UNEXPLAINED and evidence.faults & LOCAL and _is_a_rim(picture):
         return Decision("artefact", scores, f"all that stands out borders on a masked fault ({faults})")
     match = match_of(best, [each for each in accounts if each is not best], evidence)
-    return Decision("novel", scores, None, describe(best, match, picture, evidence), best.name, match)
+    return Decision("novel", scores, None, describe(best, match, picture, evidence), best.name, match, picture)
 
 
 def _match_at(found: Candidate) -> Match:
@@ -85,10 +86,11 @@ def _is_a_rim(picture: Picture) -> bool:
     return bool(main) and not picture.caption and all(beside)
 
 
-def _flags_of(evidence: Evidence, match: Match | None) -> tuple[Flag, ...]:
-    spectrum, reading = evidence.spectrum, evidence.reading
+def _flags_of(evidence: Evidence, match: Match | None, picture: Picture | None) -> tuple[Flag, ...]:
+    """The faults are those of the fit that is drawn. To a wrong one, a transient's troughs look like dropouts."""
+    spectrum, reading, fitted = evidence.spectrum, evidence.reading, picture.judged if picture else evidence
     declared = spectrum.noise_estimated, bool(spectrum.redshift_warning), not spectrum.flux_calibrated
-    flags = (*_flags(evidence.faults, *declared, reading.is_forgiving), *reading.flags)
+    flags = (*_flags(fitted.faults if fitted else 0, *declared, reading.is_forgiving), *reading.flags)
     if reading.found and match and match.redshift is not None:
         return (*flags, Flag.REDSHIFT_CORRECTED if spectrum.has_redshift else Flag.REDSHIFT_FOUND)
     return flags

@@ -36,6 +36,10 @@ def misfit() -> Figure:
     return figure
 
 
+def transient() -> Figure:
+    return starter_model().assess(REAL["SN 2001da, sent with no redshift"]).plot(titled=False)
+
+
 def changed() -> Figure:
     names = "a changing-look quasar in 2001", "the same quasar in 2021"
     earlier, later = (Epoch.decode(compact(REAL[name])) for name in names)
@@ -97,5 +101,5 @@ def fisher() -> Figure:
 
 
 if __name__ == "__main__":
-    for draw in (misfit, changed, p_value, pile_up, fisher):
+    for draw in (misfit, transient, changed, p_value, pile_up, fisher):
         draw().savefig(Path(__file__).with_name(f"{draw.__name__.replace('_', '-')}.png"), dpi=90)

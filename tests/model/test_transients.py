@@ -44,6 +44,13 @@ def test_a_sure_name_is_right_and_a_doubtful_one_reads_so(starter):
     assert np.mean([any(each.explanation.preview.component) for _, each in named]) >= 0.95
 
 
+def test_a_supernovas_troughs_are_not_flagged_as_faults(starter):
+    found = starter.assess(changed(transients("Ia", 20), **NOTHING_DECLARED))
+    assert {flag for each in found if each.looks_like == "supernova" for flag in each.flags}.isdisjoint(
+        {"dropout", "arm_step"}
+    )
+
+
 def test_a_tidal_disruption_gets_its_name(starter):
     assert share(starter.assess(transients("TDE", 36)), "tidal_disruption") >= 0.45
 
