@@ -54,7 +54,7 @@ def measure() -> Iterator[Figure]:
 def mixed_shards(folder: Path) -> list[Shard]:
     shards = []
     for seed, (name, count) in enumerate(SPECTRA.items()):
-        real = list(read_spectra(SHARED / "data" / name))
+        real = [each for each in read_spectra(SHARED / "data" / name) if each.has_redshift]
         shards += write_shards(blends(real, count, seed), folder / name, Recipe())
     return shards
 
