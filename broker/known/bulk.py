@@ -46,7 +46,7 @@ def bulk_angles(values: Any, size: float | None, *, hours: bool) -> Floats | Non
         text, angles = text.filter(filled), np.full(len(values), np.nan)
         parts = compute.split_pattern(text, ":" if ":" in str(text[0]) else " ") if len(text) else None
         lengths = compute.unique(compute.list_value_length(parts)).to_pylist()
-        if lengths in ([1], [3]):
+        if lengths == [1] or (lengths == [3] and not (hours and size == 1)):  # That unit needs a closer look.
             numbers = compute.list_flatten(parts).cast(pa.float64()).to_numpy().reshape(len(text), -1)
             found = np.copysign(abs(numbers) @ [1, 1 / 60, 1 / 3600][: lengths[0]], numbers[:, 0])
             found[np.isin(found, PLACEHOLDERS)] = np.nan

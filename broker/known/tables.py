@@ -131,11 +131,10 @@ def _angles(values: Any, unit: str, *, hours: bool = False) -> Floats:
         return np.where(np.isin(numbers, PLACEHOLDERS), np.nan, numbers * (size or 1))
     if (quick := bulk_angles(values, size, hours=hours)) is not None:
         return quick
-    angles = np.full(len(values), np.nan)
+    angles = np.empty(len(values))
     for row, value in enumerate(values):
         try:
-            if (angle := degrees(text := cell_text(value), unit, hours=hours)) is not None:
-                angles[row] = angle
-        except ValueError:
-            raise ValueError(f"row {row + 1} has {text!r:.40}, which is neither degrees nor like 12:30:49.4") from None
+            angles[row] = degrees(cell_text(value), unit, hours=hours)  # NumPy stores None as NaN.
+        except ValueError as error:
+            raise ValueError(f"row {row + 1}: {error} (angles are like 187.7059 or 12:30:49.4)") from None
     return angles

@@ -28,6 +28,7 @@ TEXTS = {
     "parts, signed": "Name,RAh,RAm,RAs,DEd,DEm,DEs\nM 87,12,30,49.42,-00,23,28.0\n",
     "radians": "name,RA [rad],Dec [rad]\nM 87,3.27608633,-0.00682616\n",
     "degrees in parts": "name,RA (deg),Dec (deg)\nM 87,187:42:21.3,-00:23:28.0\n",
+    "degrees in parts, below 24": "name,RA (d:m:s),Dec\nother,12:30:00,1\nM 87,187:42:21.3,-0.39111\n",
     "lookalikes": "Rad,alpha,delta,name,RA_ICRS,DE_ICRS,e_RA_ICRS\n1,2,3,M 87,187.70592,-0.39111,4\n",
     "a target's and a fibre's": "plug_ra,plug_dec,name,target_ra,target_dec\n1,2,M 87,187.70592,-0.39111\n",
     "twice": "name,RA,Dec,RAdeg,DEdeg\nM 87,12:30:49.42,-00:23:28,187.70592,-0.39111\n",
@@ -116,7 +117,8 @@ def test_it_keeps_all_the_unknown_or_a_watch_list(tmp_path):
         ("ra,dec,RAJ2000,DEJ2000\n1,2,3,4\n", "different positions are given by RAJ2000, DEJ2000 and by ra, dec"),
         ("ra,dec\n-9999,-9999\n", "no row has a position"),
         ("name ra dec\nM87 1 2\nNGC 1275 3 4\n", "line 3 has 4: put a name with spaces in double quotes"),
-        ("ra,dec\n1,2\nsoon,3\n", "row 2 has 'soon'"),
+        ("ra,dec\n1,2\nsoon,3\n", "row 2: 'soon' is not a number .angles are like"),
+        ("RA (deg),Dec (deg)\n12:30:49.4,-00:23:28\n", "row 1: 12:30:49.4 looks like hours, but its unit is deg"),
     ],
 )
 def test_a_faulty_table_is_refused_with_the_cause(tmp_path, text, cause, any_size):

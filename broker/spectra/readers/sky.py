@@ -45,6 +45,8 @@ def degrees(written: Any, unit: str = "", *, hours: bool = False) -> float | Non
     if not (parts := isinstance(written, str) and _SEXAGESIMAL.fullmatch(written.strip())):
         return (angle := number(written)) and angle * (size or 1)
     sign, whole, mark, minutes, seconds = parts.groups()
+    if hours and int(whole) < 24 and "deg" in unit.lower() and not degrees_in(mark):
+        raise ValueError(f"{written} looks like hours, but its unit is {unit}: change that to hours or d:m:s")
     size = degrees_in(mark) or size or (15 if hours else 1)
     return (int(whole) + float(minutes) / 60 + float(seconds or 0) / 3600) * size * (1 if sign in "+" else -1)
 

@@ -163,6 +163,12 @@ def test_wisereps_medium_and_units_apply_to_their_own_files(folder):
     assert listed == told
 
 
+def test_hours_under_a_unit_of_degrees_are_refused(folder):
+    Table({"id": ["007"], "ra": ["12:30:49.4"]}, units={"ra": "deg"}).write(folder / ".ra", format="ascii.ecsv")
+    with pytest.raises(BrokerError, match="looks like hours, but its unit is deg"):
+        list(read_spectra(folder, catalog=folder / ".ra"))
+
+
 def test_a_catalogues_units_and_frame_are_heeded(folder):
     columns = {"file": ["007.csv"], "ra": [12.471556] * u.hourangle, "dec": [0.221085] * u.rad}
     Table(columns, meta={"EQUINOX": 1950}).write(folder / ".z.ecsv")
