@@ -8,7 +8,7 @@ from typing import NamedTuple
 from broker.spectra.readers.sheet import Column, bare
 
 # These patterns meet a name in lower case and without punctuation.
-_WHOSE = ("", "target", "obj", "object", "source", "src", "plug", "mean")  # in order of preference
+_WHOSE = ("", "target", "obj", "object", "source", "src", "plug", "mean", "coord")  # in order of preference
 _FRAME = r"(?P<frame>icrs|fk[45]|[bj]?(?:1[89]|20)\d\d0?)"
 _UNIT = r"deg(?:rees?)?|[hd]+m+s+|hours?|hr|h|d|rad(?:ians?)?"
 _AROUND = rf"(?P<whose>{'|'.join(_WHOSE)})(?:{{}})(?P<unit>{_UNIT})?(?:{_FRAME}|mean)?(?P<after>{_UNIT})?"

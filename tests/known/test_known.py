@@ -37,6 +37,7 @@ TEXTS = {
     "an equinox in each row": "name,RA,Dec,Equinox\nother,1,2,J2000\nM 87,187.06511,-0.11502,1950\n",
     "one angle in parts": "name,RAh,RAm,RAs,Dec\nM 87,12,30,49.42,-0.39111\n",
     "Pan-STARRS": "objName,raMean,decMean\nM 87,187.70592,-0.39111\n",
+    "Rubin": "objectId,coord_ra,coord_dec\nM 87,187.70592,-0.39111\n",
     "RAd": "name,Rad,RAd,DEd\nM 87,1,187.70592,-0.39111\n",
     "SkyCoord as text": 'name,coord\nM 87,"187.70592,-0.39111"\n',
     "galactic": "name,GLON,GLAT\nM 87,291.88773,62.03779\n",
