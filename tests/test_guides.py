@@ -20,8 +20,9 @@ from broker.spectra.simulate import simulate
 from broker.stream.kafka import Connection
 from broker.stream.kafka.topics import create_topics
 from tests.parts import ROOT, program
+from tests.rig.alerts import alert, group_alert
 from tests.rig.files import write_specs
-from tests.rig.kafka import Cluster, read_all
+from tests.rig.kafka import Cluster, produce, read_all
 from tests.rig.service import drain, send
 
 # The examples listen for ever. Here they end once they have caught up.
@@ -146,6 +147,7 @@ def test_known(follow, site, registry, tmp_path):
     for name in ("tns.csv", "my-targets.csv"):
         (tmp_path / name).write_text(f"name,ra,dec\nmine,{listed.ra},{listed.dec}\n")
     Table({"RA": [1.0], "DEC": [2.0]}).write(tmp_path / "quasars.fits")
+    produce(site, "alerts", [group_alert("instrument", [alert("faulty")]).model_dump_json()])
     printed, python = follow("known.md", from_start=1)
     lines = {line.split()[2]: line for line in printed.splitlines()}
     assert "mine" in lines[listed.spectrum_id]
