@@ -1,7 +1,9 @@
 import csv
+import gzip
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,6 +27,17 @@ def file(tmp_path):
 
 def mark(file, record, label, note=""):
     return file.add(record, preview(), label, note, "ada")
+
+
+def test_the_marks_of_release_0_2_open_with_their_records_and_plots(file):
+    """The sample is never made again. It holds a misfit alert, a changed one and a score record, of demo spectra."""
+    file.path.write_bytes(gzip.decompress(Path(__file__).with_name("marks-0.2.0.sqlite.gz").read_bytes()))
+    misfit, changed, normal = file.read()
+    assert [(each.label, each.note) for each in (misfit, normal)] == [("interesting", "Hα"), ("dull", "")]
+    assert (misfit.record.match.type, changed.record.change.direction) == ("Ia", "faded")
+    assert "broad_lines_expected" in normal.record.flags
+    drawn = [each.record.placed(file.preview_of(each.record)) for each in (misfit, changed)]
+    assert [(each.spectral_class, round(each.redshift, 2)) for each in drawn] == [("GALAXY", 0.01), ("QSO", 0.35)]
 
 
 def test_a_mark_belongs_to_the_object_in_any_survey(file):
