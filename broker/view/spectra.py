@@ -32,8 +32,7 @@ class SpectrumFiles:
         # These load numba, which a viewer of alerts can do without.
         from broker.batch.rows import model_at
         from broker.model.preview import plain_preview
-        from broker.model.store.registry import Registry
-        from broker.model.store.starter import STARTER
+        from broker.model.store.registry import STARTER, Registry
 
         # The record knows what a catalogue or an option gave the spectrum when it was scored.
         spectrum = self._read(file, spectrum_id).model_copy(update={"redshift": redshift, "spectral_class": kind})

@@ -1,8 +1,8 @@
 """The shipped model."""
 
 from broker.demo.cast import REAL, real_spectra
-from broker.model.store.registry import Registry
-from broker.model.store.starter import STARTER, starter_model
+from broker.model.store.registry import STARTER, Registry
+from broker.model.store.starter import starter_model
 from tests.parts import run
 from tests.rig.kafka import wait_until
 from tests.rig.viewer import ask, view

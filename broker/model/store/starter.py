@@ -3,8 +3,6 @@
 from broker.model.frozen import Model
 from broker.model.store.registry import STARTER, load_model
 
-__all__ = ["STARTER", "starter_model"]
-
 
 def starter_model() -> Model:
     """A model of public SDSS galaxies, quasars and stars."""
