@@ -8,9 +8,10 @@ import numpy as np
 
 from broker.records import avro
 from broker.records.alert import Alert
-from broker.records.assessment import Assessment, Explanation, Feature, Preview
+from broker.records.assessment import Assessment, Explanation
 from broker.records.epoch import EpochHeader
 from broker.records.heartbeat import Heartbeat
+from broker.records.preview import Feature, Preview
 from broker.records.wire import SpectrumMessage, encode
 from broker.stream.kafka.progress import Progress
 from broker.stream.rejected.record import RejectedHeaders

@@ -127,8 +127,9 @@ class Examiner:
             of_the_continuum.append(each.statistic)
         if known.supernova and self.supernovae:
             log_odds = self.supernovae.log_odds(batch.flux, batch.ivar)
-            statistics[known.supernova.statistic] = np.sqrt(2 * np.maximum(log_odds - LOWEST_LOG_ODDS, 0))
-            of_the_continuum.append(known.supernova.statistic)
+            for each in known.learnt:
+                statistics[each.statistic] = np.sqrt(2 * np.maximum(log_odds - LOWEST_LOG_ODDS, 0))
+                of_the_continuum.append(each.statistic)
         for name in of_the_continuum if len(uncalibrated) else ():
             statistics[name][list(uncalibrated)] = 0
         return Examination(statistics, dict(zip(CONDITIONS, found.conditions.T, strict=True)), *found[2:])

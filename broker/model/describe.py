@@ -5,12 +5,13 @@ from typing import Any
 from pydantic_core import to_json
 
 from broker.detect.accounts.departures import Departure
-from broker.detect.phenomena.definitions import UNEXPLAINED
+from broker.detect.phenomena.definitions import UNEXPLAINED, WRONG_REDSHIFT
 from broker.model.accounts import Account
 from broker.model.evidence import Evidence
 from broker.model.pictures import Picture
 from broker.model.preview import preview_of
-from broker.records.assessment import Explanation, Feature, Match
+from broker.records.assessment import Explanation, Match
+from broker.records.preview import Feature
 from broker.spectra.lines import Line
 
 ALERT_BYTES = 26_800  # for the sender's fields and the preview; with the rest, an alert stays under 30 kB
@@ -51,7 +52,7 @@ def describe(account: Account, match: Match | None, picture: Picture, evidence: 
 def _headline(account: Account, match: Match, evidence: Evidence) -> str:
     """Such as "type Ia supernova near peak, 20% of the light"."""
     words = account.label or ""
-    if match.type:
+    if match.type and account.name != WRONG_REDSHIFT:
         words = f"type {match.type} {words}" + (f" ({match.subtype})" if match.subtype else "")
     if match.phase is not None:
         days, side = abs(round(match.phase)), "after" if match.phase > 0 else "before"

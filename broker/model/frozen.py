@@ -17,7 +17,8 @@ from broker.model.population import Population
 from broker.model.preview import plain_preview
 from broker.model.readings import Outcome, settle
 from broker.model.routing import OutOfScope, Router
-from broker.records.assessment import Assessment, Explanation, Preview
+from broker.records.assessment import Assessment, Explanation
+from broker.records.preview import Preview
 from broker.spectra.spectrum import Spectrum
 from broker.support.errors import BrokerError
 

@@ -10,7 +10,7 @@ from broker.jit import kernel
 from broker.model.evidence import Evidence
 from broker.model.pictures import Picture, as_fitted
 from broker.model.population import Population
-from broker.records.assessment import LeftOut, Preview
+from broker.records.preview import LeftOut, Preview
 from broker.spectra.classes import GALAXY, class_name
 from broker.spectra.faults import Fault
 from broker.spectra.grid import Grid

@@ -6,8 +6,10 @@ from typing import Literal, Self
 
 from pydantic import AwareDatetime, Field, ValidationError
 
-from broker.records.assessment import Assessment, Feature, Judged, Preview, Record
+from broker.records.assessment import Assessment, Judged
+from broker.records.base import Record
 from broker.records.change import Change
+from broker.records.preview import Feature, Preview
 from broker.support.errors import describe
 from broker.support.text import printable
 

@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from broker.records.base import Record as Record
-from broker.records.preview import Feature as Feature
-from broker.records.preview import LeftOut as LeftOut
-from broker.records.preview import Preview as Preview
+from broker.records.base import Record
+from broker.records.preview import Feature, Preview
 from broker.spectra.classes import CLASSES, class_name
 from broker.spectra.lines import LIGHT_KM_S
 from broker.spectra.observation import Observation

@@ -2,7 +2,7 @@
 
 from pydantic import AwareDatetime
 
-from broker.records.assessment import Record
+from broker.records.base import Record
 
 
 class Visit(Record):

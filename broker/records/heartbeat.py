@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from broker.records.assessment import Record
+from broker.records.base import Record
 
 HEARTBEAT_SECONDS = 10
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from broker.records.assessment import Record
+from broker.records.base import Record
 from broker.spectra.spectrum import MAX_PIXELS
 from broker.support.arrays import Floats
 

@@ -16,8 +16,8 @@ from typing import Literal, NamedTuple, get_args
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter, ValidationError
 
 from broker.records.alert import Member, why_unreadable
-from broker.records.assessment import Preview
 from broker.records.filters import Finding, group_of
+from broker.records.preview import Preview
 from broker.review.findings import finding_id, parse
 from broker.spectra.objects import Objects, Observed
 from broker.support.errors import BrokerError

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
 
-from broker.records.assessment import Preview
 from broker.records.filters import Finding, group_of
+from broker.records.preview import Preview
 from broker.records.printed import doubt
 from broker.review.findings import story
 from broker.review.sky import sky_links

@@ -17,13 +17,13 @@ from broker.spectra.grid import MIN_PIXELS, Grid
 from broker.spectra.instruments import INSTRUMENTS, Instrument, survey_name
 from broker.spectra.lines import QUASAR_LINES
 from broker.spectra.native import native_pixels
+from broker.spectra.observation import REDSHIFTS
 from broker.spectra.resample import resample
 from broker.spectra.spectrum import Spectrum
 from broker.support.arrays import Bools, Columns, Floats, Ints
 from broker.support.errors import Cause, Rejection
 from broker.support.settings import Settings
 
-REDSHIFTS = (-0.01, 6.5)  # from the fastest approaching stars; beyond lie pipelines' placeholders
 BRIGHTEST = 1e4  # times the median; no line is higher, and the clip keeps float32 sums finite
 MAX_SNR = 1e4
 FAINTEST_SNR = 0.25  # in a pixel. A fainter continuum cannot be told from what subtracting the sky leaves.

@@ -8,10 +8,11 @@ import numpy as np
 from pydantic_core import to_json
 
 from broker.records.alert import Alert, Kind, alert_id
-from broker.records.assessment import Flag, Preview, Verdict
+from broker.records.assessment import Flag, Verdict
 from broker.records.filters import Finding, group_of, redshift_of
 from broker.records.framing import close_view, left_out_words, whole_view
 from broker.records.labels import line_labels
+from broker.records.preview import Preview
 from broker.records.printed import doubt, subject
 from broker.review.findings import finding_id, story
 from broker.review.marks import Mark, MarkFile, Marks

@@ -19,8 +19,8 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from broker.records.assessment import Preview
 from broker.records.filters import Finding
+from broker.records.preview import Preview
 from broker.review.findings import finding_id
 from broker.review.marks import Amendment, MarkFile
 from broker.review.shortlist import shortlist_page

@@ -13,8 +13,9 @@ from confluent_kafka import KafkaException
 from pydantic import BaseModel, ValidationError
 
 from broker.records.alert import Alert, why_unreadable
-from broker.records.assessment import Assessment, Preview
+from broker.records.assessment import Assessment
 from broker.records.filters import Finding
+from broker.records.preview import Preview
 from broker.review.findings import bare_line, parse
 from broker.stream.clients.heartbeats import HeartbeatMonitor
 from broker.stream.kafka import Connection

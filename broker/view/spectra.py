@@ -5,7 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 from threading import Lock
 
-from broker.records.assessment import Assessment, Preview
+from broker.records.assessment import Assessment
+from broker.records.preview import Preview
 from broker.spectra.readers.options import ReadOptions
 from broker.spectra.readers.walk import split
 from broker.spectra.spectrum import Spectrum

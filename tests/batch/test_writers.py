@@ -12,7 +12,8 @@ from broker.batch.columns import COLUMNS
 from broker.batch.rows import Row
 from broker.batch.writers import write_rows
 from broker.records.alert import Alert
-from broker.records.assessment import Assessment, Explanation, Feature, Match, Preview
+from broker.records.assessment import Assessment, Explanation, Match
+from broker.records.preview import Feature, Preview
 
 FORMATS = ["csv", "parquet", "fits", "jsonl"]
 LONG = str(2**63 + 1)

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 import numpy as np
 
 from broker.records.alert import Alert, Group, Member, alert_id
-from broker.records.assessment import Assessment, Feature, Preview
+from broker.records.assessment import Assessment
+from broker.records.preview import Feature, Preview
 from tests.rig.kafka import produce
 
 VERSION = "v1"

@@ -7,8 +7,9 @@ from playwright.sync_api import expect
 from broker.model.recipe import Recipe
 from broker.model.training.trainer import train
 from broker.records.alert import Alert, Residual
-from broker.records.assessment import Counterpart, Match, Preview
+from broker.records.assessment import Counterpart, Match
 from broker.records.change import Change, Visit
+from broker.records.preview import Preview
 from broker.spectra.simulate import simulate
 from tests.rig.alerts import HOSTILE, alert, feature, group_alert, preview
 from tests.rig.page import curves, drawn, expect_open, expect_rows, expect_view, layout, show, tick

@@ -11,9 +11,10 @@ from broker.detect.changes.naming import Explanation, explain, features_of
 from broker.detect.changes.pair import pair_up
 from broker.detect.phenomena.definitions import BROAD_LINES, UNEXPLAINED
 from broker.records.alert import Alert, alert_id
-from broker.records.assessment import Feature, LeftOut, Match, Preview
+from broker.records.assessment import Match
 from broker.records.change import Change, Visit
 from broker.records.epoch import Epoch, EpochHeader
+from broker.records.preview import Feature, LeftOut, Preview
 from broker.spectra.classes import population_name
 from broker.spectra.instruments import survey_name
 from broker.support.arrays import Floats

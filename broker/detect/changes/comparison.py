@@ -14,7 +14,7 @@ from broker.detect.changes.shapes import Shapes
 from broker.records.epoch import Epoch, EpochHeader
 from broker.spectra.classes import GALAXY, QSO, STAR, class_name
 from broker.spectra.instruments import survey_name
-from broker.spectra.preprocess import REDSHIFTS
+from broker.spectra.observation import usable_redshift
 from broker.support.arrays import Floats
 
 VARIABILITY = {GALAXY: 0.015, STAR: 0.03, QSO: 0.08}
@@ -86,7 +86,7 @@ def _redshift(earlier: EpochHeader, later: EpochHeader) -> float | None:
     given = [
         (bool(each.redshift_warning), order, each.redshift)
         for order, each in enumerate((earlier, later))
-        if each.redshift is not None and REDSHIFTS[0] <= each.redshift <= REDSHIFTS[1]
+        if usable_redshift(each.redshift) is not None
     ]
     return min(given)[2] if given else None
 

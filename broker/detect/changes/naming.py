@@ -11,8 +11,8 @@ from broker.detect.changes.residual import WINDOWS, Residual, scan_shapes
 from broker.detect.changes.shapes import Shapes
 from broker.detect.phenomena.definitions import BROAD_LINES, Phenomenon
 from broker.detect.phenomena.library import Example
-from broker.records.assessment import Feature
 from broker.records.epoch import bin_wavelength
+from broker.records.preview import Feature
 from broker.spectra.classes import QSO
 from broker.spectra.lines import lines_of
 from broker.support.arrays import Floats

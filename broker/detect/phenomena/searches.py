@@ -65,7 +65,8 @@ class KnownThings:
         self.templates = [
             Templates(each, library[each.spectra], grid) for each in phenomena if each.spectra and not each.is_learnt
         ]
-        self.supernova = next((each for each in phenomena if each.is_learnt), None)
+        self.learnt = [each for each in phenomena if each.is_learnt]
+        self.supernova = next(iter(self.learnt), None)
         self.narrow_lines = tuple(
             Line(*line[:2])
             for each, _ in self.patterns

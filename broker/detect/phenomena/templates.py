@@ -15,7 +15,7 @@ from broker.detect.phenomena.definitions import Phenomenon
 from broker.detect.phenomena.library import Example
 from broker.jit import kernel
 from broker.spectra.grid import Grid
-from broker.spectra.preprocess import REDSHIFTS
+from broker.spectra.observation import REDSHIFTS
 from broker.support.arrays import Floats, Ints
 
 RARE = 8.0  # the χ² more that a rare type needs: odds of one in fifty

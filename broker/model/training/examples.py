@@ -36,6 +36,8 @@ def gather_phenomena(recipe: Recipe) -> Phenomena:
                 )
         if len(each.lines) > MOST_LINES:
             raise BrokerError(f"{each.name} has {len(each.lines):,} lines: keep the strongest {MOST_LINES} at most")
+    if len(learnt := [each.name for each in definitions if each.is_learnt]) > 1:
+        raise BrokerError(f"{learnt[0]} and {learnt[1]} both have the provided supernovae, so one would never be named")
     sets = dict.fromkeys(each.spectra for each in definitions if each.spectra)
     return Phenomena(definitions, {name: shipped.get(name) or _read(Path(name)) for name in sets})
 

@@ -25,6 +25,7 @@ from broker.model.training.plans import RISE_WITH_ROUGHNESS, Plan, plan_for
 from broker.model.training.training_set import TrainingSet
 from broker.spectra.preprocess import Batch
 from broker.support.arrays import Bools, Floats, Ints
+from broker.support.memory import release_memory
 
 # Spectra. The tail of fewer rests on a handful, so their degraded copies are ranked with them, and each is ranked by
 # levels that were fitted to the other folds.
@@ -58,6 +59,7 @@ def train_misfit(spectra: TrainingSet, folds: Ints, scope: Scope, known: KnownTh
     plan, alerted = plan_for(scope, known), spectra.column("alerted")
 
     def learn(rows: Bools, quantile: float = SLACK_QUANTILE) -> Examiner:
+        release_memory()  # A fit is the peak.
         batch = spectra.where(rows).sample(most_fitted(spectra), recipe.seed).whole()
         assert spectra.standard
         template, rank = spectra.standard.template, recipe.continuum_vectors

@@ -47,6 +47,7 @@ from broker.spectra.preprocess import Batch
 from broker.spectra.spectrum import Spectrum
 from broker.spectra.standard import Standard
 from broker.support.arrays import Floats
+from broker.support.memory import release_memory
 
 TEMPLATE_SPECTRA = 2_000
 Checker = Callable[[Model, Iterable[Spectrum]], Check]
@@ -88,6 +89,7 @@ def train_on(shards: Sequence[Shard], recipe: Recipe, check: Checker | None = No
 
 def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> Trained:
     scope, lender = members.scope, members.lender
+    release_memory()
     template = (
         lender.template if lender else _mean_spectrum(members.spectra.sample(TEMPLATE_SPECTRA, recipe.seed), scope)
     )

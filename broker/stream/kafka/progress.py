@@ -6,7 +6,7 @@ from contextlib import closing
 from confluent_kafka import TopicPartition
 from pydantic import ValidationError
 
-from broker.records.assessment import Record
+from broker.records.base import Record
 from broker.stream.kafka.bookmark import Bookmark, Offsets
 from broker.stream.kafka.connection import Connection
 from broker.stream.kafka.trouble import expired, recreated

@@ -5,7 +5,7 @@ from typing import Literal
 from confluent_kafka import Message
 from pydantic import Field
 
-from broker.records.assessment import Record
+from broker.records.base import Record
 from broker.stream.runtime.relay import Output
 from broker.support.errors import Rejection
 

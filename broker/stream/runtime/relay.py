@@ -1,9 +1,7 @@
 """From one topic to others, exactly once: a batch's outputs and its offsets go in one transaction."""
 
-import ctypes
 import gc
 import logging
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -26,6 +24,7 @@ from broker.stream.runtime.heartbeats import HeartbeatSchedule
 from broker.stream.runtime.metrics import Metrics
 from broker.stream.runtime.optional_topics import OptionalTopics
 from broker.support.errors import BrokerError
+from broker.support.memory import release_memory
 
 log = logging.getLogger(__name__)
 
@@ -279,7 +278,8 @@ class Relay:
         if places:
             resume(self._connection, self._source, self._group, places, has_copy=self._writes("progress"))
         self._on_assign(places)
-        _release_memory()
+        gc.collect()  # The state from before the rejoining is in cycles.
+        release_memory()
 
     def _note_refusal(self, error: KafkaError, message: Message) -> None:
         """A message that Kafka refuses can make the commit time out, which would hide the cause."""
@@ -314,13 +314,3 @@ class Relay:
 
     def _trouble(self, error: KafkaException | KafkaTroubleError) -> KafkaTroubleError:
         return error if isinstance(error, KafkaTroubleError) else explain(error.args[0], self._connection.bootstrap)
-
-
-def _release_memory() -> None:
-    """Give back what the clients and the state before a rejoining held.
-
-    That state is in cycles. And glibc keeps what a client's threads freed in arenas that new threads may never use.
-    """
-    gc.collect()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from broker.detect.phenomena.definitions import WRONG_REDSHIFT
 from broker.records.alert import Alert, Group, Member, Scope, alert_id
-from broker.records.assessment import Feature
+from broker.records.preview import Feature
 from broker.spectra.faults import Fault
 from broker.stream.watch.fingerprints import fingerprints
 from broker.stream.watch.report import GroupReport

@@ -6,8 +6,8 @@ from broker.detect.groups.candidate import Candidate
 from broker.detect.groups.frames import shifts
 from broker.detect.groups.pileups import CELLS, Axis
 from broker.records.alert import Residual
-from broker.records.assessment import Feature
 from broker.records.embedding import PROFILE, PROFILE_BINS
+from broker.records.preview import Feature
 from broker.stream.watch.report import GroupReport, Shapes
 
 MOST_MEMBERS, MOST_PEAKS = 500, 40

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from broker.detect.phenomena.definitions import WRONG_REDSHIFT
 from broker.records.alert import Scope
-from broker.records.assessment import Feature
 from broker.records.notices import LONGEST_SCOPE, Symptoms
+from broker.records.preview import Feature
 from broker.stream.watch.recent import Arrival
 from broker.stream.watch.report import GroupReport
 

@@ -17,6 +17,7 @@ LINES = [("a", 4500), ("b", 5450)]
         ({"selection": {"classes": ["GALAXY", "QOS"]}}, "too few spectra have the recipe's class QOS"),
         ({"phenomena": [{"name": "x", "lines": LINES, "classes": ["GALXY"]}]}, "class GALXY, which is none of GALAXY"),
         ({"phenomena": [{"name": "x", "spectra": "quasars", "rivals": ["broad"]}]}, "rival broad, which is none of"),
+        ({"phenomena": [{"name": "x", "spectra": "supernovae"}]}, "both have the provided supernovae"),
         ({"phenomena": [{"name": "x", "lines": LINES * 2500}]}, "5,000 lines"),
     ],
 )
