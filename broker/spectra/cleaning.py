@@ -22,7 +22,8 @@ NOISE_BLOCK = 96  # pixels over which the scatter is compared with the stated er
 EXCESS_NOISE = 1.7  # times the stated errors; chance and real structure stay below it
 SHORTEST_FILL = 10  # pixels that lie on one smooth curve; fewer do so by chance
 FILL_NOISE = 0.05  # of the noise: the most that rounding, or a spline's bends, leave in a filled stretch
-LEAST_NOISE = 0.45  # of the stated errors; a spectrum with less was smoothed, so its quiet stretches mean nothing
+LEAST_NOISE = 0.45  # of the stated errors; a spectrum with less was smoothed, so its short quiet stretches mean nothing
+LONG_FILL, RESAMPLED_NOISE = 50, 0.15  # so many quiet pixels still count with so much, as finer pixels leave
 SKY_ERROR, SKY_SHARE = 1.5, 0.05  # σ, plus a share of the continuum, by which sky is often over-subtracted
 
 _ONE, _RIPPLE = cast(float, np.float32(1)), cast(float, np.float32(RIPPLE))  # keep vector loops in single precision
@@ -64,7 +65,7 @@ def mask_fills(flux: Floats, ivar: Floats) -> bool:
     noise = np.minimum(rough, np.float32(2)).sum() / np.count_nonzero(weight)  # clipped, so that lines count little
     found, stop = False, 0
     for four in fours:
-        if noise > LEAST_NOISE**2 and 4 * four >= stop:
+        if noise > RESAMPLED_NOISE**2 and 4 * four >= stop:
             start = stop = 4 * four
             while start > 0 and quiet[start - 1]:
                 start -= 1
@@ -72,7 +73,10 @@ def mask_fills(flux: Floats, ivar: Floats) -> bool:
                 stop += 1
             # Resampling leaves some real stretches nearly this quiet, so a fill must be significantly quieter.
             evidence = (stop - start) * np.log(noise * FILL_NOISE**2 / rough[start + 1 : stop - 1].mean())
-            if stop + 3 - start >= SHORTEST_FILL and evidence > SIGNIFICANT**2:
+            if (
+                stop + 3 - start >= (SHORTEST_FILL if noise > LEAST_NOISE**2 else LONG_FILL)
+                and evidence > SIGNIFICANT**2
+            ):
                 found, ivar[start : stop + 3] = True, 0
     return found
 

@@ -119,6 +119,17 @@ def test_a_filled_stretch_is_masked(fill, gap):
     assert np.delete(masked, gap).sum() < 15
 
 
+@pytest.mark.parametrize("step", [0.8, 1, 2])
+def test_a_long_fill_is_masked_after_resampling_has_quietened_the_noise(step):
+    galaxy, wavelength = reported("galaxy"), np.arange(3850, 9100, step)
+    flux, ivar = (np.interp(wavelength, galaxy.wavelength, each) for each in (galaxy.flux, galaxy.ivar))
+    kept = abs(galaxy.wavelength - 5300) > 100
+    filled = np.interp(wavelength, galaxy.wavelength[kept], galaxy.flux[kept])
+    masked = dropped(galaxy.model_copy(update={"wavelength": wavelength, "flux": flux, "ivar": ivar}), filled)
+    assert masked[abs(wavelength - 5300) < 100].mean() > 0.95
+    assert masked[abs(wavelength - 5300) > 110].sum() < 15
+
+
 @pytest.mark.parametrize("pixels", [1, 2, 3, 5, 12, 40])
 def test_a_spectrum_that_is_smooth_all_over_is_kept(pixels):
     galaxy = reported("galaxy")
