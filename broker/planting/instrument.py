@@ -4,14 +4,13 @@ import numpy as np
 from numpy.random import Generator
 from scipy.fft import dct, idct, next_fast_len
 
-from broker.planting.light import log_uniform, signal_to_noise
+from broker.planting.light import FWHM, log_uniform, signal_to_noise
 from broker.spectra.native import native_pixels
 from broker.spectra.noise import estimate_ivar
 from broker.spectra.spectrum import Spectrum
 from broker.support.arrays import Floats
 
 RESOLVING_POWERS = (80, 2500)
-FWHM = 2.355  # of a Gaussian, in σ
 # The centre and σ in Å of oxygen's B and A bands and of water's, and their depths beside the A band's.
 _BANDS = np.array([(6885, 16, 0.35), (7615, 14, 1), (7645, 18, 0.6), (7230, 50, 0.15), (8210, 55, 0.2)]).T
 

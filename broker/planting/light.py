@@ -16,6 +16,7 @@ from broker.support.arrays import Floats
 
 HELD_OUT = Path(__file__).with_name("held_out.npz")
 VELOCITIES_TRIED = 200
+FWHM = 2.355  # of a Gaussian, in σ
 Range = tuple[float, float]
 
 
@@ -107,9 +108,10 @@ def _redshift_in_view(
 
 
 def with_lines(spectrum: Spectrum, centres: ArrayLike, heights: ArrayLike, km_s: float, rng: Generator) -> Spectrum:
-    """Gaussians with a σ of `km_s`, at observed wavelengths. One narrower than a pixel is spread, keeping its area."""
+    """Gaussians with a σ of `km_s`, at observed wavelengths. One too narrow for the instrument is spread."""
     wavelength = np.sort(spectrum.wavelength[_good(spectrum)])
-    width = max(km_s / LIGHT_KM_S, 0.5 * float(np.median(np.diff(wavelength) / wavelength[1:])))
+    half_pixel = 0.5 * float(np.median(np.diff(wavelength) / wavelength[1:]))
+    width = max(km_s / LIGHT_KM_S, half_pixel, 1 / FWHM / (spectrum.resolution or np.inf))
     distances = (spectrum.wavelength[:, None] / np.asarray(centres) - 1) / width
     lines = np.exp(-0.5 * np.minimum(distances**2, 100)) @ np.asarray(heights) * km_s / LIGHT_KM_S / width
     absorbed = spectrum.flux * lines.clip(-1, 0)

@@ -39,6 +39,13 @@ def test_a_trough_takes_light_and_leaves_the_noise():
     assert planted.flux[black].std() == pytest.approx(0.7, rel=0.15)
 
 
+def test_a_line_is_as_wide_as_the_declared_resolution_makes_it_and_keeps_its_area():
+    hosts = flat(), flat().model_copy(update={"resolution": 300})
+    sharp, blurred = (planting.with_lines(each, [6000], [1], 100, np.random.default_rng(0)).flux - 7 for each in hosts)
+    assert np.ptp(WAVELENGTH[blurred > blurred.max() / 2]) == pytest.approx(6000 / 300, rel=0.1)
+    assert blurred.sum() == pytest.approx(sharp.sum(), rel=0.01)
+
+
 def test_added_noise_is_declared():
     fainter = planting.noisier(flat(40), 8, np.random.default_rng(1))
     assert planting.signal_to_noise(fainter) == pytest.approx(8, rel=0.02)
