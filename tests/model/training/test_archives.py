@@ -45,6 +45,13 @@ def test_a_clean_set_gets_no_caution(real, soiled):
     assert [each.cautions for model in (real, soiled) for each in model.manifest.populations] == [()] * 4
 
 
+def test_deep_galaxies_at_one_redshift_get_no_caution_for_their_own_lines():
+    deepest = sorted(seen("galaxy", 400), key=planting.signal_to_noise)[-110:]
+    moved = ({"redshift": 0.05, "wavelength": s.wavelength * 1.05 / (1 + s.redshift)} for s in deepest)
+    cluster = [s.model_copy(update=fields) for s, fields in zip(deepest, moved, strict=True)]
+    assert not any("bump or dip" in each for each in train(cluster).population().summary.cautions)
+
+
 def test_a_night_that_is_mostly_junk_gets_a_caution():
     rng = np.random.default_rng(0)
     night = [planting.wrong_redshift(s, rng) if n % 3 else s for n, s in enumerate(seen("galaxy", 180))]
@@ -56,6 +63,8 @@ def test_a_night_that_is_mostly_junk_gets_a_caution():
     [
         (lambda s, _: times(s, np.where(s.wavelength > 6000, 1.4, 1)), "a step"),
         (lambda s, _: s.model_copy(update={"ivar": 9 * s.ivar}), "errors"),
+        (lambda s, _: times(s, 1 + 0.1 * np.sin(s.wavelength / 25)), "the same bump or dip"),
+        (lambda s, _: times(s, 1 + 0.25 * np.exp(-0.5 * ((s.wavelength - 5000) / 60) ** 2)), "the same bump or dip"),
     ],
 )
 def test_a_fault_in_a_third_of_the_spectra_gets_a_caution(fault, words):
