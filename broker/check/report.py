@@ -10,7 +10,7 @@ from broker.check.trials import SUPERNOVA
 from broker.check.verdict import FEWEST, LEEWAY, NEAR, interval, is_forgiving, where
 from broker.model.fitness import Check, Completeness, Honesty, PopulationCheck
 from broker.support.extras import needs_extra
-from broker.support.text import aligned, tally
+from broker.support.text import aligned
 
 VERDICTS = {"fit": "Fit", "unfit": "Unfit", "too_few": "Too few spectra to tell"}
 COLUMNS = ("phenomenon", "strength", "by", "low", "high", "planted", "alerted", "named")
@@ -22,10 +22,12 @@ def lines(check: Check, subject: str) -> Iterator[str]:
     yield from aligned([_cells(each, check.alert_rate) for each in check.populations])
     for each in check.populations:
         whole = each.honesty[0]
-        if check.verdict == "fit" and interval(whole.alerts, whole.spectra)[0] > LEEWAY * check.alert_rate:
+        is_many = whole.spectra >= FEWEST and interval(whole.alerts, whole.spectra)[0] > LEEWAY * check.alert_rate
+        if (
+            check.verdict == "fit" and is_many and not is_forgiving(each.name)
+        ):  # Only these had their near misses tested.
             yield f"{each.name} alerts more than promised, but few others nearly alert: look for oddities or a fault."
-        if each.set_aside:
-            yield f"Set aside in {each.name}: {tally(each.set_aside.items())}."
+        yield from (f"Set aside in {each.name}, {count:,}: {reason}." for reason, count in each.set_aside.items())
         if rows := [row for row in each.completeness if row.phenomenon == SUPERNOVA and row.by == "all"]:
             found = ", ".join(f"{row.named / row.planted:.0%} at {row.strength:g}" for row in rows)
             yield f"Supernovae named in {each.name}, of {rows[0].planted} at each strength: {found}."

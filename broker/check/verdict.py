@@ -58,7 +58,8 @@ def _coverage_faults(populations: list[PopulationCheck], spectra: int) -> Iterat
     borrowed = [each for each in populations if is_forgiving(each.name)]
     if interval(count := sum(each.judged for each in borrowed), spectra, CHANCE)[0] > MOST_BORROWED:
         names = ", ".join(each.name for each in borrowed if each.judged)
-        yield f"it has no population for {count / spectra:.0%} of the spectra, which go to {names}: train on them"
+        advice = "train on them, or give the --survey that it was trained with"
+        yield f"it has no population for {count / spectra:.0%} of the spectra, which go to {names}: {advice}"
     if interval(count := spectra - sum(each.judged for each in populations), spectra, CHANCE)[0] > MOST_SET_ASIDE:
         _, reason = max((number, reason) for each in populations for reason, number in each.set_aside.items())
         yield f"it sets aside {count / spectra:.0%} of the spectra, most often for this reason: {reason}"

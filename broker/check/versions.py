@@ -45,9 +45,13 @@ def _losses(old: Model, new: Model) -> Iterator[str]:
         if loss := _loss([each.alerted for each in before], [each.alerted for each in after]):
             yield f"in {name} it catches {loss} of what is planted"
             continue
-        for kind in kinds:
-            if loss := _loss(*([t.named for t in each if t.phenomenon == kind.name] for each in (before, after))):
-                yield f"in {name} it finds and names {loss} of the planted {kind.name}"
+        lost = [
+            f"{kind.name} ({loss})"
+            for kind in kinds
+            if (loss := _loss(*([t.named for t in each if t.phenomenon == kind.name] for each in (before, after))))
+        ]
+        if lost:
+            yield f"in {name} it names far fewer of the planted {', '.join(lost)}"
 
 
 def _tried(model: Model, mean: Spectrum, kinds: list[Kind]) -> list[Trial]:

@@ -41,6 +41,17 @@ def test_a_good_model_is_fit_in_spite_of_real_oddities(model):
     assert supernovae.false_per_100k < 100 * supernovae.alerts < supernovae.at_most_per_100k
 
 
+def test_one_alert_in_a_population_of_one_is_no_excess_and_each_reason_to_set_aside_has_a_line(model):
+    odd = changed(list(simulate(1, seed=63, novelties=1)), survey="other")
+    aside = [*changed(NIGHT[:2], spectral_class="SKY"), *changed(NIGHT[:1], resolution=10)]
+    said = "\n".join(report.lines(check(model, [*NIGHT[:150], *odd, *aside], plantings=0), "it"))
+    assert said.startswith("Fit")
+    assert "100.0% (2.5 to 100.0)" in said
+    assert "more than promised" not in said
+    assert "(none), 2: declared SKY" in said
+    assert "(none), 1: too coarse" in said
+
+
 def test_each_bad_model_is_unfit_for_its_own_reason(model):
     def reasons(judge, spectra):
         return " ".join(check(judge, spectra, plantings=600).reasons)

@@ -33,7 +33,7 @@ def test_a_verdict_a_table_and_a_page(site, browser):
     options = "--report", "check.html", "--table", "table.csv", "--marks", "marks.sqlite", "--plantings", 400
     printed = call("check", "night", *options, cwd=site).stdout
     assert printed.startswith("Fit: v1-")
-    assert "1 unreadable" in printed
+    assert "1: unreadable" in printed
     assert f"1 still alert, 1 do not, and 0 are not among these spectra.\n  {spectra[0].spectrum_id} is now" in printed
     rows = list(csv.DictReader((site / "table.csv").read_text().splitlines()))
     assert {row["phenomenon"] for row in rows} >= {"supernova", "outflow", "unexplained_line", "unexplained_trough"}

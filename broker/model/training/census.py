@@ -85,6 +85,7 @@ def _too_few(shortfalls: list[Shortfall], left_out: Counter[str]) -> str:
         has = "no such number of one class and survey: " + ", ".join(f"{s.objects} {s.name}" for s in shortfalls)
     del left_out["without a model"]
     reasons = "".join(f"; left out {number:,}: {reason}" for reason, number in (+left_out).most_common())
+    reasons += ". Give their redshifts with --catalog" * bool(left_out[Cause.BAD_REDSHIFT])
     needed = min((each.objects + each.more_needed for each in shortfalls), default=FEWEST_TO_BORROW)
     return f"training needs usable spectra of at least {needed} objects, and has {has}{reasons}"
 
