@@ -23,7 +23,7 @@ from broker.model.pictures import Picture
 from broker.model.population import MisfitTests
 from broker.model.routing import OutOfScope, Router
 from broker.spectra.classes import QSO, STAR
-from broker.spectra.native import native_pixels
+from broker.spectra.cleaning import sound_pixels
 from broker.spectra.resolution import resolving_power
 from broker.support.arrays import Floats
 
@@ -34,6 +34,7 @@ ALSO_THERE, BESIDE = 45.0, 0.2  # χ², and share of the first thing's, that a s
 ROUGHNESS = 0.05  # of the best gain: real things miss their examples by about so much
 WORTH_NAMING = 3.5  # the supernova search's statistic at odds of one in fifty
 DOUBTED = 0.85  # how much of "ordinary" an alert rules out
+LEAST_CONFIDENCE = 0.1  # A name that is wrong nine times in ten is worse than none.
 ODD_STARS = {"white_dwarf": "white_dwarf", "cataclysmic_variable": "white_dwarf", "carbon_star": "carbon_star"}
 BUILT_IN_NAMES = ("tidal_disruption", "white_dwarf", "carbon_star", "active_nucleus", WRONG_REDSHIFT, UNEXPLAINED)
 
@@ -46,6 +47,14 @@ class Account(NamedTuple):
     match: Mapping[str, Any] = {}
     """Fields of the match. Here `confidence` is the probability that the type is right, if the name is."""
 
+    @property
+    def confidence(self) -> float:
+        return float(min(self.probability * self.match.get("confidence", 1), 1))
+
+    @property
+    def is_credible(self) -> bool:
+        return self.probability > LIKELY and self.confidence > LEAST_CONFIDENCE
+
 
 def rival_accounts(evidence: Evidence, router: Router) -> list[Account]:
     """The likeliest first. Each family takes its share of the probability that those before it have left."""
@@ -53,7 +62,7 @@ def rival_accounts(evidence: Evidence, router: Router) -> list[Account]:
     for family in _families(evidence, router):
         accounts += [each._replace(probability=each.probability * left) for each in family]
         left *= max(1 - sum(each.probability for each in family), 0)
-        if left < 1 - SETTLED and any(each.name == UNEXPLAINED or each.probability > LIKELY for each in accounts):
+        if left < 1 - SETTLED and any(each.name == UNEXPLAINED or each.is_credible for each in accounts):
             break
     of_name: Counter[str] = Counter()
     for each in accounts:
@@ -71,25 +80,32 @@ def _families(evidence: Evidence, router: Router) -> Iterator[list[Account]]:
     if own:  # No network has learnt to tell a recipe's own phenomena from transients.
         yield [each for each in _as_host(evidence, tests, scan) if each.name in own]
     yield _as_transient(evidence, tests.examiner, scan)
-    if (found := evidence.elsewhere) and (other := _examined_as(found, evidence, router)):
-        is_ordinary = other.p_value > STILL_NOVEL
-        accounts = [_as_ordinary(other, found, evidence)] if is_ordinary else rival_accounts(other, router)
-        moved = {"redshift": found.redshift, "redshift_error": found.redshift_error}
-        share = found.probability * (1 if is_ordinary else found.share)
-        yield [each._replace(probability=each.probability * share, match={**moved, **each.match}) for each in accounts]
+    if moved := _as_found(evidence.elsewhere, evidence, router):
+        yield moved
     elif evidence.population.spectral_class == STAR and (star := evidence.likeliest) and star.type in ODD_STARS:
         draw = partial(pictures.as_misfit, evidence, tests, scan, "blue_misfit")
         yield [_odd_star(star, draw)._replace(probability=_given_an_alert(star.probability, 1 - star.probability))]
-    yield [_unexplained(evidence, tests, scan)] if evidence.fits_nothing else _as_host(evidence, tests, scan)
+    added = [_unexplained(evidence, tests, scan)] if evidence.fits_nothing else _as_host(evidence, tests, scan)
+    best = max(added, key=lambda each: each.probability)
+    is_an_addition = best.name != UNEXPLAINED and best.match.get("light_share", 0) < LIKELY
+    if not (is_an_addition or moved or evidence.is_mostly_ordinary):  # A rounded redshift can pass for a sure one.
+        yield [each for each in _as_found(evidence.rival, evidence, router) if each.name == WRONG_REDSHIFT]
+    yield added
 
 
-def _examined_as(found: Candidate, evidence: Evidence, router: Router) -> Evidence | None:
+def _as_found(found: Candidate | None, evidence: Evidence, router: Router) -> list[Account]:
+    """Of another class or at another redshift, where it is ordinary or has accounts of its own."""
     try:
-        reading = router.as_found(evidence.spectrum, found)
+        reading = found and router.as_found(evidence.spectrum, found)
     except OutOfScope:
-        return None
-    other = examine([evidence.spectrum], [reading])[0] if reading else None
-    return other if isinstance(other, Evidence) else None
+        return []
+    if not (found and reading and isinstance(other := examine([evidence.spectrum], [reading])[0], Evidence)):
+        return []
+    is_ordinary = other.p_value > STILL_NOVEL
+    accounts = [_as_ordinary(other, found, evidence)] if is_ordinary else rival_accounts(other, router)
+    moved = {"redshift": found.redshift, "redshift_error": found.redshift_error}
+    share = found.probability * (1 if is_ordinary else found.share)
+    return [each._replace(probability=each.probability * share, match={**moved, **each.match}) for each in accounts]
 
 
 def _as_transient(evidence: Evidence, examiner: Examiner, scan: Scan) -> list[Account]:
@@ -101,16 +117,14 @@ def _as_transient(evidence: Evidence, examiner: Examiner, scan: Scan) -> list[Ac
     if examiner.supernovae and not is_elsewhere and evidence.statistic("search.supernova") > WORTH_NAMING:
         whole = Remainder(evidence.row.flux[0], evidence.row.ivar[0], examiner.misfit, scan)
         accounts.append(_hosted(evidence, examiner, whole, examiner.supernovae.weigh(whole.flux, whole.ivar)))
-    return sorted(accounts, key=lambda each: each.probability * each.match["confidence"])[-1:]
+    return sorted(accounts, key=lambda each: each.confidence)[-1:]
 
 
 def _alone(evidence: Evidence) -> Account:
     found = evidence.transient
 
     def draw() -> Picture:
-        return pictures.as_transient(
-            evidence, found.redshift, closest_example(*native_pixels(evidence.spectrum), found)
-        )
+        return pictures.as_transient(evidence, found.redshift, closest_example(*sound_pixels(evidence.spectrum), found))
 
     probability = _given_an_alert(found.probability, (1 - found.probability) * evidence.fits_nothing)
     match = {name: getattr(found, name) for name in ("type", "subtype", "phase", "redshift", "redshift_error")}

@@ -29,7 +29,7 @@ def match_of(account: Account, rivals: list[Account], evidence: Evidence) -> Mat
         fields |= {"redshift": found.redshift, "redshift_error": found.redshift_error} if evidence.is_placed else {}
     fields |= account.match
     if account.name != UNEXPLAINED:
-        fields["confidence"] = min(account.probability * account.match.get("confidence", 1), 1)
+        fields["confidence"] = account.confidence
     given = {name: value for name, value in fields.items() if value is not None}
     given |= {name: round(float(given[name]), digits) for name, digits in DIGITS.items() if name in given}
     return Match.model_validate(given) if given else None
@@ -60,7 +60,7 @@ def _headline(account: Account, match: Match, evidence: Evidence) -> str:
     is_news = match.redshift is not None and abs(match.redshift - (evidence.spectrum.redshift or 0)) > 1e-5
     if is_news and account.name not in WITHOUT_A_REDSHIFT:
         words += f" at z = {match.redshift:.{3 if (match.redshift_error or 0) > 0.001 else 4}f}"
-    if abs(match.velocity or 0) >= WORTH_SAYING["velocity"]:
+    if not is_news and abs(match.velocity or 0) >= WORTH_SAYING["velocity"]:
         words += f" at {round(match.velocity or 0, -1):+,.0f} km/s"
     if "phase" in account.match and (match.light_share or 0) >= WORTH_SAYING["light_share"]:
         words += f", {match.light_share:.0%} of the light"

@@ -18,8 +18,9 @@ from broker.model.population import Measured, Population
 from broker.model.routing import Reading, candidates_for
 from broker.records.assessment import SURE
 from broker.spectra.classes import QSO, STAR
-from broker.spectra.native import native_pixels
+from broker.spectra.cleaning import sound_pixels
 from broker.spectra.preprocess import Batch, preprocess
+from broker.spectra.resolution import span
 from broker.spectra.spectrum import Spectrum
 from broker.support.errors import Rejection
 
@@ -27,7 +28,8 @@ LIKELY, NO_GUESS = 0.5, 0.3  # probabilities
 PLAIN_LINES = 60.0  # χ² that a spectrum's own lines must explain, beyond as much as its misfit
 # A forgiving population excuses much, so a spectrum must also be unlike a transient, and like some ordinary object.
 TRANSIENT_SHARE = 0.4  # of the alert rate
-DEEP_ENOUGH, SELDOM_UNFIT = 1.5, 0.07  # above this S/N, at most this share of ordinary spectra are like none
+DEEP_ENOUGH = 1.5  # the S/N above which an object can be recognised
+SELDOM_UNFIT = 0.25  # over the S/N and the span squared, the share of ordinary spectra that are like no object
 EJECTA = 0.005  # in redshift: how far the speeds of supernovae of one type differ
 SAME_REDSHIFT = {False: 0.001, True: 0.015}  # of 1 + z, for narrow lines and for a quasar's
 
@@ -73,7 +75,9 @@ class Evidence:
         smallest = min(
             p_value, float(combined(np.log([max(self.transient.p_value, 1e-300)]) - 1e-15, TRANSIENT_SHARE)[0])
         )
-        return smallest * SELDOM_UNFIT if self.fits_nothing else smallest
+        if not self.fits_nothing:
+            return smallest
+        return smallest * min(SELDOM_UNFIT / (self.scores.snr or 1) / span(self.spectrum) ** 2, 1)
 
     @property
     def fits_nothing(self) -> bool:
@@ -116,8 +120,10 @@ class Evidence:
     @cached_property
     def likeliest(self) -> Candidate | None:
         """The ordinary object that it is most like, at its redshift if that is sure and else at any."""
-        if self.reading.found or self.is_in_place:
-            return self._best_here
+        return self._best_here if self.reading.found or self.is_in_place else self._best_anywhere
+
+    @cached_property
+    def _best_anywhere(self) -> Candidate | None:
         return next(iter(candidates_for(self.spectrum)), None)
 
     @cached_property
@@ -129,8 +135,13 @@ class Evidence:
 
     @property
     def elsewhere(self) -> Candidate | None:
+        """The rival, unless the declared class and redshift are sure."""
+        return None if self.reading.found or self.is_in_place else self.rival
+
+    @property
+    def rival(self) -> Candidate | None:
         """Another class or redshift that is likelier than the declared one."""
-        if self.reading.found or self.is_in_place or not (best := self.likeliest) or best.probability < LIKELY:
+        if self.reading.found or not (best := self._best_anywhere) or best.probability < LIKELY:
             return None
         is_of_its_class = best.spectral_class == self.population.spectral_class
         return None if is_of_its_class and self.is_at(best) else best
@@ -142,7 +153,7 @@ class Evidence:
     @cached_property
     def transient(self) -> Transient:
         """The spectrum as a transient: at its redshift if that is sure, or fits about as well as any."""
-        pixels = native_pixels(self.spectrum)
+        pixels = sound_pixels(self.spectrum)
         if self.is_in_place:
             return identify_transient(*pixels, self.reading.redshift)
         anywhere = identify_transient(*pixels)

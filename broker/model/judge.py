@@ -9,7 +9,7 @@ from broker.detect.archetypes.finder import Candidate
 from broker.detect.phenomena.definitions import UNEXPLAINED
 from broker.model.accounts import rival_accounts
 from broker.model.describe import describe, match_of
-from broker.model.evidence import LIKELY, Evidence, Scores
+from broker.model.evidence import Evidence, Scores
 from broker.model.pictures import Picture
 from broker.model.routing import Router
 from broker.records.assessment import Assessment, Explanation, Flag, Match, Verdict
@@ -63,7 +63,7 @@ def judge(evidence: Evidence, router: Router, rate: float) -> Decision:
     if scores.kind == "rare" and evidence.faults & DISTORTING:
         return Decision("artefact", scores, f"a fault has put it in a rare family ({faults})")
     accounts = rival_accounts(evidence, router)
-    best = next(each for each in accounts if each.probability > LIKELY or each.name == UNEXPLAINED)
+    best = next(each for each in accounts if each.is_credible or each.name == UNEXPLAINED)
     picture = best.draw()
     if best.name == UNEXPLAINED and evidence.faults & LOCAL and _is_a_rim(picture):
         return Decision("artefact", scores, f"all that stands out borders on a masked fault ({faults})")

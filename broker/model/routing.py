@@ -10,7 +10,8 @@ from broker.model.forgiving import COARSE_BELOW, NAMES, forgiving_name, forgivin
 from broker.model.population import Population
 from broker.model.recipe import Recipe
 from broker.records.assessment import Flag
-from broker.spectra.classes import GALAXY, QSO, STAR, class_name, noun
+from broker.spectra.classes import GALAXY, QSO, STAR, TRANSIENT, class_name, noun
+from broker.spectra.cleaning import sound_pixels
 from broker.spectra.instruments import doubts_redshift, survey_name
 from broker.spectra.native import native_pixels
 from broker.spectra.observation import usable_redshift
@@ -59,8 +60,10 @@ class Router:
         """As the sender declared it, or else as it fits best. Raises OutOfScope or a Rejection."""
         declared, z = class_name(spectrum.spectral_class), usable_redshift(spectrum.redshift)
         power, classes = resolving_power(spectrum), self._recipe.selection.classes
-        if declared not in (None, *classes):
-            raise OutOfScope(f"declared {spectrum.spectral_class}, and the model knows {', '.join(classes)}")
+        if declared and declared not in classes:
+            if not (self._is_forgiving and TRANSIENT.match(declared)):
+                raise OutOfScope(f"declared {spectrum.spectral_class}, and the model knows {', '.join(classes)}")
+            declared = None
         if power < COARSEST:
             native_pixels(spectrum)  # Pixels that are no spectrum at all are rejected.
             raise OutOfScope(f"too coarse to show anything: a resolving power of {power:.0f}, and {COARSEST} is needed")
@@ -72,8 +75,9 @@ class Router:
                 raise self._unfamiliar(spectrum, declared, z)
         if not (candidates := candidates_for(spectrum)):
             raise _too_short(spectrum)
-        if reading := self.as_found(spectrum, candidates[0]):
-            return reading
+        for candidate in candidates if self._is_forgiving else candidates[:1]:  # It may be a transient, like none.
+            if reading := self.as_found(spectrum, candidate):
+                return reading
         raise self._unfamiliar(spectrum, candidates[0].spectral_class, candidates[0].redshift)
 
     def as_found(self, spectrum: Spectrum, found: Candidate) -> Reading | None:
@@ -130,7 +134,7 @@ class Router:
 
 def candidates_for(spectrum: Spectrum, redshift: float | None = None) -> list[Candidate]:
     """The ordinary objects that a spectrum fits best, at one redshift or at any."""
-    pixels, power = native_pixels(spectrum), resolving_power(spectrum)
+    pixels, power = sound_pixels(spectrum), resolving_power(spectrum)
     return find(*pixels, resolving_power=power, redshift=redshift, calibrated=spectrum.flux_calibrated)
 
 

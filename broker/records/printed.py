@@ -161,5 +161,6 @@ def _cells(record: Finding | Member) -> dict[str, Any]:
 def forgiving_advice(count: int) -> str:
     return (
         f"{count:,} judged forgivingly, since the model has no population of their survey, class and redshift. "
-        "`novelty-broker train` on a few hundred like them, with --survey, would find fainter lines and troughs."
+        "`novelty-broker train` on a few hundred from the same instrument, with redshifts and --survey, would find "
+        "fainter lines and troughs."
     )

@@ -14,6 +14,7 @@ _SPELLINGS = {
     QSO: r"QSOS?|QUASARS?|AGNS?|SEYFERT|BLAZAR|BLLAC",
     STAR: r"STARS?|STELLAR|MWS|STD|WD|DWARF",
 }
+TRANSIENT = re.compile(r"(SLSN|SNE?|SUPERNOVAE?|TDE|TRANSIENT)(?![A-HJ-Z])")  # SN Ia, SNIIn and SLSN-I too
 _UNDECLARED = ("", "UNKNOWN", "UNK", "NONE", "NULL", "NAN", "N/A", "-", "--", "?")
 
 

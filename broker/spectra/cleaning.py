@@ -8,6 +8,8 @@ from broker.jit import kernel
 from broker.jit.searches import median, places_of
 from broker.spectra.faults import Fault
 from broker.spectra.lines import LIGHT_KM_S
+from broker.spectra.native import native_pixels
+from broker.spectra.spectrum import Spectrum
 from broker.support.arrays import Floats
 
 SIGNIFICANT = 5.6  # σ above a baseline that is itself noisy: chance gets there once in a hundred spectra
@@ -31,6 +33,14 @@ _FWHM = 2.355
 _MEDIAN_CURVATURE = 0.6745**2 * 1.5  # the median of (f[i] − mean of its neighbours)² for unit noise
 _SPIKE, _SKY_RESIDUAL, _EXCESS_NOISE = int(Fault.SPIKE), int(Fault.SKY_RESIDUAL), int(Fault.EXCESS_NOISE)
 _DROPOUT = int(Fault.DROPOUT)
+
+
+def sound_pixels(spectrum: Spectrum) -> tuple[Floats, Floats, Floats]:
+    """Its own pixels without the faults that no object could show, whatever it is and whichever instrument saw it."""
+    wavelength, flux, ivar = native_pixels(spectrum)
+    mask_fills(flux, ivar)
+    mask_below_zero(flux, ivar)
+    return (wavelength, flux * (ivar > 0), ivar) if ivar.any() else native_pixels(spectrum)
 
 
 @kernel

@@ -30,7 +30,7 @@ EXPECTED = FOLDER / "expected.json"
 SWITCHED_OFF = {
     accounts: {
         **{"STILL_NOVEL": 0, "SETTLED": 1, "BY_CHANCE": 0, "ALSO_THERE": 0, "BESIDE": 0},
-        **{"ROUGHNESS": 0, "WORTH_NAMING": 0, "DOUBTED": 0, "ODD_STARS": {}},
+        **{"ROUGHNESS": 0, "WORTH_NAMING": 0, "DOUBTED": 0, "LEAST_CONFIDENCE": 0, "ODD_STARS": {}},
     },
     contest: {
         **{"NOISE": 1, "MOST_TAKEN": 0.99, "UNNAMED_CREDIT": 1, "WORTH_REFITTING": 0, "NEARBY": 0, "SMOOTH": 1},
@@ -38,7 +38,7 @@ SWITCHED_OFF = {
     },
     proposals: {"CHANCE": 1, "COMPANIONS": 0, "BEYOND_THE_STARS": 0, "SEEN": 0},
     evidence: {
-        **{"LIKELY": 0, "NO_GUESS": 0, "PLAIN_LINES": 0, "TRANSIENT_SHARE": 1, "DEEP_ENOUGH": 0, "SELDOM_UNFIT": 1},
+        **{"LIKELY": 0, "NO_GUESS": 0, "PLAIN_LINES": 0, "TRANSIENT_SHARE": 1, "DEEP_ENOUGH": 0, "SELDOM_UNFIT": 1e9},
         **{"EJECTA": 0, "SAME_REDSHIFT": {False: 0, True: 0}},
     },
     readings: {},

@@ -14,6 +14,7 @@ WAYS = {
     "bare": NOTHING_DECLARED,
     "as a galaxy": {"spectral_class": "GALAXY", "redshift": 0.45, "survey": "SDSS"},
     "as a quasar": {"spectral_class": "QSO", "redshift": 2.2, "survey": "SDSS"},
+    "as a supernova": {"spectral_class": "SN Ia", "redshift": None},
     "as a star": {"spectral_class": "STAR", "redshift": 0.0003, "survey": "SDSS"},
 }
 
@@ -49,6 +50,39 @@ def test_a_supernovas_troughs_are_not_flagged_as_faults(starter):
     assert {flag for each in found if each.looks_like == "supernova" for flag in each.flags}.isdisjoint(
         {"dropout", "arm_step"}
     )
+
+
+def test_a_deep_spectrum_that_is_like_nothing_alerts_with_no_sure_name(starter):
+    wavelength, rng = np.arange(3800, 9000, 2.0), np.random.default_rng(0)
+    hot, wavy = (wavelength / 6000) ** -3, 1 + 0.3 * np.sin(wavelength / 60)
+    for flux in hot, wavy:
+        found = starter.assess(Spectrum.from_arrays(wavelength, rng.normal(flux, 0.02), sigma=0.02))
+        assert found.verdict == "novel"
+        assert found.looks_like == "unexplained" or 0.1 < found.match.confidence < SURE
+
+
+def test_a_placeholder_for_bad_pixels_does_not_hide_the_redshift(real):
+    spectra = unseen("galaxy", 20)
+    filled = [s.model_copy(update={"flux": np.where(abs(s.wavelength - 5300) < 90, -999, s.flux)}) for s in spectra]
+    found = real.assess(changed(filled, **NOTHING_DECLARED))
+    assert share(found, "normal") >= 0.9
+    assert [each.match.redshift for each in found] == pytest.approx([s.redshift for s in spectra], abs=0.001)
+
+
+def test_a_rounded_redshift_is_wrong_and_not_unexplained(real):
+    found = real.assess(s.model_copy(update={"redshift": round(s.redshift, 2)}) for s in unseen("galaxy", 60))
+    assert share(found, "wrong_redshift") >= 0.6
+    assert share(found, "unexplained") <= 0.05
+
+
+@pytest.mark.parametrize("group", ["galaxy", "quasar", "star"])
+@pytest.mark.parametrize("first", [6000, 7400])
+def test_a_red_arm_alone_seldom_alerts(real, group, first):
+    arms = [
+        s.model_copy(update={name: getattr(s, name)[s.wavelength > first] for name in ("wavelength", "flux", "ivar")})
+        for s in unseen(group, 60)
+    ]
+    assert len(alerts(real.assess(changed(arms, survey="other")))) <= 4
 
 
 def test_a_tidal_disruption_gets_its_name(starter):

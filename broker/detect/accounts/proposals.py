@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from broker.detect.archetypes.bands import SKY
 from broker.detect.examination import Examiner
 from broker.detect.misfit.scan import BROAD, MEDIUM, NARROW, Scan
 from broker.detect.misfit.split import CORE, FAINTEST, with_lines
@@ -82,6 +83,8 @@ class Proposer:
             pattern.heights
         )
         others = abs(pattern.heights) * (z != 0) * (abs(pixels - pixels[z.argmax()]) > 3 * fit.width)
+        observed = self._examiner.grid.wavelength(pixels + self._shift)
+        others *= np.searchsorted(np.ravel(SKY), observed) % 2 == 0  # What the sky leaves there confirms nothing.
         if not (phenomenon.one_line_is_enough or others @ z > COMPANIONS * math.sqrt(others @ others)):
             return
         seen = np.flatnonzero((z > SEEN) & (fit.amplitudes > 0))

@@ -47,7 +47,8 @@ def _binned(wavelength: Floats, flux: Floats, ivar: Floats, edges: Floats) -> tu
     """The bins' bytes, and whether the wavelengths ascend, as they must for there to be any.
 
     A bin's noise is raised where its pixels jump about more than their errors allow. So a cosmic ray, a sky residual
-    or the exact shape of a narrow line counts for little, whatever the instrument.
+    or the exact shape of a narrow line counts for little, whatever the instrument. Pixels count
+    alike, since a line's have larger errors, and weighting would take some of its light.
     """
     size, in_order = len(wavelength), 0
     places, later = wavelength.astype(np.float32), wavelength[1:]
@@ -66,16 +67,18 @@ def _binned(wavelength: Floats, flux: Floats, ivar: Floats, edges: Floats) -> tu
     value_before = weight_before = _ZERO
     for n in range(count):
         start, edge = i, edges[first + n + 1]
-        good, weight, total, roughness = np.uint64(0), _ZERO, _ZERO, _ZERO
+        good, variance, total, roughness = np.uint64(0), _ZERO, _ZERO, _ZERO
         while i < last and places[i] < edge:
             step, least = values[i] - value_before, weights[i] if weights[i] < weight_before else weight_before
             value_before, weight_before = values[i], weights[i]
-            good, weight = good + np.uint64(weights[i] > 0), weight + weights[i]
-            total, roughness = total + weights[i] * values[i], roughness + least * step * step
+            if weights[i] > 0:
+                good, total, variance = good + np.uint64(1), total + values[i], variance + _ONE / weights[i]
+            roughness += least * step * step
             i += np.uint64(1)
         if good + good > i - start:
             excess = roughness / np.float32(good + good) - _ONE
-            means[n], noises[n] = total / weight, np.sqrt((excess if excess > _ONE else _ONE) / weight)
+            means[n] = total / np.float32(good)
+            noises[n] = np.sqrt((excess if excess > _ONE else _ONE) * variance) / np.float32(good)
     if np.count_nonzero(noises) < FEWEST_BINS:
         return np.empty(0, np.uint8), True
     return _packed(means, noises, FIRST_BIN + first, octave - _MIDDLE_OCTAVE), True

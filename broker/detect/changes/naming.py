@@ -21,6 +21,8 @@ LEAST_SIGMA = 3.5
 """Noise alone fits the best of the shapes about this well."""
 AGAINST_WINDOW, UNSOUGHT = 0.75, 0.95
 """A shape must reach this share of the best window's significance. One that no test seeks is rarer, and needs more."""
+MOST_TRUSTED = 1.5
+"""A greater change in brightness may be one of units."""
 CONTINUUM_TERMS = 7
 """Enough to follow a quasar's continuum, and too few to follow its lines."""
 
@@ -56,7 +58,9 @@ def explain(comparison: Comparison) -> Explanation | None:
 def _best_fit(shapes: Shapes, comparison: Comparison, residual: Residual) -> Explanation:
     rows = np.vstack([shapes.on(comparison.pair, comparison.redshift or 0, km_s) for km_s in shapes.velocities])
     score, information = scan_shapes(*residual, rows)
-    best = int((score**2 / information).argmax())
+    # Some shapes are nearly the negatives of others, so the brightness has a say in whether light came or went.
+    brighter = np.clip(comparison.pair.brightness_ratio or 1, 1 / MOST_TRUSTED, MOST_TRUSTED)
+    best = int((score**2 / information * brighter ** (np.sign(score) / 2)).argmax())
     light = np.repeat(rows[best], shapes.span)[: len(residual.weights)] * float(score[best] / information[best])
     example = shapes.examples[best % len(shapes.examples)] if shapes.examples else None
     return Explanation(shapes.phenomenon, example, float(score[best] / np.sqrt(information[best])), light)

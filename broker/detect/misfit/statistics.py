@@ -87,7 +87,7 @@ def measure(zones: Zones, scan: Scan) -> tuple[float, ...]:
             under += medium[j]
         bump = max(bump, clear_broad_bins[b] * (broad[b] + under / _MEDIUM_IN_BROAD))
         total, observed = total + abs(broad[b]), observed + (scan.shape.weights[b] > 0)
-        blue = total / max(observed, 1) if b < len(broad) // 2 else blue
+        blue = total / max(observed, len(broad) / 8) if b < len(broad) // 2 else blue  # A few bins say little.
     for coefficient in scan.shape.fit.coefficients:
         extremity += coefficient * coefficient
     return (

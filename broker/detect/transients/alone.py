@@ -38,6 +38,7 @@ KINDS = (*((each, None) for each in TYPES), *SUBTYPES)
 ELSEWHERE, ORDINARY = len(KINDS), len(KINDS) + 1
 TRIAL_STEP = 3  # bins
 FEWEST_BINS = 120  # such as 5000 to 6600 Å
+BLUE = 5500  # Å. The ordinary spectra behind the p-value all began below this, so it holds for no others.
 SURE_SUBTYPE = 0.75  # the share of its type's probability that a subtype needs
 EXAMPLE_WAVELENGTHS = WAVELENGTHS[0] * 10 ** (STEP * (np.arange(0.5, REST_BINS, 2) - BLUE_MARGIN))
 
@@ -91,7 +92,7 @@ class Typist:
         error = redshift_of(reading.shift + reading.spread * float(self.arrays["redshift_error"])) - found
         return Transient(
             probability=_probability(log_odds),
-            p_value=float(np.exp(tail.log_p(np.array(log_odds)))),
+            p_value=float(np.exp(tail.log_p(np.array(log_odds)))) if seen[WAVELENGTHS < BLUE].any() else 1.0,
             name="tidal_disruption" if reading.type == "TDE" else "supernova",
             type=None if reading.type == "TDE" else reading.type,
             confidence=_probability(log_odds) * _probability(self._regression(f"{way}.type", reading.for_type)),

@@ -89,7 +89,6 @@ def train_on(shards: Sequence[Shard], recipe: Recipe, check: Checker | None = No
 
 def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> Trained:
     scope, lender = members.scope, members.lender
-    release_memory()
     template = (
         lender.template if lender else _mean_spectrum(members.spectra.sample(TEMPLATE_SPECTRA, recipe.seed), scope)
     )
@@ -113,6 +112,7 @@ def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> 
     seen = spectra.where(~held_out)
     components = members.components or default_components(len(seen))
     log.info("%s: fitting a mixture of up to %d components", scope.name, components)
+    release_memory()
     fisher = fit_fisher(flux_blocks(seen), components, recipe.seed)
     mender = misfit.held_out[min(misfit.held_out)] if misfit else None
     rare, rare_scores = _rare_test(

@@ -10,10 +10,12 @@ from broker.detect.changes.history import Judge
 from broker.detect.changes.shapes import shapes_of
 from broker.detect.phenomena.definitions import Phenomenon
 from broker.detect.phenomena.library import Example
+from broker.planting import noisier
 from broker.records.epoch import Epoch
 from tests.parts import shared
 from tests.rig import epochs as rig
 from tests.rig.epochs import alert_of, edited, pairs, share
+from tests.rig.real import is_a_starburst, sdss
 
 
 def test_changing_look_quasars_alert_and_say_which_way():
@@ -117,6 +119,12 @@ def test_a_coarser_epoch_is_no_change(power, how):
     rng = np.random.default_rng(2)
     repeats = [(a, rig.coarse(b, power, rng, **how)) for a, b in pairs(*rig.ORDINARY)]
     assert share([alert_of(*pair[:: rng.choice([-1, 1])]) for pair in repeats]) <= 0.045
+
+
+def test_the_larger_errors_of_a_strong_line_take_none_of_its_light():
+    rng = np.random.default_rng(4)
+    starbursts = sdss("galaxy", 24, is_a_starburst)
+    assert share([alert_of(noisier(s, 10, rng), rig.coarse(s, 200, rng)) for s in starbursts]) <= 0.1
 
 
 def test_a_coarse_epoch_shows_a_supernova_but_no_narrow_lines():
