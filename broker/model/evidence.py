@@ -179,7 +179,10 @@ def examine(spectra: Sequence[Spectrum], readings: Sequence[Reading]) -> list[Ev
         for n, (position, scores, faults) in enumerate(
             zip(usable, _scores(population, measured), batch.faults.tolist(), strict=True)
         ):
-            results[position] = Evidence(spectra[position], readings[position], scores, faults, measured, n)
+            spectrum, reading = spectra[position], readings[position]
+            if reading.resolution:
+                spectrum = spectrum.model_copy(update={"resolution": reading.resolution})
+            results[position] = Evidence(spectrum, reading, scores, faults, measured, n)
     return [results[position] for position in range(len(spectra))]
 
 

@@ -38,6 +38,7 @@ class Reading(NamedTuple):
     flags: tuple[Flag, ...] = ()
     found: Candidate | None = None  # where the redshift is not the sender's
     is_tentative: bool = False  # The population may be another instrument's, so an alert needs a forgiving one's word.
+    resolution: float | None = None  # where its lines show a lower one than its pixels
 
     @property
     def is_forgiving(self) -> bool:
@@ -82,7 +83,7 @@ class Router:
 
     def as_found(self, spectrum: Spectrum, found: Candidate) -> Reading | None:
         reading = self._reading(spectrum, found.spectral_class, found.redshift, resolving_power(spectrum))
-        return reading and reading._replace(found=found)
+        return reading and reading._replace(found=found, resolution=spectrum.resolution)
 
     def forgivingly(self, spectrum: Spectrum, reading: Reading, power: float) -> Reading | None:
         """The same reading by a forgiving population, if there is another for this resolving power."""

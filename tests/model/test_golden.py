@@ -41,7 +41,7 @@ SWITCHED_OFF = {
         **{"LIKELY": 0, "NO_GUESS": 0, "PLAIN_LINES": 0, "TRANSIENT_SHARE": 1, "DEEP_ENOUGH": 0, "SELDOM_UNFIT": 1e9},
         **{"EJECTA": 0, "SAME_REDSHIFT": {False: 0, True: 0}},
     },
-    readings: {},
+    readings: {"BLURS": ()},
     judge: {"LEAST_LEFT": 0, "MAIN_SHARE": 0, "RIM": 0, "LOCAL": 0, "DISTORTING": 0},
 }
 NO_SETTINGS = {"BUILT_IN_NAMES", "ONE_FEATURE", "A_COLOUR"}

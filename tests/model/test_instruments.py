@@ -64,15 +64,15 @@ def test_coarse_galaxies_are_normal(real, resolving_power):
     assert share(found, "double_peaks") == 0
 
 
-@pytest.mark.parametrize("survey", ["NEW", None])
-def test_a_coarse_spectrum_on_fine_pixels_is_normal(real, survey):
+@pytest.mark.parametrize("declared", [{"survey": "NEW"}, {}, {"redshift": None}])
+def test_a_coarse_spectrum_on_fine_pixels_is_normal(real, declared):
     transients, rng, spectra = yardstick_module("transients"), np.random.default_rng(0), []
     for s in unseen("galaxy", 60):
         sample = transients.Sample(np.log10(s.wavelength), s.flux, s.ivar, 0 * s.ivar, s.redshift)
         flux = np.interp(s.wavelength, *transients.blurred(sample, 100, rng))
         flux += rng.normal(0, level(s) / 30, len(flux))
-        spectra.append(Spectrum.from_arrays(s.wavelength, flux, redshift=s.redshift, survey=survey))
-    found = real.assess(changed(spectra, spectral_class="GALAXY"))
+        spectra.append(Spectrum.from_arrays(s.wavelength, flux, redshift=s.redshift))
+    found = real.assess(changed(spectra, spectral_class="GALAXY", **declared))
     assert share(found, "normal") >= 0.85
     assert share(found, "supernova") + share(found, "double_peaks") <= 0.1
 

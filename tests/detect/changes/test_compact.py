@@ -29,14 +29,16 @@ def test_it_is_under_2_kb_and_keeps_the_observation():
     assert epoch(GALAXY).header.observation() == GALAXY.observation()
 
 
-def test_each_bin_is_the_weighted_mean_of_its_pixels():
+def test_each_bin_is_the_plain_mean_of_its_pixels():
     first, flux, noise = true_values(GALAXY)
     edges = bin_wavelength(first + np.arange(len(flux) + 1.0))
-    weight, total = (np.histogram(GALAXY.wavelength, edges, weights=GALAXY.ivar * x)[0] for x in (1, GALAXY.flux))
+    seen = GALAXY.ivar > 0
+    terms = np.ones(seen.sum()), GALAXY.flux[seen], 1 / GALAXY.ivar[seen]
+    count, total, variance = (np.histogram(GALAXY.wavelength[seen], edges, weights=each)[0] for each in terms)
     good = noise > 0
     assert good.mean() > 0.99
-    assert np.quantile(abs(flux[good] - total[good] / weight[good]) / noise[good], 0.99) < 1 / 50
-    assert np.median(noise[good] * np.sqrt(weight[good])) == pytest.approx(1, abs=0.05)
+    assert np.quantile(abs(flux[good] - total[good] / count[good]) / noise[good], 0.99) < 1 / 50
+    assert np.median(noise[good] * count[good] / np.sqrt(variance[good])) == pytest.approx(1, abs=0.05)
 
 
 def test_it_is_the_same_after_the_wire_and_in_any_order():
