@@ -118,8 +118,10 @@ def _calibrated(
     tails = {GENERAL: lent.general.tail} | {each.summary.statistic: each.tail for each in lent.searches} if lent else {}
 
     def tail(name: str, scores: Floats) -> Tail:  # Every score is in nats, so no true tail is steeper than this.
-        pooled = np.append(scores, tails[name].draws(LENT_SCORES)) if lent else scores
-        return Tail.fit(pooled, withheld * shares[name], least_scale=0.5)
+        if lent:  # It tells how far the highest tenth may reach. Its bulk is of other instruments, and lies too low.
+            own = np.quantile(scores, np.linspace(0, 1, LENT_SCORES).clip(0, 0.9))
+            scores = np.append(scores, np.maximum(np.sort(tails[name].draws(LENT_SCORES)), own))
+        return Tail.fit(scores, withheld * shares[name], least_scale=0.5)
 
     whole, is_few = combiner(ordinary), is_original.sum() < FEW
     scores = whole.score(*found.columns(summary.statistics, summary.conditions))
