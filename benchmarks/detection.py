@@ -1,4 +1,4 @@
-"""python -m benchmarks.detection [SEED...] prints the figures of docs/method.md."""
+"""python -m benchmarks.detection [SEED...] prints the figures of docs/results.md."""
 
 import numpy as np
 

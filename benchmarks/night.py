@@ -1,9 +1,12 @@
-"""python -m benchmarks.night [SEED...] prints the figures of a mixed night, for docs/method.md and docs/names.md."""
-
-from functools import partial
+"""python -m benchmarks.night [SEED...] prints the figures of a mixed night, for docs/results.md."""
 
 from benchmarks.seeds import print_for_each_seed
 from tests.rig.night import night_figures
 
-print_for_each_seed("A clean training set", night_figures)
-print_for_each_seed("Oddities in 2% of the training set", partial(night_figures, soiled=True))
+
+def with_each_soil(folder, seed):
+    runs = {soil: night_figures(folder, seed, soil) for soil in (0, 0.005, 0.02, 0.05)}
+    return {f"{soil:.1%} {name}": value for soil, figures in runs.items() for name, value in figures.items()}
+
+
+print_for_each_seed("With each share of oddities in the training set", with_each_soil)

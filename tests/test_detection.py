@@ -1,4 +1,4 @@
-"""The detection figures, on real spectra. docs/method.md and docs/names.md have their present values.
+"""The detection figures, on real spectra. docs/results.md has their present values.
 
 The yardsticks run on seeds that no figure was developed or reported on. Each limit lies about three times the scatter
 between seeds below the usual value, so it holds for any seed and still catches a method that has broken.
@@ -35,11 +35,11 @@ def test_the_yardstick_of_galaxies(tmp_path):
     )
 
 
-@pytest.mark.parametrize("soiled", [False, True], ids=["clean", "soiled"])
-def test_the_yardstick_of_a_night(tmp_path, soiled):
+@pytest.mark.parametrize("soil", [0, 0.02])
+def test_the_yardstick_of_a_night(tmp_path, soil):
     kinds = ("broad_lines", "coronal_lines", "double_peaks", "outflow", "lone_line", "lone_trough", "star_blend")
     assert not outside(
-        night_figures(tmp_path, SEED, soiled),
+        night_figures(tmp_path, SEED, soil),
         least_judged=(0.94, 1),
         most_ordinary_alerts=(0, 0.06),
         slightly_off_alerts=(0, 0.06),

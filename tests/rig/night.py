@@ -31,15 +31,17 @@ def graded(tool, folder, *options):
         return tool.grade(folder, folder / "scores.csv")
 
 
-def night_figures(folder, seed, soiled=False):
-    """With the share of each kind that alerts. The supernova search has learnt those that this yardstick plants."""
-    night, inputs = yardstick_module(), [folder / "train"]
-    night.make(folder, seed)
-    if soiled:
-        chosen = [(path, group) for path, group, _ in night.training_files() if (inputs[0] / path.name).exists()]
-        night.write_oddities(folder / "oddities", chosen, np.random.default_rng(seed))
-        inputs.append(folder / "oddities")
-    figures = graded(night, folder, *trained(folder, *inputs))
+def night_figures(folder, seed, soil=0):
+    """With the share of each kind that alerts. `soil` is the share of oddities in the training set."""
+    night, inputs, rng = yardstick_module(), [folder / "train"], np.random.default_rng(seed)
+    if not inputs[0].exists():
+        night.make(folder, seed)
+    if soil:  # The yardstick makes one oddity for every fifty files that it is given.
+        files = [(path, group) for path, group, _ in night.training_files() if (inputs[0] / path.name).exists()]
+        picks = np.resize(rng.permutation(len(files)), round(50 * soil * len(files)))
+        inputs.append(folder / f"oddities-{soil}")
+        night.write_oddities(inputs[1], [files[n] for n in picks], rng)
+    figures = graded(night, folder, *trained(folder / f"model-{soil}", *inputs))
     rows, alerts = {Path(row["source"]).name: row for row in night.read_rows(folder / "scores.csv")}, defaultdict(list)
     for truth in night.read_rows(folder / "truth.csv"):
         if truth["role"] in ("named", "novel"):
