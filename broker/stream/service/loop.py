@@ -18,7 +18,7 @@ from broker.stream.runtime.metrics import ServeMetrics
 from broker.stream.runtime.relay import Output, Relay
 from broker.stream.service.counting import count_batch, start_at_zero
 from broker.stream.service.peers import Peers
-from broker.stream.service.scoring import Result, Scorer
+from broker.stream.service.scoring import Result, Scorer, rehearse
 from broker.support.text import tally
 
 log = logging.getLogger(__name__)
@@ -87,6 +87,7 @@ class Service:
 
     def _prepare(self, model: Model) -> None:
         self._scorer.trial(model)
+        rehearse(model)
         start_at_zero(self.metrics, model)
 
     def _outputs(self, batch: list[Message], results: list[Result], model: Model) -> Iterator[Output]:

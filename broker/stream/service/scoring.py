@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from confluent_kafka import Message
 from pydantic import BaseModel
 
+from broker import planting
 from broker.detect.changes.compact import compact
 from broker.model.frozen import Model
 from broker.records.alert import Alert
@@ -103,6 +105,14 @@ class Scorer:
         start = time.perf_counter()
         yield
         self._metrics.stage_seconds[stage].inc(time.perf_counter() - start)
+
+
+def rehearse(model: Model) -> None:
+    """Name a few strange spectra, so that the first real alert need not wait for kernels to load or compile."""
+    host, supernova, rng = model.specimens()[0], planting.held_out_supernovae()[0], np.random.default_rng(0)
+    transients = [planting.with_example(host, supernova, strength) for strength in (0.3, 30)]
+    with_lines = [planting.plant(host, each, 1, rng) for each in model.manifest.phenomena if each.lines]
+    model.assess(transients + with_lines, alert_rate=1)
 
 
 def _decoded(message: Message) -> Spectrum | Rejection:

@@ -1,13 +1,16 @@
 import pytest
 
 from broker import BrokerError
+from broker.detect.archetypes.library import library
+from broker.detect.transients.alone import shipped_typist
 from broker.model.frozen import Model
 from broker.model.recipe import Recipe
+from broker.model.store.starter import starter_model
 from broker.model.training.trainer import train
 from broker.records.alert import Alert
 from broker.spectra.simulate import simulate
 from broker.stream.runtime.metrics import ServeMetrics
-from broker.stream.service.scoring import Scorer
+from broker.stream.service.scoring import Scorer, rehearse
 from tests.parts import ROOT
 
 
@@ -29,3 +32,11 @@ def test_a_trial_that_scores_nothing_fails(distant, monkeypatch):
     monkeypatch.setattr(Model, "specimens", lambda _: beyond_the_grid)
     with pytest.raises(BrokerError, match="it cannot alert"):
         Scorer(None, ServeMetrics()).trial(distant)
+
+
+def test_a_rehearsal_loads_what_the_first_alert_needs(distant):
+    for model in starter_model(), distant:
+        for loader in library, shipped_typist:
+            loader.cache_clear()
+        rehearse(model)
+        assert all(loader.cache_info().currsize for loader in (library, shipped_typist))
