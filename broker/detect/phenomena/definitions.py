@@ -101,10 +101,6 @@ class Phenomenon(Settings):
         return f"search.{self.name}"
 
     @property
-    def has_a_continuum(self) -> bool:
-        return bool(self.spectra or self.brings_weak_lines)
-
-    @property
     def is_at_rest(self) -> bool:
         """Whether its lines may lie at their own wavelengths in the object's frame."""
         low, high = self.velocities_km_s

@@ -62,7 +62,7 @@ class Filters:
         middles = grid.wavelength(bins.middles)
         self.lights = np.array([np.interp(middles, bank.wavelength, light) for light in bank.lights], np.float32)
         self._columns, self._squares = self.lights.T.copy(), self.lights**2
-        self._of_supernovae, self._of_mimics = np.split(bank.families, [bank.families.searchsorted(self.supernovae)])
+        self._of_supernovae = bank.families[: bank.families.searchsorted(self.supernovae)]
 
     def test(self, fit: HostFit) -> tuple[Floats, Floats]:
         """Each light's significance, and the inverse of its amount's error."""
