@@ -30,9 +30,11 @@ def measure() -> Iterator[Figure]:
     model = train(mixed_galaxies(12_000), Recipe(components=200))
     yield Figure("components kept", model.population().summary.components, "")
     real, desi = galaxies()[:500], list(mixed_galaxies(500, seed=1, desi=True))  # the baseline's own 500
+    of_desi = train(mixed_galaxies(12_000, desi=True), Recipe(components=200))
     paper = partial(paper_scores, model)
     with threadpool_limits(1):
         yield against_baseline("preprocessing, Eq. 13 and Eq. 14, per SDSS spectrum", partial(each, paper, real))
         yield against_baseline("Model.assess, all scores, per SDSS spectrum", partial(each, model.assess, real))
-        yield Figure("  per DESI-sized spectrum", each(model.assess, desi), "µs")
+        yield Figure("  per DESI-sized spectrum, with a model of such", each(of_desi.assess, desi), "µs")
+        yield Figure("  the same, judged forgivingly", each(model.assess, desi), "µs")
         yield Figure("  one spectrum alone", each(model.assess, real[:1], repeats=99), "µs")

@@ -36,12 +36,16 @@ def measure() -> Iterator[Figure]:
         Registry(registry).add(model)
         yield Figure("components kept", len(model.population().fisher.weights), "")
         yield from figures(cluster, registry)
+        desi = list(mixed_galaxies(DISTINCT, seed=1, desi=True))
+        yield from one_process(cluster, registry, "unfamiliar DESI", desi, rounds=1)
+        with tempfile.TemporaryDirectory() as of_desi:
+            Registry(of_desi).add(train(mixed_galaxies(12_000, desi=True), Recipe(components=COMPONENTS)))
+            yield from one_process(cluster, of_desi, "DESI", desi, rounds=1)
 
 
 def figures(cluster: Cluster, registry: str) -> Iterator[Figure]:
-    sdss, desi = galaxies(), list(mixed_galaxies(DISTINCT, seed=1, desi=True))
+    sdss = galaxies()
     yield from one_process(cluster, registry, "SDSS", sdss, rounds=5)
-    yield from one_process(cluster, registry, "DESI", desi, rounds=1)
     _, wall, smaller_share = drain_backlog(cluster, registry, sdss, processes=2)
     yield Figure("two serve processes, SDSS spectra a second", 1e6 / wall, "/s")
     yield Figure("  the smaller share of the work", 100 * smaller_share, "%")
