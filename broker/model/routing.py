@@ -15,7 +15,7 @@ from broker.spectra.cleaning import sound_pixels
 from broker.spectra.instruments import doubts_redshift, survey_name
 from broker.spectra.native import native_pixels
 from broker.spectra.observation import usable_redshift
-from broker.spectra.resolution import resolving_power, span
+from broker.spectra.resolution import good_range, resolving_power, span
 from broker.spectra.spectrum import Spectrum
 
 FAR_REDSHIFT = 0.15  # of 1 + z beyond the training range, which moves a fifth of the grid past a survey's end
@@ -140,8 +140,7 @@ def candidates_for(spectrum: Spectrum, redshift: float | None = None) -> list[Ca
 
 
 def _too_short(spectrum: Spectrum) -> OutOfScope:
-    wavelength, _, ivar = native_pixels(spectrum)
-    first, last = wavelength[ivar > 0][[0, -1]]
+    first, last = good_range(spectrum)
     return OutOfScope(
         f"too little of the optical range to show anything: its good pixels span {first:.0f} to {last:.0f} Å"
     )

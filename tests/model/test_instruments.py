@@ -82,6 +82,15 @@ def test_20_pixels_and_a_sliver_are_set_aside_with_the_reason(starter, hosts):
     binned = ([np.mean(part) for part in np.array_split(values, 20)] for values in (s.wavelength, s.flux))
     sliver = s.model_copy(update={"ivar": s.ivar * (abs(s.wavelength - 5200) < 150)})
     found = starter.assess([Spectrum.from_arrays(*binned, redshift=s.redshift), sliver])
-    assert [each.verdict for each in found] == ["out_of_scope", "rejected"]
+    assert [each.verdict for each in found] == ["out_of_scope", "out_of_scope"]
     assert found[0].reason.startswith("too coarse")
-    assert found[1].reason.startswith("low_coverage")
+    assert found[1].reason.startswith("too little of the optical range")
+
+
+def test_masked_ends_count_as_cut_off(starter, hosts):
+    seen = [(s, (s.wavelength > 7000) & (s.wavelength < 8500)) for s in changed(hosts[:60], survey="another")]
+    masked = [s.model_copy(update={"ivar": s.ivar * inside}) for s, inside in seen]
+    columns = "wavelength", "flux", "ivar"
+    cut = [s.model_copy(update={name: getattr(s, name)[inside] for name in columns}) for s, inside in seen]
+    p_values = np.array([[each.p_value or 1 for each in starter.assess(spectra)] for spectra in (masked, cut)])
+    assert abs(np.diff(np.log(p_values), axis=0)).max() < np.log(3)

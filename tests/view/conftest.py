@@ -71,7 +71,7 @@ def night(tmp_path_factory):
         "aside": epochs.edited(plain, spectral_class="COMET"),
         "misplaced": epochs.edited(lined, redshift=plain.redshift - 0.0008),
         "broad": epochs.with_broad_lines(starburst, 0.4),
-        "short": epochs.edited(plain, ivar=plain.ivar * (plain.wavelength < 4300)),
+        "short": epochs.edited(plain, ivar=plain.ivar * (abs(plain.wavelength - 6500) > 2500)),
     }
     folder, catalog = tmp_path_factory.mktemp("night"), ["file,spectrum_id,z,class,survey"]
     (folder / "night").mkdir()

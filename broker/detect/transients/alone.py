@@ -138,7 +138,8 @@ class Typist:
         return np.asarray(self.examples @ broad / np.sqrt((self.squares @ (broad != 0)) * (broad @ broad) + 1e-6))
 
     def _regression(self, name: str, evidence: Floats) -> float:
-        return float(evidence @ self.arrays[name][:-1] + self.arrays[name][-1])
+        """Rounded, since the networks' last digits depend on how many threads BLAS has."""
+        return round(float(evidence @ self.arrays[name][:-1] + self.arrays[name][-1]), 2)
 
 
 def trial_weights(shifts: Ints) -> Floats:

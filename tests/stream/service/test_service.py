@@ -68,7 +68,10 @@ def test_the_command_reports_on_itself_and_stops_cleanly(kafka, registry, model)
         assert serve.metric("alerts_total") == serve.metric("inputs_total", verdict="novel") == len(alerts) > 0
         judged = len(alerts) + serve.metric("inputs_total", verdict="normal")
         assert serve.metric("expected_alerts_total") == pytest.approx(0.05 * judged)
-        for name, inputs in (model.population().name, judged - 5), ("any-galaxy", 5):
+        verdicts = "novel", "normal"
+        by_population = Counter(each["population"] for each in records(kafka, "scores") if each["verdict"] in verdicts)
+        assert by_population[model.population().name] == judged - 5
+        for name, inputs in by_population.items():
             own = sum(alert.population == name for alert in alerts)
             assert serve.metric("population_inputs_total", verdict="novel", population=name) == own
             assert serve.metric("named_alerts_total", population=name) == own
@@ -195,7 +198,11 @@ def test_a_broken_service_stops_and_leaves_the_stream_for_a_sound_one(kafka, reg
 
 def test_it_stops_too_if_only_the_streams_own_spectra_all_fail(kafka, registry, monkeypatch):
     assess = Model.assess
-    monkeypatch.setattr(Model, "assess", lambda *call: assess(*call) if "specimen" in call[1][0].spectrum_id else 1 / 0)
+
+    def only_specimens(model, spectra, alert_rate=None):
+        return assess(model, spectra, alert_rate) if "specimen" in spectra[0].spectrum_id else 1 / 0
+
+    monkeypatch.setattr(Model, "assess", only_specimens)
     send(kafka, SPECTRA * 2)
     with pytest.raises(BrokerError, match="100 spectra in a row"):
         drain(kafka, registry)
