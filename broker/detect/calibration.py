@@ -108,7 +108,8 @@ class Combiner:
         return np.asarray((_root(statistics) - level) / self.scale / widening + self.log_shares)
 
     def score(self, statistics: Floats, conditions: Floats) -> Floats:
-        total = np.logaddexp.reduce(self.surprise(statistics, conditions), axis=1)
+        with np.errstate(invalid="ignore"):  # A spectrum that is masked away has NaN statistics, and gets no score.
+            total = np.logaddexp.reduce(self.surprise(statistics, conditions), axis=1)
         return np.asarray(total - (_design(conditions, self.limits) * self.shift).sum(axis=1))
 
 

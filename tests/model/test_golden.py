@@ -104,6 +104,7 @@ def marginal():
     yield from (s.model_copy(update={"redshift": 1.012 * (1 + s.redshift) - 1}) for s in real.unseen("quasar", 8))
     for s in hosts[:6]:
         yield changes.wide_hit(planting.unexplained_line(real.with_rim(s), 6 / planting.signal_to_noise(s), rng), rng)
+    yield from changed([real.coarse_on_fine_pixels(s, rng) for s in hosts[:3]], survey="NEW", spectral_class="GALAXY")
 
 
 @cache

@@ -7,8 +7,7 @@ from broker import Spectrum, planting, read_spectra
 from tests.parts import shared
 from tests.rig.changes import level, line, plus
 from tests.rig.groups import changed
-from tests.rig.night import yardstick_module
-from tests.rig.real import sdss, share, surveyed, unseen
+from tests.rig.real import coarse_on_fine_pixels, sdss, share, surveyed, unseen
 
 
 def coarse(spectra, resolving_power):
@@ -66,12 +65,8 @@ def test_coarse_galaxies_are_normal(real, resolving_power):
 
 @pytest.mark.parametrize("declared", [{"survey": "NEW"}, {}, {"redshift": None}])
 def test_a_coarse_spectrum_on_fine_pixels_is_normal(real, declared):
-    transients, rng, spectra = yardstick_module("transients"), np.random.default_rng(0), []
-    for s in unseen("galaxy", 60):
-        sample = transients.Sample(np.log10(s.wavelength), s.flux, s.ivar, 0 * s.ivar, s.redshift)
-        flux = np.interp(s.wavelength, *transients.blurred(sample, 100, rng))
-        flux += rng.normal(0, level(s) / 30, len(flux))
-        spectra.append(Spectrum.from_arrays(s.wavelength, flux, redshift=s.redshift))
+    rng = np.random.default_rng(0)
+    spectra = [coarse_on_fine_pixels(s, rng) for s in unseen("galaxy", 60)]
     found = real.assess(changed(spectra, spectral_class="GALAXY", **declared))
     assert share(found, "normal") >= 0.85
     assert share(found, "supernova") + share(found, "double_peaks") <= 0.1

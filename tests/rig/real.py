@@ -150,6 +150,14 @@ ODDITIES = (
 )
 
 
+def coarse_on_fine_pixels(s, rng):
+    """At a resolving power of 100, which it does not declare."""
+    transients = yardstick_module("transients")
+    sample = transients.Sample(np.log10(s.wavelength), s.flux, s.ivar, 0 * s.ivar, s.redshift)
+    flux = np.interp(s.wavelength, *transients.blurred(sample, 100, rng))
+    return Spectrum.from_arrays(s.wavelength, flux + rng.normal(0, level(s) / 30, len(flux)), redshift=s.redshift)
+
+
 def made_odd(hosts, seed=0):
     """Each with an oddity, of every kind in turn."""
     rng = np.random.default_rng(seed)
