@@ -32,8 +32,8 @@ from broker.support.memory import release_memory
 FEW = 500
 REACH = 1.3  # of a spectrum's length, at most, for a degraded copy: over a third stay whole
 STRICT_QUANTILE = 0.9  # for the first fit's slack: too common for oddities to set
-SUSPECT, ODD = 0.01, 0.0003  # p-values, were all spectra like the bulk
-LOST = 0.3  # ordinary spectra that a small set may expect to lose as oddities, if that allows a larger p-value
+SUSPECT = 0.01  # a p-value, were all spectra like the bulk
+LOST, LOST_SHARE = 0.3, 0.03  # ordinary spectra to expect among the oddities: this many, or this share if that is more
 A_SUPERNOVA = 2.0  # log odds
 LENT_SCORES = 100  # how many of its own spectra a lender's tail counts for
 GENERAL = "general"
@@ -75,8 +75,7 @@ def train_misfit(spectra: TrainingSet, folds: Ints, scope: Scope, known: KnownTh
     final, chosen = learn(fitted & ~is_spare), _to_hold_out(folds, ~alerted, recipe.seed)
     held_out = {fold: final if fold == SPARE else learn(fitted & (folds != fold)) for fold in np.unique(folds[chosen])}
     unseen = _examine_unseen(spectra, folds, chosen, held_out, recipe.seed)
-    is_odd = _beyond(unseen.found, plan, max(ODD, LOST / chosen.sum()))
-    return _calibrated(final, held_out, unseen, is_odd, plan, folds, alerted, recipe)
+    return _calibrated(final, held_out, unseen, _oddities(unseen, plan), plan, folds, alerted, recipe)
 
 
 def borrow_misfit(
@@ -143,6 +142,15 @@ def share_withheld(alerted: Bools, recipe: Recipe, oddities: Bools | None = None
     """Leaving out the strangest must not lower the threshold, so as many as chance explains still count, as highest."""
     far_tail = 0 if oddities is None else min(float(oddities.mean()), recipe.alert_rate / 2)
     return min(float(alerted.mean()) + far_tail, recipe.alert_rate)
+
+
+def _oddities(unseen: Unseen, plan: Plan) -> Bools:
+    """Plain oddities come with mild ones, so the more are found, the deeper the cut goes (Benjamini and Hochberg)."""
+    found, is_original = unseen.found, unseen.is_original
+    is_odd = np.zeros_like(is_original)
+    for _ in range(3):
+        is_odd = _beyond(found, plan, max(LOST, LOST_SHARE * is_odd[is_original].sum()) / is_original.sum())
+    return is_odd
 
 
 def _beyond(found: Examination, plan: Plan, p_value: float) -> Bools:
