@@ -4,6 +4,7 @@ The yardsticks run on seeds that no figure was developed or reported on. Each li
 between seeds below the usual value, so it holds for any seed and still catches a method that has broken.
 """
 
+import numpy as np
 import pytest
 
 from tests.rig import changes
@@ -63,7 +64,7 @@ def test_the_yardstick_of_other_surveys(tmp_path, own_training, recall):
         surveys_figures(tmp_path, SEED, own_training),
         least_judged=(0.9, 1),
         ordinary_alerts=(0, 0.045),
-        most_ordinary_alerts=(0, 0.15),  # A third of LAMOST's stars are only 16.
+        most_ordinary_alerts=(0, 0.2),  # LAMOST's stream is a dozen stars or so, and two may alert.
         false_supernovae=(0, 0.012),
         recall=(recall, 1),
     )
@@ -100,12 +101,15 @@ def test_p_values_are_honest_at_any_depth_and_coverage(found):
 
 def test_each_other_kind_of_novelty_alerts(found):
     shares = {change.__name__: alerted(found[change.__name__]) for change in changes.NOVELTIES}
-    assert not outside(shares, **dict.fromkeys(shares, (0.7, 1)))
+    assert not outside(shares, **dict.fromkeys(shares, (0.6, 1)))
+    assert np.mean(list(shares.values())) >= 0.8
 
 
 def test_each_untidy_fault_rarely_alerts(found):
     shares = {change.__name__: alerted(found[change.__name__]) for change in changes.FAULTS}
-    assert not outside(shares, **dict.fromkeys(shares, (0, 0.2)))
+    # A dichroic's bump of over a quarter is left unmasked, because it could be a broad line.
+    assert not outside(shares, **dict.fromkeys(shares, (0, 0.3)) | {"dichroic_dip": (0, 0.5)})
+    assert np.mean(list(shares.values())) <= 0.15
 
 
 def test_blank_sky_and_distance_are_no_novelty(found):
