@@ -10,6 +10,14 @@ from s3fs import S3FileSystem
 
 from tests.rig.kafka import free_port
 
+# It takes one request at a time, because moto's conditional write is not atomic between threads, as S3's is.
+SERVER = """
+import sys
+from moto.server import DomainDispatcherApplication, create_backend_app
+from werkzeug.serving import run_simple
+run_simple("127.0.0.1", int(sys.argv[1]), DomainDispatcherApplication(create_backend_app), threaded=False)
+"""
+
 
 @pytest.fixture
 def bucket(monkeypatch):
@@ -21,7 +29,7 @@ def bucket(monkeypatch):
         monkeypatch.setenv(f"AWS_{name}", value)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     S3FileSystem.clear_instance_cache()  # A cached one would keep an earlier test's endpoint.
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    command = [sys.executable, "-c", SERVER, str(port)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             next(line for line in server.stderr if "Running on" in line)
