@@ -17,9 +17,10 @@ from sklearn.cluster import KMeans
 from sklearn.neural_network import MLPClassifier
 
 from broker.detect.archetypes.bands import REST, STEP
-from broker.detect.archetypes.finder import readings
+from broker.detect.archetypes.finder import Finder
 from broker.detect.archetypes.library import FAMILIES, SHIPPED, library, shipped
 from broker.planting.instrument import noisier, through_instrument
+from broker.spectra.classes import noun
 from broker.spectra.lines import LIGHT_KM_S
 from broker.spectra.native import native_pixels
 from broker.spectra.noise import estimate_ivar
@@ -318,7 +319,7 @@ def observed(each, rng):
 
 def is_right(candidate, each):
     tolerance = 0.01 if each.family == "quasar" else 0.003
-    family = list(FAMILIES)[shipped()["family"][candidate.archetype]]
+    family = candidate.type if candidate.type in FAMILIES else noun(candidate.spectral_class)
     return family == each.family and abs(candidate.redshift - each.redshift) < tolerance * (1 + each.redshift)
 
 
@@ -339,8 +340,9 @@ def examples(known, data, count):
         except Rejection:  # Nothing was left of it.
             continue
         declared = rng.choice([each.redshift, rng.normal(0, 0.001), rng.exponential(0.5)], p=[0.7, 0.1, 0.2])
+        finder = Finder(*pixels, resolving_power(spectrum), calibrated)
         for redshift in (None, declared)[: 1 + (rng.random() < 0.5)]:
-            candidates, found = readings(*pixels, resolving_power(spectrum), redshift, calibrated)
+            candidates, found = finder.readings(redshift)
             evidence.extend(found.astype(np.float32))
             right.extend(is_right(candidate, each) for candidate in candidates)
     return np.array(evidence), np.array(right)

@@ -1,5 +1,6 @@
 """`novelty-broker serve`."""
 
+import gc
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -55,4 +56,5 @@ def serve(
         registry_interval=registry_interval,
         stop=stop,
     )
+    gc.set_threshold(10_000)  # A batch makes thousands of objects, and frees them without the collector's help.
     run_with_metrics(service, metrics_host, metrics_port)

@@ -113,23 +113,27 @@ class Combiner:
         return np.asarray(total - (_design(conditions, self.limits) * self.shift).sum(axis=1))
 
 
-def beyond_the_bulk(statistics: Floats, conditions: Floats, p_value: float) -> Bools:
-    """Which rows have a statistic so extreme that under this share would, were all like the bulk.
-
-    Each tail is drawn out from where a quarter and a sixteenth exceed it. Many oddities would stretch even that, so it
-    is drawn again without the plainest of them.
-    """
+def excess_over_the_bulk(statistics: Floats, conditions: Floats) -> Floats:
+    """How far each statistic lies above the level that a quarter exceed in those conditions."""
     limits, some = _limits(conditions), slice(None, None, -(-len(statistics) // MOST_REGRESSED))
     design, roots = _design(conditions, limits), _root(statistics)
     excess = roots - design @ np.column_stack(
         [_quantile_regression(design[some], y, BULK_SHARE) for y in roots[some].T]
     )
-    excess /= _widening(conditions, limits, _growth(excess, conditions, limits))
-    log_p = np.zeros(len(roots))
+    return np.asarray(excess / _widening(conditions, limits, _growth(excess, conditions, limits)))
+
+
+def beyond_the_bulk(excess: Floats, p_value: float) -> Bools:
+    """Which rows have an excess so extreme that under this share would, were all like the bulk.
+
+    Each tail is drawn out from where a quarter and a sixteenth exceed it. Many oddities would stretch even that, so it
+    is drawn again without the plainest of them.
+    """
+    log_p = np.zeros(len(excess))
     for _ in range(3):
         start, middle = np.quantile(excess[log_p > np.log(p_value)], [1 - BULK_SHARE, 1 - BULK_SHARE / 4], axis=0)
         furthest = ((excess - start) / np.maximum((middle - start) / np.log(4), LEAST_ROOT_SCALE)).max(axis=1).clip(0)
-        log_p = np.log(BULK_SHARE * roots.shape[1]) - np.log1p(TAIL_INDEX * furthest) / TAIL_INDEX
+        log_p = np.log(BULK_SHARE * excess.shape[1]) - np.log1p(TAIL_INDEX * furthest) / TAIL_INDEX
     return np.asarray(log_p < np.log(p_value))
 
 

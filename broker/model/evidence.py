@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from broker.detect.accounts.contest import leftover
-from broker.detect.archetypes.finder import Candidate
+from broker.detect.archetypes.finder import Candidate, Finder
 from broker.detect.calibration import combined
 from broker.detect.misfit.scan import Scan
 from broker.detect.misfit.statistics import own_lines
 from broker.detect.transients.alone import Transient, identify_transient
 from broker.model.population import Measured, Population
-from broker.model.routing import Reading, candidates_for
+from broker.model.routing import Reading, finder_for
 from broker.records.assessment import SURE
 from broker.spectra.classes import QSO, STAR
 from broker.spectra.cleaning import sound_pixels
@@ -123,14 +123,18 @@ class Evidence:
         return self._best_here if self.reading.found or self.is_in_place else self._best_anywhere
 
     @cached_property
+    def _finder(self) -> Finder:
+        return finder_for(self.spectrum)
+
+    @cached_property
     def _best_anywhere(self) -> Candidate | None:
-        return next(iter(candidates_for(self.spectrum)), None)
+        return next(iter(self._finder.find()), None)
 
     @cached_property
     def _best_here(self) -> Candidate | None:
         if self.reading.found:
             return self.reading.found
-        here = candidates_for(self.spectrum, self.reading.redshift)
+        here = self._finder.find(self.reading.redshift)
         return next((each for each in here if each.spectral_class == self.population.spectral_class), None)
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from broker.model.evidence import LIKELY, Evidence, examine
 from broker.model.forgiving import COARSE_BELOW
-from broker.model.routing import OutOfScope, Reading, Router, candidates_for
+from broker.model.routing import OutOfScope, Reading, Router, finder_for
 from broker.records.assessment import SURE
 from broker.spectra.classes import QSO
 from broker.spectra.instruments import doubts_redshift
@@ -70,7 +70,7 @@ def _as_blurred(evidence: Evidence, router: Router) -> Reading | None:
         return None
     fits = []
     for copy in (spectrum, *(spectrum.model_copy(update={"resolution": power}) for power in BLURS)):
-        found = candidates_for(copy, None if reading.found else reading.redshift)
+        found = finder_for(copy).find(None if reading.found else reading.redshift)
         fits += [(each, copy) for each in found if reading.found or each.spectral_class == own][:1]
     best, copy = max(fits, key=lambda fit: fit[0].share, default=(None, spectrum))
     if copy is spectrum or not best or best.probability < LIKELY or best.spectral_class == QSO:  # Its lines are wide.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import product
 from typing import NamedTuple
 
-from broker.detect.archetypes.finder import Candidate, find
+from broker.detect.archetypes.finder import Candidate, Finder
 from broker.model.forgiving import COARSE_BELOW, NAMES, forgiving_name, forgiving_population
 from broker.model.population import Population
 from broker.model.recipe import Recipe
@@ -74,7 +74,7 @@ class Router:
                     return reading
             if not (self._is_forgiving or doubts_redshift(spectrum.survey, spectrum.redshift_warning)):
                 raise self._unfamiliar(spectrum, declared, z)
-        if not (candidates := candidates_for(spectrum)):
+        if not (candidates := finder_for(spectrum).find()):
             raise _too_short(spectrum)
         for candidate in candidates if self._is_forgiving else candidates[:1]:  # It may be a transient, like none.
             if reading := self.as_found(spectrum, candidate):
@@ -94,7 +94,7 @@ class Router:
     def _likeliest_classes(self, spectrum: Spectrum, z: float) -> list[str]:
         ranges = {name: USUAL_REDSHIFTS.get(name, (z, z)) for name in self._recipe.selection.classes}
         possible = [name for name, (low, high) in ranges.items() if low <= z <= high] or list(ranges)
-        fitting = [each.spectral_class for each in candidates_for(spectrum, z)] if len(possible) > 1 else []
+        fitting = [each.spectral_class for each in finder_for(spectrum).find(z)] if len(possible) > 1 else []
         return sorted(possible, key=[*fitting, *possible].index)
 
     def _reading(self, spectrum: Spectrum, spectral_class: str, z: float, power: float) -> Reading | None:
@@ -133,10 +133,8 @@ class Router:
         return OutOfScope(f"the model has no population for {objects} of {survey} at z = {z:.3g}, only {known}")
 
 
-def candidates_for(spectrum: Spectrum, redshift: float | None = None) -> list[Candidate]:
-    """The ordinary objects that a spectrum fits best, at one redshift or at any."""
-    pixels, power = sound_pixels(spectrum), resolving_power(spectrum)
-    return find(*pixels, resolving_power=power, redshift=redshift, calibrated=spectrum.flux_calibrated)
+def finder_for(spectrum: Spectrum) -> Finder:
+    return Finder(*sound_pixels(spectrum), resolving_power(spectrum), spectrum.flux_calibrated)
 
 
 def _too_short(spectrum: Spectrum) -> OutOfScope:

@@ -51,7 +51,7 @@ class Grid(Settings):
 
     def wavelength(self, pixel: ArrayLike) -> Floats:
         """Å at pixel positions, which may be fractional."""
-        return np.asarray(self.first * 10 ** (self.step * np.asarray(pixel)))
+        return np.asarray(self.first * np.exp(math.log(10) * self.step * np.asarray(pixel)))
 
     def pixel(self, wavelength: ArrayLike) -> Floats:
         """Fractional pixel positions of wavelengths, on or off the grid."""

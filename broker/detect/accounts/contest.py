@@ -13,7 +13,7 @@ from broker.detect.misfit.statistics import WEAK_CORE
 from broker.detect.misfit.windows import Slack, Window
 from broker.detect.phenomena.definitions import UNEXPLAINED
 from broker.detect.phenomena.templates import amount_of, running_mean
-from broker.jit import kernel
+from broker.jit import kernel, summing_kernel
 from broker.jit.sums import dot
 from broker.support.arrays import Floats
 
@@ -39,14 +39,23 @@ class Remainder(NamedTuple):
 
     def share_of(self, light: Floats) -> float:
         """Of all the light that is left."""
-        observed = (self.ivar > 0).astype(np.float32)
-        usual = dot(observed, self.misfit.split.template)
-        return dot(observed, light) / max(dot(observed, np.nan_to_num(self.flux)), float(FAINTEST) * usual)
+        return _share(light, self.flux, self.ivar, self.misfit.split.template)
 
     def without(self, light: Floats) -> "Remainder":
         scale = 1 / (1 - min(self.share_of(light), MOST_TAKEN))
         flux, ivar = (self.flux - light) * np.float32(scale), self.ivar / np.float32(scale**2)
         return Remainder(flux, ivar, self.misfit, scan_row(self.misfit, flux, ivar), self.scale * scale)
+
+
+@summing_kernel
+def _share(light: Floats, flux: Floats, ivar: Floats, template: Floats) -> float:
+    part = whole = usual = zero = np.float32(0)
+    for j in range(len(light)):
+        seen = ivar[j] > 0
+        part += light[j] if seen else zero
+        whole += flux[j] if seen else zero
+        usual += template[j] if seen else zero
+    return float(part / max(whole, FAINTEST * usual))
 
 
 class Contender(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from broker.detect.archetypes.bands import BLOCKS, RED_PIXELS, REST, REST_PIXELS, SEEN_PIXELS, STEP, Bands, bands_of
+from broker.detect.archetypes.bands import BLOCKS, RED_PIXELS, REST_PIXELS, SEEN_PIXELS, STEP, Bands, bands_of
 from broker.detect.archetypes.library import FAMILIES, Library, blur_level, library, shipped
 from broker.support.arrays import Floats, Ints
 
@@ -28,8 +28,6 @@ class Candidate(NamedTuple):
     """The part of the spectrum's structure beyond noise that it explains, from 0 to 1."""
     probability: float
     """That this class and redshift are right. The probabilities of a spectrum's candidates sum to 1 at most."""
-    archetype: int
-    """Its row in the shipped arrays."""
 
 
 class Peak(NamedTuple):
@@ -53,63 +51,47 @@ class Fits(NamedTuple):
     archetype: Ints
 
 
-def find(
-    wavelength: Floats,
-    flux: Floats,
-    ivar: Floats,
-    *,
-    resolving_power: float,
-    redshift: float | None = None,
-    calibrated: bool = True,
-) -> list[Candidate]:
-    """The best few readings of a spectrum, likeliest first, or none if it is too short.
+class Finder:
+    """For one spectrum. `resolving_power` is an upper bound. Unless the flux is `calibrated`, its colour is ignored."""
 
-    `resolving_power` is an upper bound. Given a redshift, only the classes that can lie there are ranked.
-    Unless the flux is `calibrated`, its colour is ignored.
-    """
-    candidates, evidence = readings(wavelength, flux, ivar, resolving_power, redshift, calibrated)
-    if not candidates:
-        return []
-    arrays = shipped()  # A small neural network, learnt by models/build_archetypes.py, weighs the evidence.
-    for layer in range(2):
-        evidence = np.maximum(evidence @ arrays[f"weights{layer}"] + arrays[f"biases{layer}"], 0)
-    chances = 0.5 + 0.5 * np.tanh((evidence @ arrays["weights2"] + arrays["biases2"])[:, 0] / 2)
-    chances /= max(chances.sum(), 1)
-    return [candidates[n]._replace(probability=float(chances[n])) for n in np.argsort(-chances, kind="stable")]
+    def __init__(self, wavelength: Floats, flux: Floats, ivar: Floats, resolving_power: float, calibrated: bool = True):
+        self._level, self._calibrated = blur_level(resolving_power), calibrated
+        self._bands = bands_of(wavelength, flux, ivar, library(self._level).stride)
 
+    def find(self, redshift: float | None = None) -> list[Candidate]:
+        """The best few readings, likeliest first, or none if the spectrum is too short.
 
-def fitted(candidate: Candidate, wavelength: Floats, flux: Floats, ivar: Floats, *, resolving_power: float) -> Floats:
-    """The candidate's archetype on the spectrum's wavelengths, bent to its flux by smooth curves, for drawing."""
-    blurred = library(blur_level(resolving_power))
-    shape = np.interp(wavelength / (1 + candidate.redshift), REST[:: blurred.stride], blurred.flux[candidate.archetype])
-    curves = np.polynomial.legendre.legvander(np.interp(wavelength, wavelength[[0, -1]], [-1, 1]), 6)
-    basis, root = np.hstack([curves * shape[:, None], curves[:, :2]]), np.sqrt(ivar)
-    return np.asarray(basis @ np.linalg.lstsq(basis * root[:, None], flux * root)[0])
+        Given a redshift, only the classes that can lie there are ranked.
+        """
+        candidates, evidence = self.readings(redshift)
+        if not candidates:
+            return []
+        arrays = shipped()  # A small neural network, learnt by models/build_archetypes.py, weighs the evidence.
+        for layer in range(2):
+            evidence = np.maximum(evidence @ arrays[f"weights{layer}"] + arrays[f"biases{layer}"], 0)
+        chances = 0.5 + 0.5 * np.tanh((evidence @ arrays["weights2"] + arrays["biases2"])[:, 0] / 2)
+        chances /= max(chances.sum(), 1)
+        return [candidates[n]._replace(probability=float(chances[n])) for n in np.argsort(-chances, kind="stable")]
 
-
-def readings(
-    wavelength: Floats, flux: Floats, ivar: Floats, resolving_power: float, redshift: float | None, calibrated: bool
-) -> tuple[list[Candidate], Floats]:
-    """Candidates that have no probability yet, and for each a row of the evidence from which it is learnt."""
-    level = blur_level(resolving_power)
-    archetypes = library(level)
-    peaks = None if redshift is None else list(_declared(redshift, archetypes.stride))
-    bands = bands_of(wavelength, flux, ivar, archetypes.stride)
-    if bands is None or peaks == []:
-        return [], np.empty(0)
-    peaks = peaks or list(_scanned(bands, archetypes))
-    fits, slope = _refined(bands, archetypes, peaks, calibrated)
-    chance = 3 * np.sqrt(2 * bands.noise @ (bands.noise / bands.freedom))  # Less structure than this may be noise.
-    structure = float(max(bands.power.sum() - 1.1 * bands.noise.sum(), chance))
-    classes, types = [family.spectral_class for family in FAMILIES.values()], shipped()["type"]
-    gains = np.maximum(fits.explained @ bands.power, 0).tolist()
-    candidates = [
-        Candidate(classes[peak.family], str(types[n]), peak.redshift, peak.error, gain, min(gain / structure, 1), 0, n)
-        for peak, n, gain in zip(peaks, fits.archetype.tolist(), gains, strict=True)
-    ]
-    quality = [*np.log(bands.power / bands.noise) / 2, np.log(bands.freedom[-1]), bands.strength, slope, level / 2]
-    shared = np.tile([*quality, calibrated, redshift is None], (len(peaks), 1))
-    return candidates, np.hstack([_evidence(bands, archetypes, peaks, fits), shared])
+    def readings(self, redshift: float | None) -> tuple[list[Candidate], Floats]:
+        """Candidates that have no probability yet, and for each a row of the evidence from which it is learnt."""
+        bands, archetypes = self._bands, library(self._level)
+        peaks = None if redshift is None else list(_declared(redshift, archetypes.stride))
+        if bands is None or peaks == []:
+            return [], np.empty(0)
+        peaks = peaks or list(_scanned(bands, archetypes))
+        fits, slope = _refined(bands, archetypes, peaks, self._calibrated)
+        chance = 3 * np.sqrt(2 * bands.noise @ (bands.noise / bands.freedom))  # Less structure than this may be noise.
+        structure = float(max(bands.power.sum() - 1.1 * bands.noise.sum(), chance))
+        classes, types = [family.spectral_class for family in FAMILIES.values()], shipped()["type"][fits.archetype]
+        gains = np.maximum(fits.explained @ bands.power, 0).tolist()
+        candidates = [
+            Candidate(classes[peak.family], kind, peak.redshift, peak.error, gain, min(gain / structure, 1), 0)
+            for peak, kind, gain in zip(peaks, types.tolist(), gains, strict=True)
+        ]
+        quality = [*np.log(bands.power / bands.noise) / 2, np.log(bands.freedom[-1]), bands.strength, slope]
+        shared = np.tile([*quality, self._level / 2, self._calibrated, redshift is None], (len(peaks), 1))
+        return candidates, np.hstack([_evidence(bands, archetypes, peaks, fits), shared])
 
 
 def _start(redshift: float, stride: int) -> int:

@@ -36,8 +36,7 @@ FAMILIES = {
 
 class Library(NamedTuple):
     stride: int
-    flux: Floats  # archetype by pixel
-    colour: Floats  # the logarithm of the continuum
+    colour: Floats  # archetype by pixel: the logarithm of the continuum
     features: Floats  # archetype by band by pixel
     squares: Floats
     transforms: NDArray[np.complex64]  # of the scouts' features and squares
@@ -73,4 +72,4 @@ def library(level: int) -> Library:
         for families in (arrays["family"], arrays["family"][arrays["scout"]])
     )
     colour, transforms = np.log(np.maximum(continua, 0.03)), fft.rfft(np.array([scouts, scouts**2]))
-    return Library(stride, flux, colour, features, features**2, transforms, members, rows)
+    return Library(stride, colour, features, features**2, transforms, members, rows)

@@ -1,7 +1,8 @@
 """Fit a mixture by expectation maximisation: on a sample, the worst-fitted rows, then all. See docs/fisher.md."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import partial, reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -74,8 +75,9 @@ def fit_fisher(
     mixture = _fit_rows(sample, n_components, guards, rng)
     if n_rows > len(sample):
         del sample
-        larger, _ = em_step(_with_rare_families(mixture, blocks, guards, rng), blocks, guards)
-        mixture, _ = em_step(merged(larger, len(mixture.weights)), blocks, guards)
+        size, mixture = len(mixture.weights), _with_rare_families(mixture, blocks, guards, rng)
+        mixture = merged(em_step(mixture, blocks, guards)[0], size)
+        mixture, _ = em_step(mixture, blocks, guards)
     mean, square = sum(map_groups(partial(_score_sums, mixture, gradient), blocks), np.zeros(1)) / n_rows  # Eq. 15
     std = np.sqrt(np.maximum(square - mean**2, 0))  # Eq. 16
     return FisherModel(mixture.weights, mixture.means, mixture.variances, mean, std)
@@ -155,18 +157,23 @@ def _split_heaviest(mixture: Mixture, count: int, rng: np.random.Generator) -> M
 
 def em_step(mixture: Mixture, blocks: Blocks, guards: Safeguards) -> tuple[Mixture, float]:
     """The next mixture, less its starved components, and the mean log-likelihood of the present one."""
-    sums = sum(map_groups(partial(_expectations, mixture), blocks), np.zeros(1))
+    parts = map_groups(partial(_expectations, mixture), blocks)
+    sums = reduce(iadd, parts, next(parts).copy())
     members, likelihood = sums[:, :2, -1].T
-    keep = members >= min(guards.min_members, members.max())
-    seen, first, second = sums[keep, :, :-1].transpose(1, 0, 2)
-    means = mixture.means[keep]
-    # Where too few members have a pixel, ordinary rows stand in for the rest.
-    lacking = np.maximum(np.minimum(guards.min_members, members[keep, None]) - seen, 0)
-    offset = guards.centre - means
+    kept = np.flatnonzero(members >= min(guards.min_members, members.max()))
+    means, variances = np.empty((2, len(kept), mixture.means.shape[1]))
+    for place, k in enumerate(kept):  # All at once, the steps between would take several times the mixture's memory.
+        means[place], variances[place] = _moved(mixture.means[k], sums[k, :, :-1], members[k], guards)
+    return Mixture(members[kept] / members[kept].sum(), means, variances), likelihood.sum() / members.sum()
+
+
+def _moved(mean: Floats, sums: Floats, members: float, guards: Safeguards) -> tuple[Floats, Floats]:
+    """A component's next mean and variance. Where too few members have a pixel, ordinary rows stand in for the rest."""
+    seen, first, second = sums
+    lacking, offset = np.maximum(min(guards.min_members, members) - seen, 0), guards.centre - mean
     shift = (first + lacking * offset) / (seen + lacking)
-    variances = (second + lacking * (offset**2 + guards.spread)) / (seen + lacking) - shift**2
-    variances = np.maximum(variances, guards.variance_floor * guards.spread)
-    return Mixture(members[keep] / members[keep].sum(), means + shift, variances), likelihood.sum() / members.sum()
+    variance = (second + lacking * (offset**2 + guards.spread)) / (seen + lacking) - shift**2
+    return mean + shift, np.maximum(variance, guards.variance_floor * guards.spread)
 
 
 def _expectations(mixture: Mixture, blocks: Iterator[Floats]) -> Floats:

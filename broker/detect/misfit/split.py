@@ -19,6 +19,7 @@ KNEE = np.float32(1.5)  # contrast above this is compressed, so that weak and hu
 FLUX_ERROR = np.float32(0.005)  # no pixel is trusted better than this
 FIT_ERROR = np.float32(0.05)  # nor, in the fit, better than this share of its contrast, so that no one line steers it
 SHAPE_KNEE = 0.3  # the shape is logarithmic above this share of the median, and linear through zero
+HIGHEST_SHAPE = 12  # above any flux. Far beyond a spectrum's ends, its model is a guess that could overflow.
 CORE = 2  # pixels from a line's place at which it may peak
 NOISE_MARGIN = np.float32(2.0)  # σ taken off a line's height, so that noise does not count as emission
 
@@ -60,7 +61,8 @@ class Splitter(NamedTuple):
 
     def join(self, shape: Floats, contrast: Floats) -> Floats:
         """The flux that has these values of Broad and Narrow."""
-        return with_lines(_unbin(np.sinh(shape) * SHAPE_KNEE / _bin_means(self.guide), self.guide), contrast)
+        levels = np.sinh(shape.clip(-HIGHEST_SHAPE, HIGHEST_SHAPE)) * SHAPE_KNEE
+        return with_lines(_unbin(levels / _bin_means(self.guide), self.guide), contrast)
 
 
 @kernel

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy import fft
 
 from broker.detect.misfit.scan import Scan, response, score_test
 from broker.detect.misfit.split import BIN, FAINTEST
@@ -69,14 +70,16 @@ class Templates:
     def _significances(self, scan: Scan, redshift: float) -> tuple[Ints, Floats, Floats]:
         """The shifts, and at each the significance and the amplitude of each example."""
         shifts = self._velocities - (round(redshift) if self.phenomenon.frame == "observer" else 0)
+        allowed = self._fast_enough & (shifts >= -redshift) if self.phenomenon.has_own_redshift else self._fast_enough
         if len(shifts) <= FEW_SHIFTS and not self.phenomenon.leeway_km_s:
             score, information = self._nearby(scan, shifts)
-        else:
-            score, information = (
-                self._by_lines(scan, shifts) if self.phenomenon.sharp_features else self._by_shape(scan, shifts)
-            )
+        elif self.phenomenon.sharp_features:
+            score, information = self._by_lines(scan, shifts)
+        else:  # Broad features change slowly, so they are tested a bin apart.
+            found = broad_evidence(scan, self._bins_apart(int(shifts[0])))
+            score, information = found.reshape(2, -1, len(self.examples)).mT
+            shifts, allowed = shifts[::BIN], allowed[::BIN]
         information = np.maximum(information, 1e-3)
-        allowed = self._fast_enough & (shifts >= -redshift) if self.phenomenon.has_own_redshift else self._fast_enough
         return shifts, score / np.sqrt(information) * allowed, score / information
 
     def _nearby(self, scan: Scan, shifts: Ints) -> tuple[Floats, Floats]:
@@ -94,14 +97,8 @@ class Templates:
     def _by_lines(self, scan: Scan, shifts: Ints) -> tuple[Floats, Floats]:
         """At many shifts at once, by Fourier transform."""
         transforms, length = self._transforms(int(shifts[0]))
-        residual = np.fft.rfft(np.array(_narrow_residual(scan)), length).conj()
-        score, information = np.fft.irfft(transforms * residual[:, None], length)[:, :, len(shifts) - 1 :: -1]
-        return score, information
-
-    def _by_shape(self, scan: Scan, shifts: Ints) -> tuple[Floats, Floats]:
-        """Broad features change slowly, so they are tested a bin apart."""
-        found = broad_evidence(scan, self._bins_apart(int(shifts[0]))).reshape(2, -1, len(self.examples))
-        score, information = np.array([[np.interp(shifts, shifts[::BIN], each) for each in rows.T] for rows in found])
+        residual = fft.rfft(np.array(_narrow_residual(scan)), length).conj()
+        score, information = fft.irfft(transforms * residual[:, None], length)[:, :, len(shifts) - 1 :: -1]
         return score, information
 
     def _binned(self, shifts: Ints) -> Floats:
@@ -120,8 +117,8 @@ class Templates:
 
     def _line_tables(self, first_shift: int) -> tuple[NDArray[np.complexfloating], int]:
         reached = self._reached(self._velocities - self._velocities[0] + first_shift)
-        length = 1 << (reached.shape[1] - 1).bit_length()
-        return np.fft.rfft(np.array([reached, reached**2]), length), length
+        length = fft.next_fast_len(reached.shape[1], real=True)
+        return fft.rfft(np.array([reached, reached**2]), length), length
 
     @cached_property
     def _pixels(self) -> Floats:

@@ -4,13 +4,13 @@ An archive holds its oddities, which would set the slack and the tails and so hi
 the suspects, and the real fits leave those out. Only the ones that still lie far beyond the bulk miss the calibration.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
 
-from broker.detect.calibration import Combiner, Tail, beyond_the_bulk
+from broker.detect.calibration import Combiner, Tail, beyond_the_bulk, excess_over_the_bulk
 from broker.detect.examination import LOWEST_LOG_ODDS, Examination, Examiner
 from broker.detect.misfit.learning import SLACK_QUANTILE, learn_misfit
 from broker.detect.phenomena.learning import learn_searches
@@ -36,7 +36,7 @@ SUSPECT = 0.01  # a p-value, were all spectra like the bulk
 LOST, LOST_SHARE = 0.3, 0.03  # ordinary spectra to expect among the oddities: this many, or this share if that is more
 A_SUPERNOVA = 2.0  # log odds
 LENT_SCORES = 100  # how many of its own spectra a lender's tail counts for
-GENERAL = "general"
+GENERAL, SUPERNOVA = "general", "search.supernova"
 
 
 class TrainedMisfit(NamedTuple):
@@ -69,9 +69,8 @@ def train_misfit(spectra: TrainingSet, folds: Ints, scope: Scope, known: KnownTh
     is_spare = folds == SPARE
     first = learn(~is_spare & ~alerted, STRICT_QUANTILE)
     fitted = ~alerted & (np.cumsum(is_spare) * is_spare <= most_fitted(spectra))  # Spare ones stand in for a fold.
-    fitted[fitted] = ~_beyond(
-        Examination.join([first(each) for each in spectra.where(fitted).batches()]), plan, SUSPECT
-    )
+    suspects = _outliers(Examination.join([first(each) for each in spectra.where(fitted).batches()]), plan)
+    fitted[fitted] = ~suspects(SUSPECT)
     final, chosen = learn(fitted & ~is_spare), _to_hold_out(folds, ~alerted, recipe.seed)
     held_out = {fold: final if fold == SPARE else learn(fitted & (folds != fold)) for fold in np.unique(folds[chosen])}
     unseen = _examine_unseen(spectra, folds, chosen, held_out, recipe.seed)
@@ -146,20 +145,19 @@ def share_withheld(alerted: Bools, recipe: Recipe, oddities: Bools | None = None
 
 def _oddities(unseen: Unseen, plan: Plan) -> Bools:
     """Plain oddities come with mild ones, so the more are found, the deeper the cut goes (Benjamini and Hochberg)."""
-    found, is_original = unseen.found, unseen.is_original
+    outliers, is_original = _outliers(unseen.found, plan), unseen.is_original
     is_odd = np.zeros_like(is_original)
     for _ in range(3):
-        is_odd = _beyond(found, plan, max(LOST, LOST_SHARE * is_odd[is_original].sum()) / is_original.sum())
+        is_odd = outliers(max(LOST, LOST_SHARE * is_odd[is_original].sum()) / is_original.sum())
     return is_odd
 
 
-def _beyond(found: Examination, plan: Plan, p_value: float) -> Bools:
-    """The supernova search has no bulk to measure, since most spectra skip it, but its odds say enough."""
-    names = [name for name in (*plan.weights, *plan.apart) if name not in ("featureless", "search.supernova")]
-    is_far = beyond_the_bulk(*found.columns(names, plan.conditions), p_value)
-    if "search.supernova" not in found.statistics:
-        return is_far
-    return is_far | (search_score(found, "search.supernova") > np.float64(A_SUPERNOVA - LOWEST_LOG_ODDS))
+def _outliers(found: Examination, plan: Plan) -> Callable[[float], Bools]:
+    """The rows beyond a p-value. The supernova search has no bulk, since most spectra skip it, but it has odds."""
+    names = [name for name in (*plan.weights, *plan.apart) if name not in ("featureless", SUPERNOVA)]
+    excess = excess_over_the_bulk(*found.columns(names, plan.conditions))
+    is_supernova = SUPERNOVA in found.statistics and search_score(found, SUPERNOVA) > A_SUPERNOVA - LOWEST_LOG_ODDS
+    return lambda p_value: beyond_the_bulk(excess, p_value) | is_supernova
 
 
 def _to_hold_out(folds: Ints, allowed: Bools, seed: int) -> Bools:

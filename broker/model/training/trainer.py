@@ -140,7 +140,8 @@ def train_population(members: Members, recipe: Recipe, phenomena: Phenomena) -> 
             for weight, mean, std in zip(fisher.weights, fisher.score_mean, fisher.score_std, strict=True)
         ],
     )
-    population = Population(summary, spectra.settings, phenomena, template, fisher, rare)
+    # A fresh copy lacks the tables that scoring has cached, which are twice the size of the mixture itself.
+    population = Population(summary, spectra.settings, phenomena, template, replace(fisher), rare)
     if not misfit:
         return Trained(population, spectra, folds, {})
     reference = reference_sample(spectra, folds, misfit.held_out, misfit.tests.examiner, fisher, recipe.seed)

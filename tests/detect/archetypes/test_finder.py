@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter1d
 
 from broker import read_spectra
-from broker.detect.archetypes.finder import find, fitted
+from broker.detect.archetypes.finder import Finder
 from broker.spectra.classes import CLASSES, GALAXY, QSO, STAR
 from broker.spectra.lines import LIGHT_KM_S
 from broker.spectra.native import native_pixels
@@ -17,6 +17,10 @@ from tests.parts import shared
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 ONES = np.ones_like(WAVELENGTH)
+
+
+def find(*pixels, redshift=None, **options):
+    return Finder(*pixels, **options).find(redshift)
 
 
 def km_s_off(candidate, redshift):
@@ -88,15 +92,6 @@ def test_a_given_redshift_ranks_only_the_classes_that_can_be_there():
     assert right[0].share > 0.5 > wrong[0].share
     assert [each.spectral_class for each in far] == [QSO]
     assert beyond == []
-
-
-def test_the_fitted_archetype_follows_the_spectrum_better_than_its_rival():
-    wavelength, flux, ivar = pixels = native_pixels(*simulate(1, snr=10, spectral_class=QSO))
-    best, rival = (
-        np.mean(ivar * (flux - fitted(each, *pixels, resolving_power=2000)) ** 2, where=wavelength > 4600)
-        for each in find(*pixels, resolving_power=2000)[:2]
-    )
-    assert best < min(rival, 2)
 
 
 @given(

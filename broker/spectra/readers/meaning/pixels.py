@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
-from zlib import crc32
 
 import numpy as np
+from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
 from broker.spectra.instruments import survey_name
@@ -25,7 +25,6 @@ from broker.support.arrays import Bools, Floats
 from broker.support.errors import Cause, Rejection
 
 _FIBRE_BITS = 16  # SDSS's lower mask bits describe the fibre, and its higher ones the pixel
-_POWERS = np.full(MAX_PIXELS, 0x9E3779B97F4A7C15, np.uint64).cumprod()
 # A unit whose measure of light is squared, alone or with all the rest: erg2 s-2, 1/mJy^2 or (erg/s/cm2/A)**-2.
 _SQUARED = re.compile(r"(?:erg|jy|\bw|counts?|cts?|adu|electrons?|magg(?:y|ies))(?:.*\))??[*^({]*(-?)[2²](?!\d)")
 
@@ -91,9 +90,9 @@ class ArmReader:
 
 
 def _quick_digest(wavelength: Floats, flux: Floats) -> str:
-    """A polynomial hash of the fluxes, with a few wavelengths. SHA-256 takes longer than the rest of reading a row."""
-    total = int(flux.view(">u8").dot(_POWERS[: len(flux)]))
-    return (total >> 16 ^ crc32(wavelength[::512].tobytes())).to_bytes(6).hex()
+    """Checksums of the fluxes and of their middle third. SHA-256 takes longer than the rest of reading a row."""
+    third, ends = len(flux) // 3, crc32(wavelength[::512].tobytes())
+    return (crc32(flux.data) << 16 ^ crc32(flux[third : 2 * third].data, ends)).to_bytes(6).hex()
 
 
 def _flux_unit(arm: Arm, declared: Declared, options: ReadOptions) -> str:

@@ -2,8 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -107,21 +108,25 @@ def _table(hdu: Any, data: Contents, header: Header) -> Sheet:
         notes = described.get(name, {})
         columns.append(Column(name, unit or notes.get("unit", ""), notes.get("description", remark), ucd, holds_arrays))
 
+    reader = cache(partial(_column_reader, hdu, own.keywords, data))
+
     def read(numeric: Sequence[int], others: Sequence[int], rows: slice) -> dict[int, Values]:
         with warnings.catch_warnings(action="ignore"):
-            return {place: _values(hdu, own.keywords, data, place, rows) for place in (*numeric, *others)}
+            return {place: reader(place)(rows) for place in (*numeric, *others)}
 
     return Sheet(columns, hdu.header["NAXIS2"], read, header, own, hdu.name)
 
 
-def _values(hdu: Any, cards: Mapping[str, Any], data: Contents, place: int, rows: slice) -> NDArray[Any]:
-    """Part of a column. astropy copies the whole of a table that it has read, so a plain column is read in place."""
+def _column_reader(hdu: Any, cards: Mapping[str, Any], data: Contents, place: int) -> Callable[[slice], NDArray[Any]]:
+    """astropy copies the whole of a table that it has read, so a plain column is read in place."""
     forms = [cards[f"TFORM{number + 1}"] for number in range(cards["TFIELDS"])]
     scale, zero, shape = (cards.get(f"{keyword}{place + 1}") for keyword in ("TSCAL", "TZERO", "TDIM"))
     if not isinstance(hdu, fits.BinTableHDU) or re.match(r"\d*[PQX]", forms[place]) or "," in str(shape):
-        return np.array(hdu.data[rows].field(place))
+        return lambda rows: np.array(hdu.data[rows].field(place))
     row = np.dtype([("", column_type(form)) for form in forms])
     if row.itemsize != cards["NAXIS1"]:
         raise ValueError("a FITS table's columns do not add up to its width")
-    stored = np.ndarray(cards["NAXIS2"], row, data, hdu.fileinfo()["datLoc"])[f"f{place}"][rows]
-    return stored == b"T" if re.match(r"\d*L", forms[place]) else scaled(stored, scale or 1, zero or 0)
+    stored = np.ndarray(cards["NAXIS2"], row, data, hdu.fileinfo()["datLoc"])[f"f{place}"]
+    if re.match(r"\d*L", forms[place]):
+        return lambda rows: stored[rows] == b"T"
+    return lambda rows: scaled(stored[rows], scale or 1, zero or 0)
