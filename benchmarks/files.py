@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.common import GALAXIES, Figure, galaxies
+from broker.demo.cast import REAL
 from broker.spectra.readers.fits import FitsFile, contents
 from tests.parts import COMMAND, SHARED
 from tests.rig.files import write_specs
@@ -18,6 +20,7 @@ from tests.rig.kafka import Cluster, environment
 
 FULL_SIZE_SAMPLE = SHARED / "data/formats/sdss/NGC3073_SDSS_DR18.fits"
 DISTINCT_FULL_SIZE = 200  # the rest are links to these, to spare the disk
+TRANSIENTS = 1000  # copies of one text file
 ASTROPY_LOOP = """
 import pathlib, sys
 import numpy as np
@@ -76,6 +79,11 @@ def measure() -> Iterator[Figure]:
         uncached = {"NUMBA_CACHE_DIR": str(scratch / "kernels")}
         first = wall_seconds(*score, min(GALAXIES.iterdir()), repeats=1, env=uncached)
         yield Figure("score, one file, after an install", first, "s")
+        (scratch / "transients").mkdir()
+        for serial in range(TRANSIENTS):
+            shutil.copy(REAL / "transient.txt", scratch / "transients" / f"{serial}.txt")
+        each = wall_seconds(*score, scratch / "transients") / TRANSIENTS
+        yield Figure(f"score, each of {TRANSIENTS} transients with no redshift", 1000 * each, "ms")
         for name, folder in folders(scratch):
             what = f"{len(list(folder.iterdir())):,} {name} SDSS files"
             peer = wall_seconds(sys.executable, "-c", ASTROPY_LOOP, folder, repeats=1)

@@ -6,7 +6,7 @@ It needs 15 GB of temporary disk.
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from io import StringIO
 from itertools import cycle, islice
 from threading import Event
@@ -14,7 +14,8 @@ from threading import Event
 import numpy as np
 
 from benchmarks.common import Figure, against_baseline, cpu_seconds, galaxies, mixed_galaxies
-from broker import Publisher, Spectrum, Subscriber
+from broker import Publisher, Spectrum, Subscriber, read_spectra
+from broker.demo.cast import REAL
 from broker.model.recipe import Recipe
 from broker.model.store.registry import Registry
 from broker.model.training.trainer import train
@@ -25,28 +26,36 @@ from tests.rig.service import Serve, in_background, send
 COMPONENTS = 200
 DISTINCT = 1878  # as many as there are real galaxies
 BACKLOG = 30_000
-PER_SECOND, LATENCY_SECONDS = 500, 20
-LATENCY_ALERT_RATE = 0.05
-"""Five times the default, so that there are enough alerts for a 99th percentile."""
+DEAR_BACKLOG = 4_000  # of spectra that take milliseconds each
+PER_SECOND, LATENCY_SECONDS = 500, 60  # long enough for a few hundred alerts
 
 
 def measure() -> Iterator[Figure]:
-    with tempfile.TemporaryDirectory() as registry, Cluster() as cluster:
-        model = train(mixed_galaxies(12_000), Recipe(components=COMPONENTS))
-        Registry(registry).add(model)
-        yield Figure("components kept", len(model.population().fisher.weights), "")
-        yield from figures(cluster, registry)
+    with Cluster() as cluster:
         desi = list(mixed_galaxies(DISTINCT, seed=1, desi=True))
-        yield from one_process(cluster, registry, "unfamiliar DESI", desi, rounds=1)
-        with tempfile.TemporaryDirectory() as of_desi:
-            Registry(of_desi).add(train(mixed_galaxies(12_000, desi=True), Recipe(components=COMPONENTS)))
-            yield from one_process(cluster, of_desi, "DESI", desi, rounds=1)
+        with trained() as registry:
+            yield from figures(cluster, registry)
+            transients = list(read_spectra(REAL / "transient.txt"))
+            transients = [transients[0].model_copy(update={"spectrum_id": str(serial)}) for serial in range(100)]
+            yield from one_process(cluster, registry, "unfamiliar DESI", desi, 1, DEAR_BACKLOG)
+            yield from one_process(cluster, registry, "bare transient", transients, 1, DEAR_BACKLOG)
+        with trained(rare_share=1) as registry:  # No first look could save more than leaving the dear tests out.
+            yield from one_process(cluster, registry, "SDSS (Eq. 14 alone)", galaxies(), 3)
+        with trained(desi=True) as registry:
+            yield from one_process(cluster, registry, "DESI", desi, 1)
+
+
+@contextmanager
+def trained(*, desi: bool = False, **recipe: float) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as registry:
+        Registry(registry).add(train(mixed_galaxies(12_000, desi=desi), Recipe(components=COMPONENTS, **recipe)))
+        yield registry
 
 
 def figures(cluster: Cluster, registry: str) -> Iterator[Figure]:
     sdss = galaxies()
     yield from one_process(cluster, registry, "SDSS", sdss, rounds=5)
-    _, wall, smaller_share = drain_backlog(cluster, registry, sdss, processes=2)
+    _, wall, smaller_share = drain_backlog(cluster, registry, sdss, 2 * BACKLOG, processes=2)
     yield Figure("two serve processes, SDSS spectra a second", 1e6 / wall, "/s")
     yield Figure("  the smaller share of the work", 100 * smaller_share, "%")
 
@@ -59,11 +68,13 @@ def figures(cluster: Cluster, registry: str) -> Iterator[Figure]:
         yield Figure(what, 1000 * np.percentile(delays, percentile), "ms")
 
 
-def one_process(cluster: Cluster, registry: str, name: str, spectra: list[Spectrum], rounds: int) -> Iterator[Figure]:
+def one_process(
+    cluster: Cluster, registry: str, name: str, spectra: list[Spectrum], rounds: int, backlog: int = BACKLOG
+) -> Iterator[Figure]:
     walls = []
 
     def microseconds() -> float:
-        cpu, wall, _ = drain_backlog(cluster, registry, spectra, processes=1)
+        cpu, wall, _ = drain_backlog(cluster, registry, spectra, backlog, processes=1)
         walls.append(wall)
         return cpu
 
@@ -73,10 +84,12 @@ def one_process(cluster: Cluster, registry: str, name: str, spectra: list[Spectr
     yield Figure("  cores in use", cpu.ours / np.median(walls), "")
 
 
-def drain_backlog(cluster: Cluster, registry: str, spectra: list[Spectrum], processes: int) -> tuple[float, ...]:
+def drain_backlog(
+    cluster: Cluster, registry: str, spectra: list[Spectrum], backlog: int, processes: int
+) -> tuple[float, ...]:
     """CPU and wall microseconds per spectrum after the start-up, and the least share that any process took."""
     kafka = cluster.fresh_topics(12)
-    send(kafka, islice(cycle(spectra), BACKLOG * processes))
+    send(kafka, islice(cycle(spectra), backlog))
     with redirect_stdout(StringIO()), ExitStack() as stack:
         instances = [stack.enter_context(Serve(kafka, registry)) for _ in range(processes)]
 
@@ -88,10 +101,10 @@ def drain_backlog(cluster: Cluster, registry: str, spectra: list[Spectrum], proc
         while (first := progress())[:, 0].min() == 0:
             pass
         start = time.perf_counter()
-        while (last := progress())[:, 0].sum() < BACKLOG * processes:
+        while (last := progress())[:, 0].sum() < backlog:
             pass
         wall = time.perf_counter() - start
-    assert len(read_all(kafka, "scores")) + len(read_all(kafka, "rejected")) == BACKLOG * processes
+    assert len(read_all(kafka, "scores")) + len(read_all(kafka, "rejected")) == backlog
     done, cpu = (last - first).T
     return 1e6 * cpu.sum() / done.sum(), 1e6 * wall / done.sum(), done.min() / done.sum()
 
@@ -105,7 +118,7 @@ def alert_delays(kafka: Connection, registry: str, spectra: list[Spectrum]) -> l
 
     with (
         redirect_stdout(StringIO()),
-        Serve(kafka, registry, "--alert-rate", LATENCY_ALERT_RATE) as serve,
+        Serve(kafka, registry) as serve,
         Subscriber(kafka, stop=stop) as alerts,
         in_background(listen, stop),
         Publisher(kafka) as publisher,
