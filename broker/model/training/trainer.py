@@ -47,7 +47,7 @@ from broker.spectra.preprocess import Batch
 from broker.spectra.spectrum import Spectrum
 from broker.spectra.standard import Standard
 from broker.support.arrays import Floats
-from broker.support.memory import release_memory
+from broker.support.memory import release_large_arrays_at_once, release_memory
 
 TEMPLATE_SPECTRA = 2_000
 Checker = Callable[[Model, Iterable[Spectrum]], Check]
@@ -64,6 +64,7 @@ def train(spectra: Iterable[Spectrum], recipe: Recipe | None = None, check: Chec
 
 def train_on(shards: Sequence[Shard], recipe: Recipe, check: Checker | None = None) -> Model:
     """Pixels are read a few shards at a time, so only a few numbers for each spectrum grow with their count."""
+    release_large_arrays_at_once()
     phenomena, census = gather_phenomena(recipe), take_census(shards, recipe)
     refuse_what_cannot_be_seen(recipe, phenomena, census.populations)
     with threadpool_limits(1):  # The matrices are small, and BLAS's idle threads would spin while the kernels run.
